@@ -1,0 +1,1 @@
+"""Measurements of joincount. `python -m benchmarks.speed --help` lists the speed suites."""

@@ -1,0 +1,85 @@
+"""Spark SQL and joincount, side by side on one local session."""
+
+from __future__ import annotations
+
+import os
+import sys
+import threading
+from contextlib import ExitStack
+from typing import Any
+
+from pyspark.sql import DataFrame, SparkSession
+
+from benchmarks.contenders import Contender
+from benchmarks.contenders.ours import ask
+from benchmarks.formulations import sql
+from benchmarks.job import ColumnType, Files, Job, OverCap, Refused
+from joincount_udfs.errors import JoinCountError
+
+SLOTS = 2
+TYPES: dict[ColumnType, str] = {"int": "bigint", "float": "double", "text": "string", "time": "timestamp_ntz"}
+
+
+class Spark(Contender):
+    def __init__(self, cleanup: ExitStack) -> None:
+        super().__init__(cleanup)
+        os.environ.update(SPARK_LOCAL_IP="127.0.0.1", PYSPARK_PYTHON=sys.executable)
+        self.session = (
+            SparkSession.builder.master(f"local[{SLOTS}]")
+            .config("spark.driver.host", "127.0.0.1")
+            .config("spark.driver.memory", "6g")  # the window form sorts 40M rows without spilling
+            .config("spark.sql.shuffle.partitions", 4 * SLOTS)  # the default of 200 is meant for a cluster
+            .config("spark.local.dir", os.getcwd())
+            .config("spark.ui.enabled", "false")
+            .config("spark.ui.showConsoleProgress", "false")
+            .getOrCreate()
+        )
+        cleanup.callback(self.session.stop)
+
+    def prepare(self, job: Job) -> None:
+        """Wait for the tasks of a cancelled job to end: a barrier stage needs every slot at once."""
+        self.session.sparkContext.parallelize(range(SLOTS), SLOTS).barrier().mapPartitions(list).collect()
+
+    def run(self, job: Job, cap: float | None) -> Any:
+        return self._sql(job, cap) if job.engine == "Spark SQL" else self._joincount(job, cap)
+
+    def _joincount(self, job: Job, cap: float | None) -> Any:
+        frames = {name: self._read(files) for name, files in job.tables.items()} if job.frames else {}
+        try:
+            return ask(job, frames, engine=self.session, strategy=job.form, timeout=cap)
+        except TimeoutError as error:
+            raise OverCap from error
+        except JoinCountError as error:
+            if job.form == "auto":
+                raise
+            raise Refused(str(error)) from error
+
+    def _sql(self, job: Job, cap: float | None) -> int:
+        context = self.session.sparkContext
+        done, expired = threading.Event(), threading.Event()
+
+        def cancel_at_cap() -> None:
+            # A query runs several jobs in turn, and a single cancellation could fall between two.
+            while not done.wait(0.2 if expired.is_set() else cap):
+                expired.set()
+                context.cancelAllJobs()
+
+        watchdog = threading.Thread(target=cancel_at_cap)
+        watchdog.start()
+        try:
+            for name, files in job.tables.items():
+                self._read(files).createOrReplaceTempView(name)
+            return int(self.session.sql(sql(job.form, job.question)).collect()[0][0])
+        except Exception as error:
+            if expired.is_set():
+                raise OverCap from error
+            raise
+        finally:
+            done.set()
+            watchdog.join()
+
+    def _read(self, files: Files) -> DataFrame:
+        reader = self.session.read.schema(files.declared(TYPES))
+        if files.parquet:
+            return reader.parquet(files.folder)
+        return reader.csv(files.folder, sep=files.delimiter, header=files.header)
