@@ -1,0 +1,18 @@
+#!/usr/bin/env python
+"""spark-submit count_join.py T1 T2 [options]: `joincount count` on the session that spark-submit gives it."""
+
+import sys
+from pathlib import Path
+
+if __name__ == "__main__":
+    udfs = Path(__file__).resolve().parents[1] / "udfs"
+    if (udfs / "joincount_udfs").is_dir():  # in a checkout, nothing has to be installed
+        sys.path.insert(1, str(udfs))
+    try:
+        import numpy  # noqa: F401
+        import pyarrow  # noqa: F401
+
+        from joincount.cli import main
+    except ImportError as error:
+        sys.exit(f"joincount: {sys.executable} lacks {error.name}; set PYSPARK_PYTHON to a Python with joincount")
+    sys.exit(main(["count", *sys.argv[1:]], engine="spark"))

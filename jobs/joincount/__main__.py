@@ -1,0 +1,3 @@
+from joincount.cli import run
+
+run()

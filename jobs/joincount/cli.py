@@ -1,0 +1,167 @@
+"""The `joincount` command."""
+
+import argparse
+import os
+import sys
+from collections.abc import Sequence
+from typing import Any, NoReturn
+
+from joincount import __version__, generate
+from joincount.options import GENERAL, READING, Option, Options, flag, parse_options
+from joincount_udfs.errors import InputError, JoinCountError, printable
+
+_TABLES_HELP = """T1 and T2 are each a file, a folder, a quoted glob or a URL, of CSV or Parquet.
+One folder DIR may stand for both, if it holds t1.csv, t1-<n>.csv or t1/, and t2 alike."""
+_EXAMPLES = """examples:
+  joincount count data
+  joincount count orders.csv 'clicks/*.parquet' --on 't1.user = t2.user'
+  joincount count events.csv events.csv --per row --output recent.csv \\
+      --on 't1.user = t2.user and t2.ts between t1.ts - interval 30 days and t1.ts'
+
+exit status: 0 done, 1 engine failure, 2 bad arguments or input, 124 timed out, 130 interrupted"""
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        if message.startswith("unrecognized arguments"):  # they may hold a URL's credentials
+            from joincount.listing import without_secrets
+
+            message = " ".join(map(without_secrets, message.split()[:8]))
+        raise InputError(f"{message}; see {self.prog} --help")
+
+
+def _add(group: Any, name: str, option: Option, is_shown: bool = True) -> None:
+    help_text = option.help.replace("%", "%%") if is_shown else argparse.SUPPRESS
+    if option.metavar is None:
+        action = argparse.BooleanOptionalAction if name.endswith("header") else "store_true"
+        group.add_argument(flag(name), action=action, default=None, help=help_text)
+    else:
+        action = "append" if option.repeats else "store"
+        group.add_argument(flag(name), action=action, metavar=option.metavar, help=help_text)
+
+
+def _parser() -> argparse.ArgumentParser:
+    description = "Count the rows of a join on equal keys and a range, exactly, without building the pairs."
+    parser = _Parser(prog="joincount", description=description)
+    parser.add_argument("--version", action="version", version=f"joincount {__version__}")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    summaries = {"count": "count the join", "explain": "show how the tables would be read and counted"}
+    for name, summary in summaries.items():
+        command = commands.add_parser(
+            name,
+            help=summary,
+            usage=f"joincount {name} (T1 T2 | DIR) [options]",
+            description=f"{summary.capitalize()}.\n\n{_TABLES_HELP}",
+            epilog=_EXAMPLES,
+            formatter_class=argparse.RawDescriptionHelpFormatter,
+            allow_abbrev=False,
+        )
+        command.add_argument("tables", nargs="*", help=argparse.SUPPRESS)
+        for option_name, option in GENERAL.items():
+            _add(command, option_name, option)
+        command.add_argument("--config", metavar="FILE", help="the same options from a TOML file; flags win")
+        reading = command.add_argument_group(
+            "reading CSV", "Rarely needed. For one table only, write --t1-delimiter, --t2-null, --no-t1-header."
+        )
+        for option_name, option in READING.items():
+            for prefix in ("", "t1_", "t2_"):
+                _add(reading, prefix + option_name, option, is_shown=not prefix)
+    generate.add_arguments(commands.add_parser("generate", help="write a test workload"))
+    return parser
+
+
+def _tables(paths: list[str]) -> list[Any]:
+    if len(paths) == 1:
+        from joincount.listing import tables_in
+
+        return tables_in(paths[0])
+    if len(paths) != 2:
+        hint = "; put a glob in quotes, so that the shell leaves it alone" if paths else ""
+        raise InputError(f"give two tables, or one folder that holds both, not {len(paths)} paths{hint}")
+    return paths
+
+
+def _count(t1: Any, t2: Any, options: Options) -> None:
+    from joincount.job import execute
+    from joincount.run import Run
+
+    answer, facts = execute(t1, t2, options, Run())
+    if options.json:
+        import json
+
+        print(json.dumps(facts))
+    elif not options.per:
+        print(answer)
+
+
+def _explain(t1: Any, t2: Any, options: Options) -> None:
+    import dataclasses
+    import json
+
+    from joincount.explanation import explain
+
+    explanation = explain(t1, t2, options)
+    print(json.dumps(dataclasses.asdict(explanation)) if options.json else explanation)
+
+
+def _dispatch(arguments: Sequence[str] | None, engine: str | None) -> None:
+    parser = _parser()
+    parsed, others = parser.parse_known_args(arguments)
+    keywords = vars(parsed)
+    command = keywords.pop("command")
+    if unknown := [word for word in others if word.startswith("-") or command == "generate"]:
+        parser.prog += f" {command}"
+        parser.error(f"unrecognized arguments: {' '.join(unknown)}")
+    if command == "generate":
+        files = generate.generate(**keywords)
+        print(f"joincount: wrote {len(files):,} files", file=sys.stderr)
+        return
+    paths = keywords.pop("tables") + others  # a table may follow an option
+    options = parse_options(keywords)._replace(is_command=True)
+    options = options._replace(engine=options.engine or engine)
+    t1, t2 = _tables(paths)
+    (_count if command == "count" else _explain)(t1, t2, options)
+
+
+def main(arguments: Sequence[str] | None = None, engine: str | None = None) -> int:
+    try:
+        _dispatch(arguments, engine)
+        sys.stdout.flush()
+    except JoinCountError as error:
+        print(f"joincount: {printable(str(error))}", file=sys.stderr)
+        return error.exit_status
+    except KeyboardInterrupt:
+        print("joincount: interrupted", file=sys.stderr)
+        return 130
+    except BrokenPipeError:  # as under `head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except (MemoryError, OSError) as error:
+        reason = str(error) if isinstance(error, OSError) else "out of memory; a lower --memory-limit spills sooner"
+        print(f"joincount: {printable(reason)}", file=sys.stderr)
+        return 1
+    return 0
+
+
+class _WithoutPandas:
+    """Arrow imports pandas if it can, which takes longer than most counts. Only a cluster needs it."""
+
+    def find_spec(self, name: str, *_: object) -> None:
+        if name == "pandas" and not {"pyspark", "distributed"} & sys.modules.keys():
+            raise ModuleNotFoundError(name=name)
+
+
+def run() -> NoReturn:
+    """The console script. It owns its process, so it may tune it."""
+    import gc
+
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # no matrix is multiplied, and the threads cost time
+    sys.meta_path.insert(0, _WithoutPandas())
+    for stream in (sys.stdout, sys.stderr):
+        stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    gc.set_threshold(200_000)  # the imports make many objects and no garbage
+    status = main()
+    if {"pyspark", "distributed", "celery", "fsspec"} & sys.modules.keys():
+        sys.exit(status)
+    sys.stderr.flush()
+    os._exit(status)  # unloading NumPy and Arrow takes a tenth of a small count's time

@@ -1,0 +1,137 @@
+"""The Dask engine: chained futures. Parcels go from worker to worker, and results merge as a tree."""
+
+import logging
+import time
+import uuid
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+import distributed
+
+from joincount import resources
+from joincount.engines import limits_for
+from joincount.engines.staged import StagedEngine
+from joincount.listing import without_secrets
+from joincount_udfs.errors import CountCancelledError, EngineError, JoinCountError
+from joincount_udfs.tasks import merge_outcomes
+
+_FAN_IN = 16
+
+
+class DaskEngine(StagedEngine):
+    name = "dask"
+
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self.client = self._connect()
+        workers = self.client.scheduler_info(n_workers=-1)["workers"].values()
+        self.workers = max(1, sum(worker["nthreads"] for worker in workers))
+        if not self.options.memory_limit and (limits := [w["memory_limit"] // w["nthreads"] for w in workers]):
+            self.limits = limits_for(min(limits) // 2 or 1 << 30, self.options.scratch)
+        # Cancelling a future does not stop a running task, so each one watches this.
+        self.alive = distributed.Event(f"joincount-{uuid.uuid4().hex}", self.client)
+        self.alive.set()
+        self.futures: list[Any] = []
+        self.stack.callback(self._release)
+
+    def _connect(self) -> Any:
+        engine, address = self.options.engine, self.options.address
+        if not isinstance(engine, str):
+            return engine
+        try:
+            if address:
+                return self.stack.enter_context(distributed.Client(address, timeout=10, set_as_default=False))
+            cluster = distributed.LocalCluster(
+                n_workers=self.options.threads or resources.usable_cores(),
+                threads_per_worker=1,
+                host="127.0.0.1",
+                protocol="tcp://",
+                dashboard_address="127.0.0.1:0",  # with None it would still listen, on every interface
+                silence_logs=logging.CRITICAL,
+                local_directory=self.stack.enter_context(self.private_folder()),
+            )
+        except (OSError, ValueError, RuntimeError) as error:
+            if address:
+                raise EngineError(f"no Dask scheduler answers at {without_secrets(address)}") from None
+            hint = "a script must call joincount under `if __name__ == '__main__':`"
+            raise EngineError(f"Dask could not start its workers ({error}); {hint}") from None
+        return self.stack.enter_context(distributed.Client(self.stack.enter_context(cluster), set_as_default=False))
+
+    def _release(self) -> None:
+        with suppress(Exception):  # the scheduler may be what failed
+            self.alive.clear()
+            self.client.cancel(self.futures)
+
+    def _submit(self, step: str, function: Callable[..., Any], *futures: Any) -> Any:
+        """Never pure: the same path may hold other rows the next time."""
+        self.futures.append(self.client.submit(function, *futures, key=f"joincount_{step}-{uuid.uuid4().hex}"))
+        return self.futures[-1]
+
+    def start(self, step: str, tasks: Sequence[Any], senders: Any) -> Any:
+        stage = []
+        for number, task in enumerate(tasks):
+            parcels = [self._submit("parcel", partial(_parcels_for, number), sender) for sender in senders or ()]
+            stage.append(self._submit(step, partial(_run, task, self.alive.name), *parcels))
+        return stage
+
+    def merged(self, stage: Any) -> Any:
+        level = [self._submit("outcome", _outcome, future) for future in stage]
+        while len(level) > 1:
+            level = [self._submit("merge", _merge, *level[n : n + _FAN_IN]) for n in range(0, len(level), _FAN_IN)]
+        return self._result(level[0], stage)
+
+    def sent_to_driver(self, stage: Any) -> Iterator[bytes]:
+        for future in stage:
+            yield from _parcels_for(0, self._result(future, stage))
+
+    def _result(self, future: Any, stage: Any) -> Any:
+        last_seen_workers = time.monotonic()
+        while True:
+            self.run.check()
+            self.run.done = sum(task.done() for task in stage)
+            try:
+                distributed.wait(future, timeout=0.2)
+                return future.result()
+            except JoinCountError:
+                raise
+            except TimeoutError:
+                if self.client.nthreads():
+                    last_seen_workers = time.monotonic()
+                elif time.monotonic() - last_seen_workers > 60:
+                    raise EngineError("the Dask cluster has had no workers for a minute") from None
+            except Exception as error:
+                raise EngineError(f"a Dask task failed: {type(error).__name__}: {error}") from error
+
+
+Sent = tuple[Any, dict[int, list[bytes]]]  # a task's outcome, and its parcels by receiver
+
+
+def _run(task: Any, alive: str, *received: list[bytes]) -> Sent:
+    outbox: dict[int, list[bytes]] = {}
+    checked = time.monotonic()
+
+    def check() -> None:
+        nonlocal checked
+        if time.monotonic() - checked > 0.5:
+            if not distributed.Event(alive).is_set():
+                raise CountCancelledError("the count was cancelled")
+            checked = time.monotonic()
+
+    def send(receiver: int, parcel: bytes) -> None:
+        outbox.setdefault(receiver, []).append(parcel)
+
+    return task((parcel for parcels in received for parcel in parcels), send, check), outbox
+
+
+def _parcels_for(receiver: int, sent: Sent) -> list[bytes]:
+    return sent[1].get(receiver, [])
+
+
+def _outcome(sent: Sent) -> Any:
+    return sent[0]
+
+
+def _merge(*outcomes: Any) -> Any:
+    return merge_outcomes(outcomes)

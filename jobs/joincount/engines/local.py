@@ -1,0 +1,110 @@
+"""The local engine: threads, since Arrow and NumPy release the GIL."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing
+from typing import Any, TypeVar
+
+from joincount import resources
+from joincount.engines import Engine
+from joincount.output import Render
+from joincount.planner import Planner
+from joincount_udfs.count import Partial, count, merge, split_key_pages
+from joincount_udfs.finish import finish
+from joincount_udfs.plan import Limits, Output, Plan
+from joincount_udfs.report import Report
+from joincount_udfs.scan import scan
+from joincount_udfs.shards import FileShard, Unit
+from joincount_udfs.store import Store
+
+T = TypeVar("T")
+_THREAD_BYTES = 48 << 20  # the least that a thread works in
+
+
+class LocalEngine(Engine):
+    name = "local"
+
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        limit = self.options.memory_limit or resources.usable_memory() * 3 // 4
+        budget = max(limit - resources.memory_in_use() - (30 << 20), limit // 4)
+        self.workers = max(1, min(self.options.threads or resources.usable_cores(), budget // 2 // _THREAD_BYTES))
+        share = budget // 2 // self.workers
+        self.limits = Limits(min(share // 6, 16 << 20), min(share // 4, 64 << 20), budget // 3, self.options.scratch)
+        self.max_unit_bytes = self.limits.block_bytes
+        self.max_partitions = max(512, 8 * self.workers)
+        self.pool = self.stack.enter_context(ThreadPoolExecutor(self.workers, "joincount"))
+        self.stack.enter_context(self.run.stopping_on_error())
+
+    def count(self, plan: Plan, planner: Planner) -> bool:
+        self.work = self.units(planner.tables)
+        with closing(Store(self.limits.store_bytes * (2 if plan.per else 3) // 3, self.limits.scratch)) as blocks:
+            if not planner.accept(plan, self._scan(plan, blocks)):
+                return False
+            self.answers = answers = Store(self.limits.store_bytes // 3, self.limits.scratch)
+            self.stack.callback(answers.close)
+
+            def count_partition(number: int) -> Partial:
+                return count(blocks.pop(number), number, plan, lambda pages: answers.put(pages.items()), self.run.check)
+
+            largest_first = sorted(blocks.partitions, key=lambda number: -blocks.partitions[number].nbytes)
+            with self.run.phase("count", len(largest_first)):
+                self.total, split_keys = merge(self._map(count_partition, largest_first))
+            if split_keys:
+                answers.put(split_key_pages(split_keys).items())
+            self.spilled_bytes = blocks.spilled_bytes + answers.spilled_bytes
+        return True
+
+    def _scan(self, plan: Plan, blocks: Store) -> Report:
+        total, first_fault = Report(), len(self.work)
+
+        def scan_unit(unit: Unit) -> Report:
+            nonlocal first_fault
+            report = Report()
+            if unit.number < first_fault:  # earlier units go on, so that the first fault is the one told
+                for found in scan(unit, plan, report, self.run.check):
+                    blocks.put(found.items())
+            if report.fault:
+                first_fault = min(first_fault, unit.number)
+            return report
+
+        with self.run.phase("scan", len(self.work)):
+            for report in self._map(scan_unit, self.work):
+                total.add(report)
+        return total
+
+    def parts(self, plan: Plan, output: Output, render: Render) -> Iterator[Any]:
+        def finish_unit(unit: Unit) -> Iterable[Any]:
+            parts = map(render, finish(unit, plan, output, self.answers, self.run.check))
+            return parts if _size_of(unit) > 2 * self.max_unit_bytes else list(parts)  # too large to hold
+
+        units = [unit for unit in self.work if unit.table == 0]
+        self.run.steps = len(units)
+        for parts in self._map(finish_unit, units, ahead=self.workers + 1):
+            yield from parts
+
+    def _map(self, task: Callable[[Any], T], items: list[Any], ahead: int | None = None) -> Iterator[T]:
+        """Results in order, with at most `ahead` of them waiting."""
+
+        def run_task(item: Any) -> T:
+            self.run.check()
+            with self.run.stopping_on_error():
+                outcome = task(item)
+            self.run.advance()
+            return outcome
+
+        pending: deque[Future[T]] = deque()
+        with self.run.stopping_on_error():
+            for item in items:
+                pending.append(self.pool.submit(run_task, item))
+                if len(pending) == ahead:
+                    yield pending.popleft().result()
+            while pending:
+                yield pending.popleft().result()
+
+
+def _size_of(unit: Unit) -> int:
+    """At most how many bytes its rows take."""
+    files = [shard for shard in unit.shards if isinstance(shard, FileShard)]
+    return sum(((file.stop or file.size) - file.start) * (50 if file.compression else 1) for file in files)

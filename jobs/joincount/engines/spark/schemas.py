@@ -1,0 +1,30 @@
+"""Arrow's column types as the nearest that Spark has."""
+
+from typing import Any
+
+import pyarrow as pa
+from pyspark.errors import PySparkException
+from pyspark.sql import types
+from pyspark.sql.pandas.types import from_arrow_type, to_arrow_type
+
+from joincount_udfs.errors import InputError, quoted
+from joincount_udfs.plan import Output
+
+_SIGNED = {pa.uint8(): pa.int16(), pa.uint16(): pa.int32(), pa.uint32(): pa.int64(), pa.uint64(): pa.decimal128(20)}
+
+
+def for_spark(output: Output | None) -> tuple[Output, list[Any]]:
+    """The output in types that Spark takes, and its fields in Spark's terms."""
+    assert output
+    fields, spark_fields = [], []
+    for field in output.schema:
+        try:
+            kind = from_arrow_type(_SIGNED.get(field.type, field.type), prefer_timestamp_ntz=True)
+            if pa.types.is_decimal(field.type) and field.type.precision > 38:
+                kind = types.StringType()
+            fields.append(field.with_type(to_arrow_type(kind)))
+        except PySparkException:
+            message = f"Spark has no type for t1's column {quoted(field.name)} ({field.type})"
+            raise InputError(f"{message}; drop or cast it, or use another engine") from None
+        spark_fields.append(types.StructField(field.name, kind))
+    return output._replace(schema=pa.schema(fields)), spark_fields

@@ -1,0 +1,149 @@
+"""Finding or starting a session, and running jobs on it so that they can be named and stopped."""
+
+import os
+import re
+import shutil
+import sys
+import uuid
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from pyspark.errors import PySparkException
+from pyspark.sql import SparkSession
+from pyspark.sql import functions as sf
+
+from joincount import resources
+from joincount.domains import Semantics
+from joincount.frames import library_of
+from joincount.listing import without_secrets
+from joincount.options import Options
+from joincount.run import Run
+from joincount_udfs.errors import EngineError, InputError, JoinCountError
+
+_BROADCAST_FAILURES = ("Cannot broadcast the table", "Not enough memory to build and broadcast", "Could not execute broadcast", "Can not build a HashedRelation")
+_QUIET_LOG = (Path(__file__).parent / "quiet.properties").as_uri()
+BROADCAST_WAY_OUT = "use --strategy rank (or auto), which holds neither table in memory"
+
+
+def find_session(options: Options, values: Sequence[Any], stack: ExitStack) -> Any:
+    for value in values:
+        if library_of(value) == "pyspark":
+            if not hasattr(type(value), "mapInArrow") or value.isStreaming:
+                raise InputError(f"a Spark table must be a batch DataFrame, not {type(value).__name__} or a stream")
+    sessions = [value.sparkSession for value in values if library_of(value) == "pyspark"]
+    sessions += [] if options.engine is None or isinstance(options.engine, str) else [options.engine]
+    if sessions:
+        return sessions[0]
+    if not options.address:
+        with suppress(PySparkException):
+            return SparkSession.active()
+    spark = _start(options)
+    if options.is_command:
+        stack.callback(spark.stop)
+    return spark
+
+
+def _start(options: Options) -> Any:
+    builder, address = SparkSession.builder.appName("joincount"), options.address or ""
+    is_submitted = "PYSPARK_GATEWAY_PORT" in os.environ  # spark-submit has already said where and how
+    if address.startswith("sc://"):
+        builder = SparkSession.builder.remote(address)
+    elif not is_submitted and "SPARK_REMOTE" not in os.environ:
+        home = os.environ.get("JAVA_HOME")
+        if not shutil.which(os.path.join(home, "bin", "java") if home else "java"):
+            raise EngineError("Spark needs Java 17 or 21: install it (apt install default-jre-headless) or set JAVA_HOME")
+        builder = builder.master(address or f"local[{options.threads or resources.usable_cores()}]")
+        builder = builder.config("spark.ui.showConsoleProgress", "false")
+        builder = builder.config("spark.driver.extraJavaOptions", f"-Dlog4j2.configurationFile={_QUIET_LOG}")
+        if address.startswith("local") or not address:
+            os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
+            os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
+            builder = builder.config("spark.driver.host", "127.0.0.1").config("spark.ui.enabled", "false")
+            builder = builder.config("spark.driver.memory", "2g")
+    try:
+        return builder.getOrCreate()
+    except Exception as error:
+        hint = "Spark Connect needs pip install 'pyspark[connect]'" if "sc://" in address else "it needs Java 17 or 21"
+        where = f" at {without_secrets(address).partition(';')[0]}" if address else ""
+        raise EngineError(f"Spark did not start{where} ({type(error).__name__}); {hint}") from None
+
+
+def context_of(spark: Any) -> Any:
+    """None on Connect, and where a workspace forbids it."""
+    with suppress(Exception):
+        return spark.sparkContext
+    return None
+
+
+def setting(spark: Any, name: str, default: str) -> str:
+    with suppress(Exception):  # a serverless workspace refuses to tell most settings
+        return str(spark.conf.get(name) or default)
+    return default
+
+
+def semantics_of(spark: Any) -> Semantics:
+    zone = setting(spark, "spark.sql.session.timeZone", "UTC")
+    is_ansi = setting(spark, "spark.sql.ansi.enabled", "true").lower() == "true"
+    return Semantics(None if zone in ("UTC", "Etc/UTC", "GMT", "Z") else zone, is_ansi)
+
+
+def parallelism_of(spark: Any) -> int:
+    if context := context_of(spark):
+        return int(context.defaultParallelism)
+    return int(spark.range(1 << 14).select(sf.max(sf.spark_partition_id())).collect()[0][0]) + 1
+
+
+@contextmanager
+def jobs(spark: Any, run: Run, description: str) -> Iterator[None]:
+    """Jobs in the block carry the description, stop with the run, and fail with a short message."""
+    tag, context = f"joincount-{uuid.uuid4().hex}", context_of(spark)
+
+    def watch() -> None:
+        with suppress(Exception):
+            if run.is_stopped:
+                spark.interruptTag(tag)
+            elif context and run.current == "scan+count":
+                _show_progress(context.statusTracker(), run, stages)
+
+    stages: set[int] = set()
+    run.check()
+    with ExitStack() as stack:
+        spark.addTag(tag)
+        stack.callback(spark.removeTag, tag)
+        if context:
+            stack.callback(context.setJobDescription, context.getLocalProperty("spark.job.description"))
+            context.setJobDescription(f"joincount: {description}")
+        try:
+            with run.watching(watch, 0.25):
+                yield
+        except (JoinCountError, BrokenPipeError):
+            raise
+        except Exception as error:
+            run.check()
+            raise _short(error) from error
+        except BaseException:
+            with suppress(Exception):
+                spark.interruptTag(tag)
+            raise
+
+
+def _show_progress(tracker: Any, run: Run, stages: set[int]) -> None:
+    stages.update(tracker.getActiveStageIds())
+    known = [stage for stage in map(tracker.getStageInfo, stages) if stage]
+    run.steps = sum(stage.numTasks for stage in known) * (1.3 if len(known) < 2 else 1)
+    run.done = sum(stage.numCompletedTasks for stage in known)
+
+
+def _short(error: Exception) -> JoinCountError:
+    text = str(error)
+    if found := re.findall(r"<joincount (\d+)>(.*?)</joincount>", text, re.DOTALL):
+        return (InputError if found[-1][0] == "2" else EngineError)(found[-1][1])
+    if any(failure in text for failure in _BROADCAST_FAILURES):
+        return InputError(f"the smaller table is too large to broadcast; {BROADCAST_WAY_OUT}")
+    if missing := re.search(r"No module named '(numpy|pyarrow|pandas)'", text):
+        return EngineError(f"the executors' Python lacks {missing[1]}; install it, or set PYSPARK_PYTHON")
+    lines = [line.strip(" :") for line in text.splitlines() if line.strip()] or [type(error).__name__]
+    causes = [line for line in lines if re.match(r"(Caused by: )?[\w.]+(Error|Exception): ", line)]
+    return EngineError(f"Spark failed: {(causes[-1] if causes else lines[0])[:400]}")

@@ -1,0 +1,56 @@
+"""The cores and memory that this process may really use, and what it has used."""
+
+import os
+import re
+import resource
+import sys
+from collections.abc import Iterator
+
+
+def _read(path: str) -> str:
+    try:
+        with open(path) as file:
+            return file.read()
+    except OSError:
+        return ""
+
+
+def _cgroup_values(controller: str, name: str, root: str) -> Iterator[list[int]]:
+    """The numbers in a control file, for this process's group and each one above it."""
+    for line in _read(f"{root}/proc/self/cgroup").splitlines():
+        _, controllers, group = line.split(":", 2)
+        if controller in controllers.split(","):
+            parts = group.strip("/").split("/")
+            for depth in range(len(parts) + 1):
+                words = _read("/".join([f"{root}/sys/fs/cgroup", controller, *parts[:depth], name])).split()
+                if words and all(word.isdigit() for word in words):
+                    yield [int(word) for word in words]
+
+
+def usable_cores(root: str = "") -> int:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    version_1 = zip(*(_cgroup_values("cpu", f"cpu.cfs_{n}_us", root) for n in ("quota", "period")), strict=False)
+    quotas = [*_cgroup_values("", "cpu.max", root), *(quota + period for quota, period in version_1)]
+    return min([cores, *(max(1, -(-quota // period)) for quota, period in quotas)])
+
+
+def _kilobytes(path: str, field: str) -> int | None:
+    found = re.search(rf"^{field}:\s+(\d+) kB", _read(path), re.MULTILINE)
+    return int(found[1]) * 1024 if found else None
+
+
+def usable_memory(root: str = "") -> int:
+    """What the whole process may grow to."""
+    physical = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    free = _kilobytes(f"{root}/proc/meminfo", "MemAvailable") or physical // 2
+    limits = [*_cgroup_values("", "memory.max", root), *_cgroup_values("memory", "memory.limit_in_bytes", root)]
+    return min([free + memory_in_use(), *(limit for (limit,) in limits)])
+
+
+def memory_in_use() -> int:
+    return _kilobytes("/proc/self/status", "VmRSS") or peak_memory()
+
+
+def peak_memory() -> int:
+    most = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    return _kilobytes("/proc/self/status", "VmHWM") or most

@@ -1,0 +1,77 @@
+"""A block is what one scan has for one partition. This is also its form on disk and on the wire."""
+
+import struct
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from joincount_udfs.arrays import binary_of, is_numeric, parts_of
+from joincount_udfs.events import Events
+from joincount_udfs.packing import Packed, Packing
+
+
+class Block(NamedTuple):
+    events: Events | Packed
+    table: int
+    carry: int = 0  # what the scan's events in earlier partitions offer to this partition's first key
+
+
+_HEADER = struct.Struct("<4q")
+_PACKING = struct.Struct("<5q")
+_COLUMN = struct.Struct("<2q")
+_FRAME = struct.Struct("<2q")
+_PACKED = -1
+_ABSENT, _TEXT = 0, -1
+_DTYPES = {1: np.uint8, 4: np.int32, 8: np.int64}
+
+
+def to_buffers(block: Block) -> list[Any]:
+    """Every buffer is padded to 8 bytes, so that `from_bytes` makes aligned arrays without a copy."""
+    events = block.events
+    keys = _PACKED if isinstance(events, Packed) else len(events.keys)
+    buffers: list[Any] = [_HEADER.pack(block.table, block.carry, events.length, keys)]
+    if isinstance(events, Packed):
+        return [*buffers, _PACKING.pack(*events.packing), events.words.data.cast("B") if events.length else b""]
+    for column in (*events.keys, *events[1:]):
+        parts = [] if column is None else [column] if is_numeric(column) else parts_of(column)
+        size = sum(part.nbytes for part in parts)
+        form = _ABSENT if column is None else column.itemsize if is_numeric(column) else _TEXT
+        buffers += [_COLUMN.pack(form, size), *(part.tobytes() for part in parts), bytes(-size % 8)]
+    return buffers
+
+
+def from_bytes(data: Any) -> Block:
+    table, carry, length, keys = _HEADER.unpack_from(data)
+    place = _HEADER.size
+    if keys == _PACKED:
+        words = np.frombuffer(data, np.uint64, length, place + _PACKING.size)
+        return Block(Packed(words, Packing(*_PACKING.unpack_from(data, place))), table, carry)
+    columns: list[Any] = []
+    for _ in range(keys + len(Events._fields) - 1):
+        form, size = _COLUMN.unpack_from(data, place)
+        place += _COLUMN.size
+        if form == _TEXT:
+            offsets = np.frombuffer(data, np.int64, length + 1, place)
+            columns.append(binary_of(offsets, np.frombuffer(data, np.uint8, offsets[-1], place + offsets.nbytes)))
+        else:
+            columns.append(None if form == _ABSENT else np.frombuffer(data, _DTYPES[form], length, place))
+        place += size + -size % 8
+    return Block(Events(tuple(columns[:keys]), *columns[keys:]), table, carry)
+
+
+def to_parcel(blocks: Iterable[tuple[int, Block]]) -> bytes:
+    """Numbered blocks as one string of bytes. Parcels may be joined end to end."""
+    buffers = []
+    for number, block in blocks:
+        body = to_buffers(block)
+        buffers += [_FRAME.pack(number, sum(map(len, body))), *body]
+    return b"".join(buffers)
+
+
+def from_parcel(parcel: Any) -> Iterator[tuple[int, Block]]:
+    view, place = memoryview(parcel).cast("B") if len(parcel) else memoryview(b""), 0
+    while place < len(view):
+        number, size = _FRAME.unpack_from(view, place)
+        place += _FRAME.size + size
+        yield number, from_bytes(view[place - size : place])

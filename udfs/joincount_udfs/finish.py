@@ -1,0 +1,107 @@
+"""Step 4, for per-key and per-row answers: bring the matches back to the rows of t1."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from joincount_udfs.arrays import Array, pc, to_arrow, whole
+from joincount_udfs.count import PAGE_SHIFT
+from joincount_udfs.errors import InputError, quoted
+from joincount_udfs.events import Events
+from joincount_udfs.plan import Output, Plan, Reading
+from joincount_udfs.reading.reader import Batch, Reader
+from joincount_udfs.report import Report
+from joincount_udfs.scan import UNIT_SHIFT, Check, never_stop
+from joincount_udfs.shards import POSITION, Unit, fold
+from joincount_udfs.store import Store
+
+MATCHES = "matches"
+
+
+def unit_of_page(page: int) -> int:
+    return page >> (UNIT_SHIFT - PAGE_SHIFT)
+
+
+def finish(unit: Unit, plan: Plan, output: Output, answers: Store, check: Check = never_stop) -> Iterator[Any]:
+    """Read the unit again, and yield its part of the answer as Arrow tables."""
+    if plan.per == "key" and unit.number not in map(unit_of_page, list(answers.partitions)):
+        return
+    source, report = plan.sides[0].source, Report()
+    if output.verbatim:
+        source = source._replace(readings=dict.fromkeys(source.readings, Reading("text", declared=True)))
+    if output.schema.names == [POSITION]:  # the caller has the rows
+        source = source._replace(readings={})
+    batches = Reader(unit, source, report, plan.limits.scratch, shows_originals(plan, output)).batches()
+    yield from with_matches((shown(batch, plan, output) for batch in batches), unit.number, plan, answers, check)
+    require_unchanged(report)
+
+
+def shows_originals(plan: Plan, output: Output) -> bool:
+    return plan.per == "row" or output.verbatim or POSITION in output.schema.names
+
+
+def require_unchanged(report: Report) -> None:
+    """For a second reading of input that has been read without fault."""
+    if not report.fits:
+        fault = report.fault or report.misfit
+        detail = f" ({fault.message})" if fault else ""
+        raise InputError(f"the input changed during the run; count again{detail}")
+
+
+def shown(batch: Batch, plan: Plan, output: Output) -> Any:
+    """The batch's columns in the output's order and types; those that this shard lacks are null."""
+    originals: dict[str, list[Any]] = {}
+    for name, column in batch.originals:
+        originals.setdefault(fold(name), []).append(column)
+    columns, times_seen = [], Counter[str]()
+    for field in output.schema:
+        name = fold(field.name)
+        found = originals.get(name, [])[times_seen[name] :]
+        times_seen[name] += 1
+        is_verbatim = found and (output.verbatim or (plan.per == "row" and field.type == found[0].type))
+        if name in batch.columns and not is_verbatim:
+            column = batch.columns[name]
+        else:
+            column = found[0] if found else pa.nulls(batch.rows, field.type)
+        if column.type == pa.large_string() and field.metadata:  # CSV text, in which empty is null
+            column = whole(column)
+            column = pc.if_else(pc.binary_length(column).cast(pa.bool_()), column, pa.scalar(None, column.type))
+        try:
+            columns.append(column if field.type in (column.type, pa.null()) else column.cast(field.type))
+        except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+            message = f"t1's column {quoted(field.name)} ({column.type}) cannot be shown whole as {field.type}"
+            raise InputError(f"{message}; drop or cast it first") from None
+    return pa.Table.from_arrays(columns, names=output.schema.names) if columns else _no_columns(batch.rows)
+
+
+def _no_columns(rows: int) -> Any:
+    return pa.table([pa.nulls(rows)], names=["_"]).select([])
+
+
+def with_matches(
+    tables: Iterable[Any], unit: int, plan: Plan, answers: Store, check: Check = never_stop
+) -> Iterator[Any]:
+    row, page = unit << UNIT_SHIFT, None
+    for table in tables:
+        check()
+        while table.num_rows:
+            number, start = divmod(row, 1 << PAGE_SHIFT)
+            if page != number:
+                page, (matches, is_answered) = number, _load_page(answers, number)
+            stop = min(start + table.num_rows, 1 << PAGE_SHIFT)
+            part = table.slice(0, stop - start).append_column(MATCHES, to_arrow(matches[start:stop]))
+            yield part.filter(to_arrow(is_answered[start:stop])) if plan.per == "key" else part
+            row, table = row + stop - start, table.slice(stop - start, table.num_rows - (stop - start))
+
+
+def _load_page(answers: Store, number: int) -> tuple[Array, Array]:
+    matches, is_answered = np.zeros(1 << PAGE_SHIFT, np.int64), np.zeros(1 << PAGE_SHIFT, bool)
+    for block in answers.pop(number):
+        assert isinstance(block.events, Events) and block.events.rows is not None
+        places = block.events.rows & ((1 << PAGE_SHIFT) - 1)
+        np.add.at(matches, places, block.events.values)
+        is_answered[places] = True
+    return matches, is_answered

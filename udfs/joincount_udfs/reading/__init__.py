@@ -1,0 +1,1 @@
+"""The one input layer: every engine reads every shard through `reader.Reader`."""

@@ -1,0 +1,247 @@
+"""From a shard of a CSV file to chunks of whole records."""
+
+import codecs
+import io
+import os
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+
+from joincount_udfs.errors import quoted
+from joincount_udfs.plan import Source
+from joincount_udfs.reading.layout import Layout, find_layout
+from joincount_udfs.reading.records import (
+    LINE_END,
+    MAX_LINE_BYTES,
+    TOO_LONG,
+    UNCLOSED,
+    closed_length,
+    count_lines,
+    last_line_end,
+)
+from joincount_udfs.report import BadDataError
+from joincount_udfs.shards import FileShard, fold
+
+CHUNK_BYTES = 2 << 20
+HEAD_BYTES = 16 << 10
+
+
+class Chunk(NamedTuple):
+    shard: FileShard
+    data: bytes
+    layout: Layout | None = None
+    start: int = 0  # the byte of the file from which lines are counted
+    lines: int = 0  # between there and the chunk
+    is_regular: bool = True  # see closed_length
+
+
+class ChunkError(Exception):
+    def __init__(self, chunk: Chunk, error: BadDataError) -> None:
+        super().__init__(error.message)
+        self.chunk, self.error = chunk, error
+
+
+class CutInQuotesError(Exception):
+    """A cut at a line end fell inside quotes, so the file has to be read from its start."""
+
+
+@contextmanager
+def blaming(chunk: Chunk) -> Iterator[None]:
+    try:
+        yield
+    except BadDataError as error:
+        raise ChunkError(chunk, error) from None
+
+
+@contextmanager
+def opened(shard: FileShard, scratch: str | None) -> Iterator[Any]:
+    if shard.content is not None:
+        yield shard.content
+    elif shard.is_remote:
+        from joincount_udfs.reading.remote import fetched
+
+        with fetched(shard, scratch) as file:
+            yield file
+    else:
+        with open(shard.path, "rb", buffering=0) as file:
+            try:
+                yield file
+            finally:  # a change also explains any other fault
+                status = os.fstat(file.fileno())
+                if shard.modified and (status.st_size, status.st_mtime_ns) != (shard.size, shard.modified):
+                    raise BadDataError("the file changed during the run; count again when it is complete")
+
+
+def chunks(shard: FileShard, file: Any, source: Source) -> Iterator[Chunk]:
+    is_plain = not shard.compression and source.options.encoding == "utf-8"
+    if is_plain and shard.stop is not None and shard.content is None and not shard.is_remote:
+        yield from _byte_range(shard, file, source)
+        return
+    with ExitStack() as stack:
+        if shard.compression:
+            file = stack.enter_context(_decompressed(file, shard.compression))
+        if source.options.encoding != "utf-8":
+            file = _Transcoded(file, source.options.encoding)
+        yield from _stream(shard, file, source)
+
+
+def check_text(data: bytes, encoding: str) -> None:
+    if not data.isascii():
+        try:
+            data.decode()
+        except UnicodeDecodeError as error:
+            found = data[max(error.start - 12, data.rfind(b"\n", 0, error.start) + 1) : error.end + 12]
+            message = f"{quoted(found.decode(errors='replace'))} is not {encoding.upper()} text"
+            raise BadDataError(f"{message}; --encoding names another, such as cp1252", error.start) from None
+
+
+@contextmanager
+def _decompressed(file: Any, compression: str) -> Iterator[Any]:
+    if compression != "zip":
+        with pa.CompressedInputStream(pa.PythonFile(_Unclosed(file), "r"), compression) as stream:
+            yield stream
+        return
+    import zipfile
+    import zlib
+
+    try:
+        archive = zipfile.ZipFile(file)
+        members = [name for name in archive.namelist() if not name.startswith("__") and name[-1] != "/"]
+        if len(members) != 1:
+            raise BadDataError(f"the archive holds {len(members)} files; unpack it and name the table")
+        with archive.open(members[0]) as stream:
+            yield stream
+    except (zipfile.BadZipFile, zlib.error, RuntimeError) as error:
+        raise OSError(str(error)) from None
+
+
+class _Unclosed(io.RawIOBase):
+    """Arrow closes the file under a stream, and ours is checked for changes afterwards."""
+
+    def __init__(self, file: Any) -> None:
+        self.file = file
+
+    def readable(self) -> bool:
+        return True
+
+    def read(self, size: int = -1) -> Any:
+        return self.file.read(size)
+
+
+class _Transcoded:
+    def __init__(self, file: Any, encoding: str) -> None:
+        self.file, self.decoder = file, codecs.getincrementaldecoder(encoding)("joincount-mark")
+
+    def read(self, size: int) -> bytes:
+        while True:
+            data = self.file.read(size)
+            text = self.decoder.decode(data, final=not data)
+            if text or not data:
+                return text.encode(errors="surrogatepass")
+
+
+# A lone surrogate is not UTF-8, so check_text reports the bad byte with its line.
+codecs.register_error("joincount-mark", lambda error: ("\udfff", getattr(error, "end", 0)))
+
+
+def _top(shard: FileShard, file: Any, source: Source, size: int) -> tuple[bytes, bool, Layout | None, int]:
+    """The first bytes of a file, whether they are all of it, its layout and where its data starts."""
+    data, at_end = b"", False
+    while not at_end and (len(data) < size or count_lines(data[: 1 << 20]) < source.options.skip_rows + 8):
+        if len(data) > MAX_LINE_BYTES:
+            break
+        more = file.read(max(size - len(data), len(data) * (len(data) >= size)))
+        data, at_end = data + more, not more
+    head = shard.head if shard.head is not None else data if at_end else data[: last_line_end(data)]
+    with blaming(Chunk(shard, head)):
+        if not head and not at_end:
+            raise BadDataError(TOO_LONG, 0)
+        try:
+            layout, body = find_layout(head, source, frozenset(fold(name) for name, _ in shard.folders))
+        except BadDataError:
+            check_text(head, source.options.encoding)
+            raise
+        check_text(head[:body], source.options.encoding)
+        if layout is None and not at_end:  # a long blank top, or many skipped rows
+            if len(data) > MAX_LINE_BYTES:
+                raise BadDataError(f"there is no data in the first {MAX_LINE_BYTES >> 20} MiB")
+            return _top(shard, _Chained(data, file), source, len(data) * 4)
+    return data, at_end, layout, 0 if shard.head is not None else body
+
+
+class _Chained:
+    def __init__(self, first: bytes, file: Any) -> None:
+        self.first, self.file = first, file
+
+    def read(self, size: int) -> Any:
+        first, self.first = self.first, b""
+        return first or self.file.read(size)
+
+
+def _stream(shard: FileShard, file: Any, source: Source) -> Iterator[Chunk]:
+    size = (shard.stop or HEAD_BYTES) if shard.probe else CHUNK_BYTES
+    data, at_end, layout, body = _top(shard, file, source, size)
+    if layout is None:
+        return
+    lines, data = (count_lines(data[:body]), data[body:]) if body else (0, data)
+    while True:
+        whole_lines = data if at_end else data[: last_line_end(data)]
+        length, is_regular = closed_length(whole_lines, layout.delimiter)
+        chunk = Chunk(shard, whole_lines[:length], layout, shard.start, lines, is_regular)
+        yield chunk
+        data = data[length:]
+        if shard.probe or (at_end and not data):
+            return
+        lines += count_lines(chunk.data)
+        if at_end and shard.stop is not None:
+            raise CutInQuotesError
+        if at_end or len(data) > MAX_LINE_BYTES:
+            problem = BadDataError(UNCLOSED if at_end else TOO_LONG, 0)
+            raise ChunkError(chunk._replace(lines=lines), problem)
+        more = file.read(max(size, len(data)))
+        data, at_end = data + more, not more
+
+
+def _byte_range(shard: FileShard, file: Any, source: Source) -> Iterator[Chunk]:
+    """Assume that the range starts outside quotes. That holds for all if each also ends outside them."""
+    assert shard.stop is not None
+    head, _, layout, body = _top(shard, file, source, HEAD_BYTES)
+    if layout is None:
+        return
+    start, stop = (_line_start(shard, file, max(place, body)) for place in (shard.start, shard.stop))
+    file.seek(start)
+    data = file.read(max(stop - start, 0))
+    length, is_regular = closed_length(data, layout.delimiter)
+    if length < len(data) and not shard.probe:
+        raise CutInQuotesError
+    if shard.start == 0:
+        yield Chunk(shard, data[:length], layout, 0, count_lines(head[:start]), is_regular)
+    else:
+        yield Chunk(shard, data[:length], layout, start, 0, is_regular)
+
+
+def _line_start(shard: FileShard, file: Any, place: int) -> int:
+    if place <= 3 or place >= shard.size:  # a byte order mark is no part of a line
+        file.seek(0)
+        if place == 0 or place >= shard.size or file.read(3) == codecs.BOM_UTF8:
+            return min(max(place, 3) if place else 0, shard.size)
+    for window in (512, 1 << 16, MAX_LINE_BYTES):
+        file.seek(place - 1)
+        data = file.read(window)
+        end = LINE_END.search(data)
+        if end and end.end() < window:
+            return place - 1 + end.end()
+        if len(data) < window:
+            return shard.size
+    raise CutInQuotesError  # reading from the start finds the line that is too long
+
+
+def lines_before(path: str, stop: int) -> int:
+    lines, carried = 0, b""
+    with open(path, "rb") as file:
+        while data := file.read(min(CHUNK_BYTES, stop - file.tell())):
+            lines += count_lines(data) - (carried == b"\r" and data[:1] == b"\n")
+            carried = data[-1:]
+    return lines

@@ -1,0 +1,125 @@
+"""From the rows that Spark hands a task to units that the one reader reads."""
+
+import io
+import pickle
+from collections.abc import Iterable, Iterator
+from itertools import groupby, pairwise
+from typing import Any, NamedTuple
+from urllib.parse import unquote, urlsplit
+
+import numpy as np
+import pyarrow as pa
+
+from joincount_udfs.arrays import flags_of, numbers_of, parts_of, pc, to_arrow
+from joincount_udfs.cuts import find_keys
+from joincount_udfs.errors import EngineError
+from joincount_udfs.events import encode_terms, filled_places
+from joincount_udfs.finish import shows_originals
+from joincount_udfs.plan import Output, Plan, Side
+from joincount_udfs.reading.reader import Batch, Reader
+from joincount_udfs.reading.typed import BATCH_ROWS
+from joincount_udfs.report import Report
+from joincount_udfs.shards import FileShard, TableShard, Unit
+
+
+class Feed(NamedTuple):
+    """What the rows of one DataFrame are."""
+
+    form: str  # numbers or pickles of units; rows of the table; files carried whole, or as lines
+    table: int = 0
+    detail: Any = None  # the units, the columns' names, or the files by path
+    place: int = 0  # among all the feeds, which keeps the numbers of their units apart
+    feeds: int = 1
+
+
+class Work(NamedTuple):
+    plan: Plan
+    output: Output | None = None
+    hot_keys: tuple[Any, ...] = ()  # if there are any, take either them or the rest
+    takes_hot_keys: bool = False
+
+
+def file_key(uri: str) -> str:
+    return urlsplit(unquote(uri).replace("#", "%23").replace("?", "%3F")).path
+
+
+def read_units(rows: Iterable[Any], feed: Feed, work: Work) -> Iterator[tuple[Unit, Iterator[Batch], Report]]:
+    for unit in _units(rows, feed):
+        side, report = work.plan.sides[unit.table], Report()
+        originals = unit.table == 0 and work.output is not None and shows_originals(work.plan, work.output)
+        batches = Reader(unit, side.source, report, work.plan.limits.scratch, originals).batches()
+        yield unit, (_chosen(batch, side, work) for batch in batches) if work.hot_keys else batches, report
+
+
+def _chosen(batch: Batch, side: Side, work: Work) -> Batch:
+    keyed = filled_places(batch, [key.column for key in side.keys])
+    is_hot = np.zeros(batch.rows, bool)
+    is_hot[slice(None) if keyed is None else keyed] = find_keys(encode_terms(batch, side.keys, keyed), work.hot_keys) >= 0
+    keep = is_hot == work.takes_hot_keys
+    columns = {name: column.filter(to_arrow(keep)) for name, column in batch.columns.items()}
+    return Batch(int(keep.sum()), columns, [(name, column.filter(to_arrow(keep))) for name, column in batch.originals])
+
+
+def _units(rows: Iterable[Any], feed: Feed) -> Iterator[Unit]:
+    if feed.form in ("numbers", "pickles"):
+        for cell in (cell for batch in rows for cell in batch.column(0).to_pylist()):
+            yield from feed.detail[cell] if feed.form == "numbers" else [pickle.loads(cell)]
+        return
+    from pyspark import TaskContext
+
+    task = TaskContext.get()
+    assert task
+    shards = {"rows": _table_shards, "whole": _whole_files, "lines": _line_runs}[feed.form](rows, feed.detail)
+    yield Unit(task.partitionId() * feed.feeds + feed.place, feed.table, shards)
+
+
+def _table_shards(rows: Iterable[Any], names: list[str]) -> Iterator[TableShard]:
+    """Spark's batches are too small for NumPy to be quick on."""
+    gathered, length, nbytes = [], 0, 0
+    for batch in rows:
+        gathered.append(batch)
+        length, nbytes = length + batch.num_rows, nbytes + batch.get_total_buffer_size()
+        if length > BATCH_ROWS - batch.num_rows or nbytes > 32 << 20:
+            yield TableShard(pa.Table.from_batches(gathered).rename_columns(names))
+            gathered, length, nbytes = [], 0, 0
+    if gathered:
+        yield TableShard(pa.Table.from_batches(gathered).rename_columns(names))
+
+
+def _whole_files(rows: Iterable[Any], files: dict[str, FileShard]) -> Iterator[FileShard]:
+    for batch in rows:
+        for path, content in zip(*batch.columns, strict=True):
+            yield files[file_key(path.as_py())]._replace(content=io.BytesIO(content.as_py()))
+
+
+def _line_runs(rows: Iterable[Any], files: dict[str, FileShard]) -> Iterator[FileShard]:
+    """A shard for each of Spark's splits; or for the whole file, if it has no `stop`."""
+
+    def shard_of(piece: tuple[str, int, bytes]) -> tuple[str, int]:
+        return piece[0], 0 if files[piece[0]].stop is None else piece[1]
+
+    for (path, start), pieces in groupby(_joined_lines(rows), shard_of):
+        head = files[path].head if start else None
+        yield files[path]._replace(start=start, head=head, content=_Pieces(pieces))
+
+
+def _joined_lines(rows: Iterable[Any]) -> Iterator[tuple[str, int, bytes]]:
+    for batch in rows:
+        paths, starts, lines = batch.columns
+        changes = flags_of(pc.not_equal(paths[1:], paths[:-1])) | (np.diff(numbers_of(starts)) != 0)
+        newline, nothing = (pa.scalar(text, pa.large_binary()) for text in (b"\n", b""))
+        lines = pc.binary_join_element_wise(lines.cast(pa.large_binary()), nothing, newline)
+        for first, stop in pairwise([0, *(np.flatnonzero(changes) + 1).tolist(), len(lines)]):
+            yield file_key(paths[first].as_py()), starts[first].as_py(), parts_of(lines[first:stop])[1].tobytes()
+
+
+class _Pieces:
+    def __init__(self, pieces: Iterator[tuple[str, int, bytes]]) -> None:
+        self.pieces, self.start = pieces, 0
+
+    def read(self, size: int) -> bytes:
+        _, start, data = next(self.pieces, ("", self.start, b""))
+        if start < self.start:
+            raise EngineError("Spark read the parts of a file out of order; copy it to a path that Python can open")
+        self.start = start
+        return data
