@@ -14,5 +14,7 @@ if __name__ == "__main__":
 
         from joincount.cli import main
     except ImportError as error:
-        sys.exit(f"joincount: {sys.executable} lacks {error.name}; set PYSPARK_PYTHON to a Python with joincount")
+        sys.exit(
+            f"joincount: {sys.executable} lacks {error.name}; set PYSPARK_PYTHON to a Python with joincount"
+        )
     sys.exit(main(["count", *sys.argv[1:]], engine="spark"))

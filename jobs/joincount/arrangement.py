@@ -54,6 +54,10 @@ def _between(condition: Condition) -> Arrangement:
     nonempty = "<=" if has_lower and has_upper else "<"
     if point:
         comparisons = ((0, lower.operator, 0), (1, upper.operator, 0))
-        return Arrangement(([lower.left, upper.left], [lower.right]), roles, comparisons, False, (nonempty, None))
+        return Arrangement(
+            ([lower.left, upper.left], [lower.right]), roles, comparisons, False, (nonempty, None)
+        )
     comparisons = ((0, lower.operator, 0), (0, upper.operator, 1))
-    return Arrangement(([lower.left], [lower.right, upper.right]), roles, comparisons, False, (None, nonempty))
+    return Arrangement(
+        ([lower.left], [lower.right, upper.right]), roles, comparisons, False, (None, nonempty)
+    )

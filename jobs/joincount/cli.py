@@ -61,7 +61,8 @@ def _parser() -> argparse.ArgumentParser:
             _add(command, option_name, option)
         command.add_argument("--config", metavar="FILE", help="the same options from a TOML file; flags win")
         reading = command.add_argument_group(
-            "reading CSV", "Rarely needed. For one table only, write --t1-delimiter, --t2-null, --no-t1-header."
+            "reading CSV",
+            "Rarely needed. For one table only, write --t1-delimiter, --t2-null, --no-t1-header.",
         )
         for option_name, option in READING.items():
             for prefix in ("", "t1_", "t2_"):
@@ -137,7 +138,11 @@ def main(arguments: Sequence[str] | None = None, engine: str | None = None) -> i
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
     except (MemoryError, OSError) as error:
-        reason = str(error) if isinstance(error, OSError) else "out of memory; a lower --memory-limit spills sooner"
+        reason = (
+            str(error)
+            if isinstance(error, OSError)
+            else "out of memory; a lower --memory-limit spills sooner"
+        )
         print(f"joincount: {printable(reason)}", file=sys.stderr)
         return 1
     return 0

@@ -29,7 +29,9 @@ def deliver(engine: Engine, plan: Plan, planner: Planner, destination: Destinati
             return destination.write(table.schema, map(destination.render, parts))
         output = None
         if isinstance(t1, FileTable):
-            output = output_of_files(t1, planner.report.tables[0], plan, bool(destination and destination.delimiter))
+            output = output_of_files(
+                t1, planner.report.tables[0], plan, bool(destination and destination.delimiter)
+            )
         return engine.answer(plan, output, destination)
 
 
@@ -37,7 +39,9 @@ def _answer_for_frame(engine: Engine, plan: Plan, t1: MemoryTable) -> Any:
     """Only positions travel, so the frame's columns, types and index come back as they were."""
     refuse_matches_column(frames.column_names(t1.original) if plan.per == "row" else key_columns(plan))
     output = Output(pa.schema([(POSITION, pa.int64())]))
-    found = pa.concat_tables([answer_schema(output).empty_table(), *engine.parts(plan, output, lambda part: part)])
+    found = pa.concat_tables(
+        [answer_schema(output).empty_table(), *engine.parts(plan, output, lambda part: part)]
+    )
     positions, matches = (numbers_of(column) for column in found.columns)
     if (positions[1:] < positions[:-1]).any():  # Spark keeps no order
         order = np.argsort(positions)

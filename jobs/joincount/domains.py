@@ -1,6 +1,7 @@
 """The one type in which a group of columns is compared, by SQL's rules."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import pyarrow as pa
@@ -94,11 +95,11 @@ def _typed_cell(cell: Any, form: str, description: str) -> tuple[Any, Kind]:
     census = Census()
     while True:
         reading, value = choose_reading(census, form), None
-        try:
+        with suppress(cells.MisfitError):  # the census then calls for another reading
             value = cells.convert(cell, reading, CsvOptions(), b",", census)
-        except cells.MisfitError:
-            pass
         if choose_reading(census, form) == reading:
             if value is None or value.null_count:
-                raise InputError(f"{description} is not a valid {form}; write it like 5.5 or '2024-01-31 09:30'")
+                raise InputError(
+                    f"{description} is not a valid {form}; write it like 5.5 or '2024-01-31 09:30'"
+                )
             return value, kind_of_reading(reading)

@@ -81,7 +81,9 @@ class Evidence:
         def choose(column: tuple[int, str], prefers_decimal: bool = False) -> Reading:
             if column not in self.censuses and column not in self.declared:
                 return Reading("integer")  # the first guess, and the cheapest to try
-            return choose_reading(self.censuses.get(column, Census()), self.declared.get(column), prefers_decimal)
+            return choose_reading(
+                self.censuses.get(column, Census()), self.declared.get(column), prefers_decimal
+            )
 
         readings = {column: choose(column) for column in self.columns}
         groups = [[operand[:2] for operand in group] for group in self.condition.groups]
@@ -124,15 +126,22 @@ class Evidence:
             operand, operator, constant = condition.restrictions[group - first_restriction]
             cell, kind = read_constant(constant, members[0] if members else Member("", Kind("null")))
             domain = choose_domain([*members, Member(quoted(constant.text), kind)], width, self.semantics)
-            filters[operand.table].append(Filter(Term(operand.column, domain, group, operand.offset), operator, cell))
+            filters[operand.table].append(
+                Filter(Term(operand.column, domain, group, operand.offset), operator, cell)
+            )
         ranged = len(condition.equalities)
         arrangement = arrange(condition, bool(condition.range) and domains[ranged].is_word)
         roles = arrangement.roles
         sides = tuple(
             Side(
                 sources[table],
-                tuple(Term(pair[2 * table].column, domains[i], i) for i, pair in enumerate(condition.equalities)),
-                tuple(Term(op.column, domains[ranged], ranged, op.offset) for op in arrangement.values[table]),
+                tuple(
+                    Term((pair.right if table else pair.left).column, domains[i], i)
+                    for i, pair in enumerate(condition.equalities)
+                ),
+                tuple(
+                    Term(op.column, domains[ranged], ranged, op.offset) for op in arrangement.values[table]
+                ),
                 tuple(filters[table]),
                 tuple(End(role.value, tag) for tag, role in enumerate(roles) if role.table == table),
                 arrangement.nonempty[table],

@@ -44,9 +44,16 @@ class Explanation:
             lines += [(name, "; ".join([table.source, *table.layouts]))]
             lines += [("  columns", ", ".join(f"{column}: {kind}" for column, kind in table.types.items()))]
             lines += [("  rows", f"about {table.rows:,}")]
-            lines += [("  keys", f"about {table.distinct_keys:,}; the largest has about {table.largest_key_rows:,} rows")]
+            lines += [
+                (
+                    "  keys",
+                    f"about {table.distinct_keys:,}; the largest has about {table.largest_key_rows:,} rows",
+                )
+            ]
         lines += [("pairs", f"about {self.pairs:,} with equal keys")]
-        lines += [("hot keys", f"{self.hot_keys:,}, each cut by ranges of its values" if self.hot_keys else "none")]
+        lines += [
+            ("hot keys", f"{self.hot_keys:,}, each cut by ranges of its values" if self.hot_keys else "none")
+        ]
         lines += [("engine", f"{self.engine}, {self.workers} at a time, {self.partitions:,} partitions")]
         lines += [("strategy", f"{self.strategy}: {self.reason}")]
         return printable("\n".join(f"{label:<11}{' '.join(text.split())}" for label, text in lines))

@@ -16,7 +16,9 @@ from joincount_udfs.report import BadDataError
 
 def library_of(value: Any) -> str:
     libraries = {kind.__module__.partition(".")[0] for kind in type(value).__mro__}
-    return next((name for name in ("pyspark", "pandas", "polars", "distributed", "celery") if name in libraries), "")
+    return next(
+        (name for name in ("pyspark", "pandas", "polars", "distributed", "celery") if name in libraries), ""
+    )
 
 
 def as_frame(value: Any, table: int) -> Any:
@@ -43,16 +45,20 @@ def places_of_columns(names: list[str], table: int, needed: Sequence[str]) -> li
 def needed_columns(frame: Any, table: int, needed: Sequence[str]) -> Any:
     names, library = column_names(frame), library_of(frame)
     places = places_of_columns(names, table, needed)
+    if not places:  # Arrow loses count of the rows of a table with no columns
+        return pa.table({"": pa.nulls(len(frame))})
     if not library:
         return frame.select(places)
     columns = []
     for place in places:
         try:
-            columns.append(_from_pandas(frame.iloc[:, place]) if library == "pandas" else _from_polars(frame[:, place]))
+            columns.append(
+                _from_pandas(frame.iloc[:, place]) if library == "pandas" else _from_polars(frame[:, place])
+            )
         except (pa.ArrowException, OverflowError, UnicodeError) as error:
             message = f"{TABLES[table]}'s column {quoted(names[place])} does not have one type ({error})"
             raise InputError(f"{message}; convert it first") from None
-    return pa.table(columns, names=[names[place] for place in places]) if places else pa.table({"": pa.nulls(len(frame))})
+    return pa.table(columns, names=[names[place] for place in places])
 
 
 def _from_pandas(series: Any) -> Any:
@@ -105,4 +111,8 @@ def first_rows(frame: Any, keys: Sequence[str], positions: Array) -> Any:
     places = places_of_columns(column_names(frame), 0, keys)
     if (library := library_of(frame)) == "pandas":
         return frame.iloc[positions, places].reset_index(drop=True)
-    return frame[:, places][positions] if library == "polars" else take_arrow_rows(frame.select(places), positions)
+    return (
+        frame[:, places][positions]
+        if library == "polars"
+        else take_arrow_rows(frame.select(places), positions)
+    )

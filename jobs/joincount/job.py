@@ -32,7 +32,9 @@ def execute(t1: Any, t2: Any, options: Options, run: Run) -> Result:
     with opened(t1, t2, options, run) as (engine, planner):
         destination = None
         if options.per and (options.output or options.is_command):
-            destination = Destination(options.output, planner.tables, [p for t in (t1, t2) for p in _paths(t) or ()])
+            destination = Destination(
+                options.output, planner.tables, [p for t in (t1, t2) for p in _paths(t) or ()]
+            )
         while True:
             with run.phase("plan"):
                 plan = engine.complete(planner.sample())
@@ -49,7 +51,9 @@ def opened(t1: Any, t2: Any, options: Options, run: Run) -> Iterator[tuple[Engin
     with run.running(options.timeout), ExitStack() as stack:
         condition = parse_condition(options.on)
         if options.per == "key" and not condition.equalities:
-            raise InputError("a count per key needs an equality in --on; without one, count per row or in all")
+            raise InputError(
+                "a count per key needs an equality in --on; without one, count per row or in all"
+            )
         with run.phase("start"):
             engine = stack.enter_context(open_engine(options, run, (t1, t2)))
         with run.phase("list"):
@@ -63,7 +67,11 @@ def opened(t1: Any, t2: Any, options: Options, run: Run) -> Iterator[tuple[Engin
 
 def _paths(value: Any) -> list[str] | None:
     items = value if isinstance(value, list | tuple) else [value]
-    return [os.fsdecode(item) for item in items] if all(isinstance(i, str | os.PathLike) for i in items) else None
+    return (
+        [os.fsdecode(item) for item in items]
+        if all(isinstance(i, str | os.PathLike) for i in items)
+        else None
+    )
 
 
 def _table(value: Any, number: int, condition: Condition, engine: Engine) -> Table:
@@ -92,7 +100,9 @@ def _table(value: Any, number: int, condition: Condition, engine: Engine) -> Tab
 def _downloaded(tables: list[Table], folder: str, run: Run) -> list[Table]:
     from joincount import urls
 
-    copies = urls.download_all([file for table in tables for file in table.files if file.is_remote], folder, run)
+    copies = urls.download_all(
+        [file for table in tables for file in table.files if file.is_remote], folder, run
+    )
     return [
         FileTable(table.number, [copies.get(file.path, file) for file in table.files], table.encoding)
         if isinstance(table, FileTable)

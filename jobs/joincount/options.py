@@ -14,7 +14,15 @@ STRATEGIES = ("auto", "rank", "broadcast", "shuffle-hash", "grouped")
 TYPES = ("text", "integer", "decimal", "double", "boolean", "date", "timestamp")
 _TYPE_ALIASES = {"string": "text", "str": "text", "varchar": "text", "int": "integer", "bigint": "integer"}
 _TYPE_ALIASES |= {"long": "integer", "float": "double", "bool": "boolean", "datetime": "timestamp"}
-_MARK_NAMES = {"tab": "\t", "\\t": "\t", "comma": ",", "semicolon": ";", "bar": "|", "pipe": "|", "space": " "}
+_MARK_NAMES = {
+    "tab": "\t",
+    "\\t": "\t",
+    "comma": ",",
+    "semicolon": ";",
+    "bar": "|",
+    "pipe": "|",
+    "space": " ",
+}
 MIN_MEMORY = 200_000_000
 
 
@@ -78,7 +86,9 @@ def _switch(value: Any) -> bool:
 
 
 def _seconds(value: Any) -> float:
-    _expect(re.fullmatch(r"\d*\.?\d+(e[+-]?\d+)?", str(value)) and float(value) > 0, "a number of seconds above 0")
+    _expect(
+        re.fullmatch(r"\d*\.?\d+(e[+-]?\d+)?", str(value)) and float(value) > 0, "a number of seconds above 0"
+    )
     return min(float(value), 1e9)
 
 
@@ -118,7 +128,9 @@ def _texts(value: Any) -> tuple[str, ...]:
 
 
 def _types(value: Any) -> dict[str, str]:
-    pairs = value.items() if isinstance(value, Mapping) else (text.rpartition("=")[::2] for text in _texts(value))
+    pairs = (
+        value.items() if isinstance(value, Mapping) else (text.rpartition("=")[::2] for text in _texts(value))
+    )
     types = {str(column): _TYPE_ALIASES.get(str(name).lower(), str(name).lower()) for column, name in pairs}
     _expect(all(types) and set(types.values()) <= set(TYPES), f"COLUMN=TYPE, of {', '.join(TYPES)}")
     return types
@@ -156,7 +168,9 @@ READING = {
     "type": Option(_types, "COL=TYPE", f"one of {', '.join(TYPES)}; may be repeated", repeats=True),
     "date_format": Option(_text, "FORMAT", "as for strptime, such as %d/%m/%Y"),
     "decimal": Option(_mark("[.,]", "a point or a comma"), "MARK", "the decimal mark"),
-    "thousands": Option(_mark("[.,' _\xa0\u202f\u2019]", "one of . , ' _ or space"), "MARK", "the thousands mark"),
+    "thousands": Option(
+        _mark("[.,' _\xa0\u202f\u2019]", "one of . , ' _ or space"), "MARK", "the thousands mark"
+    ),
 }
 ALL = GENERAL | READING | {f"{table}_{name}": option for table in TABLES for name, option in READING.items()}
 
@@ -178,7 +192,9 @@ def parse_options(keywords: Mapping[str, Any]) -> Options:
         if csv[-1].decimal and csv[-1].decimal == csv[-1].thousands:
             raise InputError("--decimal and --thousands must be different marks")
         declared = values.get("type", {}) | values.get(f"{table}_type", {})
-        shared = {column: name for column, name in declared.items() if column[:3].lower() not in ("t1.", "t2.")}
+        shared = {
+            column: name for column, name in declared.items() if column[:3].lower() not in ("t1.", "t2.")
+        }
         own = {column[3:]: name for column, name in declared.items() if column[:3].lower() == f"{table}."}
         types.append(shared | own)
     general = {name: value for name, value in values.items() if name in GENERAL}

@@ -41,12 +41,16 @@ def output_of_files(table: FileTable, seen: TableReport, plan: Plan, is_text: bo
 
     def text_field(name: str) -> Any:
         reading = readings.get(fold(name))
-        return pa.field(name, arrow_type(reading) if reading and not verbatim else pa.large_string(), True, _FROM_CSV)
+        return pa.field(
+            name, arrow_type(reading) if reading and not verbatim else pa.large_string(), True, _FROM_CSV
+        )
 
     layouts = seen.headers | seen.bare
     shapes = [list(map(text_field, names)) for names in sorted(layouts, key=layouts.__getitem__)]
     for schema in sorted(seen.schemas, key=seen.schemas.__getitem__):
-        shapes.append([pa.field(field.name, field.type) for field in pa.ipc.read_schema(pa.py_buffer(schema))])
+        shapes.append(
+            [pa.field(field.name, field.type) for field in pa.ipc.read_schema(pa.py_buffer(schema))]
+        )
     fields: dict[tuple[str, int], Any] = {}
     for shape in shapes:
         times_seen = Counter[str]()
@@ -72,7 +76,9 @@ def _unified(known: Any, other: Any) -> Any:
         schemas = [pa.schema([known]), pa.schema([other.with_name(known.name)])]
         return pa.unify_schemas(schemas, promote_options="permissive").field(0)
     except pa.ArrowException:
-        raise InputError(f"t1's column {quoted(known.name)} is {known.type} in one file and {other.type} in another") from None
+        raise InputError(
+            f"t1's column {quoted(known.name)} is {known.type} in one file and {other.type} in another"
+        ) from None
 
 
 def answer_schema(output: Output) -> Any:
@@ -91,7 +97,9 @@ class Destination:
         if not self.path:
             return
         if not os.access(os.path.dirname(self.path) + "/", os.W_OK) or os.path.isdir(self.path):
-            raise InputError(f"--output {path} must be a file in a local folder that exists and can be written")
+            raise InputError(
+                f"--output {path} must be a file in a local folder that exists and can be written"
+            )
         files = (file.path for table in tables for file in table.files if os.path.exists(file.path))
         if os.path.exists(self.path) and any(os.path.samefile(self.path, file) for file in files):
             raise InputError(f"--output {path} is one of the inputs; name another file")
@@ -104,7 +112,9 @@ class Destination:
             return table
         for quoting in ("none", "needed"):  # Arrow's "needed" quotes all text, so try without first
             sink = pa.BufferOutputStream()
-            options = pyarrow.csv.WriteOptions(include_header=False, delimiter=self.delimiter, quoting_style=quoting)
+            options = pyarrow.csv.WriteOptions(
+                include_header=False, delimiter=self.delimiter, quoting_style=quoting
+            )
             with suppress(pa.ArrowException):
                 pyarrow.csv.write_csv(table, sink, options)
                 return sink.getvalue()

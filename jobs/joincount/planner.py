@@ -30,7 +30,9 @@ class Planner:
         plan = self.evidence.plan()
         while True:
             probes = ((table.number, table.probes(self.probe_count)) for table in self.tables)
-            batches, reports = zip(*(self._read(table, shards, plan) for table, shards in probes), strict=True)
+            batches, reports = zip(
+                *(self._read(table, shards, plan) for table, shards in probes), strict=True
+            )
             if not self._has_scanned:
                 were_misread = self._learn(reports)
                 read_with, plan = plan, self.evidence.plan()
@@ -44,13 +46,17 @@ class Planner:
             plan = self.evidence.plan()
         self.sample_has_faults = not all(report.fits for report in reports)
         seen = [reports[table].tables[table] for table in (0, 1)]
-        return Sample([TableSample(events[t], seen[t], self.tables[t].estimate_rows(seen[t])) for t in (0, 1)], plan)
+        return Sample(
+            [TableSample(events[t], seen[t], self.tables[t].estimate_rows(seen[t])) for t in (0, 1)], plan
+        )
 
     def _read(self, table: int, shards: Sequence[Shard], plan: Plan) -> tuple[list[Batch], Report]:
         self.run.check()
         report = Report()
         unit = Unit(table, table, self.run.checking(shards))
-        return list(Reader(unit, plan.sides[table].source, report, self.evidence.options.scratch).batches()), report
+        return list(
+            Reader(unit, plan.sides[table].source, report, self.evidence.options.scratch).batches()
+        ), report
 
     def _learn(self, reports: Sequence[Report]) -> bool:
         for table, report in zip(self.tables, reports, strict=True):
@@ -78,7 +84,7 @@ class Planner:
             self._raise(heads.fault)
 
     def accept(self, plan: Plan, report: Report) -> bool:
-        """Whether the scan that gave this report stands. If no other plan could do better, raise its fault."""
+        """Whether the scan with this report stands. If no other plan could do better, raise its fault."""
         self.report = report
         file_tables = [table for table in self.tables if isinstance(table, FileTable)]
         for table in file_tables:

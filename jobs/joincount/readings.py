@@ -24,19 +24,27 @@ def choose_reading(census: Census, declared: str | None, prefers_decimal: bool =
 
 
 def kind_of_reading(reading: Reading) -> Kind:
-    return Kind(reading.family, reading.scale, "timestamp with zone" if reading.family == "instant" else reading.family)
+    return Kind(
+        reading.family,
+        reading.scale,
+        "timestamp with zone" if reading.family == "instant" else reading.family,
+    )
 
 
 def _numbers(census: Census, declared: str | None, prefers_decimal: bool) -> Reading:
     seen = census.most
     has_commas = bool(seen[spellings.COMMA] or seen[spellings.COMMA_OR_THOUSANDS])
-    has_points = any(seen[s] for s in (spellings.POINT, spellings.POINT_OR_THOUSANDS, spellings.SEMICOLON_POINT))
+    has_points = any(
+        seen[s] for s in (spellings.POINT, spellings.POINT_OR_THOUSANDS, spellings.SEMICOLON_POINT)
+    )
     doubts = {
         spellings.COMMA_OR_THOUSANDS: has_points or not seen[spellings.COMMA],
         spellings.POINT_OR_THOUSANDS: has_commas,
         spellings.SEMICOLON_POINT: has_commas or not seen[spellings.POINT],
     }
-    family = declared or ("integer" if not seen["places"] else "decimal" if seen["long"] or prefers_decimal else "double")
+    family = declared or (
+        "integer" if not seen["places"] else "decimal" if seen["long"] or prefers_decimal else "double"
+    )
     scale = seen["places"] if family == "decimal" else 0
     width = WORD
     if family != "double" and seen["digits"] + scale > spellings.DECIMAL_DIGITS:
@@ -53,7 +61,9 @@ def _times(census: Census, declared: str | None) -> Reading:
     doubts: tuple[str, ...] = ()
     if seen[spellings.DAY_FIRST] and seen[spellings.MONTH_FIRST]:
         doubts = (spellings.MONTH_FIRST if day_first else spellings.DAY_FIRST,)
-    elif seen[spellings.DAY_OR_MONTH_FIRST] and not (seen[spellings.DAY_FIRST] or seen[spellings.MONTH_FIRST]):
+    elif seen[spellings.DAY_OR_MONTH_FIRST] and not (
+        seen[spellings.DAY_FIRST] or seen[spellings.MONTH_FIRST]
+    ):
         doubts = (spellings.DAY_OR_MONTH_FIRST,)
     if declared == "date" or not (declared or seen["time"] or seen["zone"]):
         return Reading("date", day_first=day_first, doubts=doubts)

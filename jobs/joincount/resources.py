@@ -29,7 +29,9 @@ def _cgroup_values(controller: str, name: str, root: str) -> Iterator[list[int]]
 
 def usable_cores(root: str = "") -> int:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    version_1 = zip(*(_cgroup_values("cpu", f"cpu.cfs_{n}_us", root) for n in ("quota", "period")), strict=False)
+    version_1 = zip(
+        *(_cgroup_values("cpu", f"cpu.cfs_{n}_us", root) for n in ("quota", "period")), strict=False
+    )
     quotas = [*_cgroup_values("", "cpu.max", root), *(quota + period for quota, period in version_1)]
     return min([cores, *(max(1, -(-quota // period)) for quota, period in quotas)])
 
@@ -43,7 +45,10 @@ def usable_memory(root: str = "") -> int:
     """What the whole process may grow to."""
     physical = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
     free = _kilobytes(f"{root}/proc/meminfo", "MemAvailable") or physical // 2
-    limits = [*_cgroup_values("", "memory.max", root), *_cgroup_values("memory", "memory.limit_in_bytes", root)]
+    limits = [
+        *_cgroup_values("", "memory.max", root),
+        *_cgroup_values("memory", "memory.limit_in_bytes", root),
+    ]
     return min([free + memory_in_use(), *(limit for (limit,) in limits)])
 
 

@@ -102,7 +102,9 @@ class Run:
         with ExitStack() as stack:
             stack.enter_context(_unwinding_on_sigterm())
             if timeout:
-                timer = threading.Timer(timeout, self.stop, [CountTimeoutError(f"timed out after {timeout:g} s")])
+                timer = threading.Timer(
+                    timeout, self.stop, [CountTimeoutError(f"timed out after {timeout:g} s")]
+                )
                 timer.daemon = True
                 timer.start()
                 stack.callback(timer.cancel)
@@ -111,7 +113,6 @@ class Run:
                 stack.callback(self.bar.close)
                 stack.enter_context(self.watching(self.bar.draw, 0.2))
             yield
-
 
 
 class _Bar:

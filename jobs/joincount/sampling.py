@@ -56,14 +56,18 @@ class Sample:
         return 8 if self.packs else self.events.nbytes / max(self.events.length, 1)
 
     def cuts(self, partitions: int) -> Cuts | None:
-        return choose_cuts(self.events, np.repeat([table.weight for table in self.tables], self.lengths), partitions)
+        return choose_cuts(
+            self.events, np.repeat([table.weight for table in self.tables], self.lengths), partitions
+        )
 
     @cached_property
     def _keys(self) -> KeyCounts:
         ids = dense_ids(self.events.keys, self.events.length)
         _, firsts, numbers = np.unique(ids, return_index=True, return_inverse=True)
         tags = [side.ends[0].tag if side.ends else -1 for side in self.plan.sides]
-        return KeyCounts(firsts, [np.bincount(numbers[self.events.tags == tag], minlength=len(firsts)) for tag in tags])
+        return KeyCounts(
+            firsts, [np.bincount(numbers[self.events.tags == tag], minlength=len(firsts)) for tag in tags]
+        )
 
     def distinct_keys(self, table: int) -> float:
         """Chao and Lin's estimate: the keys seen once and twice tell how many were not seen."""
@@ -74,7 +78,11 @@ class Sample:
     def largest_key_rows(self, table: int) -> float:
         most, weight = int(self._keys.counts[table].max(initial=0)), self.tables[table].weight
         # A key seen a few times may just have been lucky.
-        return most * weight if most > 8 or weight == 1 else self.tables[table].rows / max(self.distinct_keys(table), 1)
+        return (
+            most * weight
+            if most > 8 or weight == 1
+            else self.tables[table].rows / max(self.distinct_keys(table), 1)
+        )
 
     def pairs(self) -> tuple[float, float]:
         """Pairs with equal keys, which a hash join would visit: in all, and for the key with the most."""

@@ -6,7 +6,7 @@ from decimal import Decimal
 from itertools import accumulate
 from typing import Any, ClassVar
 
-from sqlglot import exp, tokens
+from sqlglot import TokenType, exp, tokens
 from sqlglot.dialects.dialect import Dialect
 from sqlglot.errors import SqlglotError
 
@@ -56,7 +56,9 @@ def parse(sql: str) -> Condition:
 
 
 def _refusal(part: Any, problem: str) -> InputError:
-    return InputError(f"--on: {quoted(part if isinstance(part, str) else part.sql(), 200)} {problem}.\n{FORMS}")
+    return InputError(
+        f"--on: {quoted(part if isinstance(part, str) else part.sql(), 200)} {problem}.\n{FORMS}"
+    )
 
 
 def _syntax_tree(sql: str) -> Any:
@@ -66,7 +68,7 @@ def _syntax_tree(sql: str) -> Any:
     dialect = _JoinCountSql()
     try:
         found = dialect.tokenize(sql)
-        steps = {tokens.TokenType.L_PAREN: 1, tokens.TokenType.R_PAREN: -1}
+        steps = {TokenType.L_PAREN: 1, TokenType.R_PAREN: -1}
         if max(accumulate(steps.get(token.token_type, 0) for token in found), default=0) > MAX_NESTING:
             raise too_deep
         trees = [tree for tree in dialect.parser().parse_into(exp.Condition, found, sql) if tree]
@@ -74,10 +76,14 @@ def _syntax_tree(sql: str) -> Any:
         raise too_deep from None
     except SqlglotError as error:
         near = [detail["highlight"] for detail in getattr(error, "errors", []) if detail.get("highlight")]
-        raise _refusal(sql, f"is not valid SQL near {quoted(near[0])}" if near else "is not valid SQL") from None
+        raise _refusal(
+            sql, f"is not valid SQL near {quoted(near[0])}" if near else "is not valid SQL"
+        ) from None
     if len(trees) != 1:
         raise _refusal(sql, "is not one condition")
-    if any(node.depth > 10 * MAX_NESTING for node in trees[0].walk(prune=lambda node: isinstance(node, exp.And))):
+    if any(
+        node.depth > 10 * MAX_NESTING for node in trees[0].walk(prune=lambda node: isinstance(node, exp.And))
+    ):
         raise too_deep
     return trees[0]
 
@@ -106,7 +112,9 @@ def _one_range(ranged: dict[Comparison, Any]) -> tuple[Comparison, ...]:
         if "<>" not in (first.operator, second.operator) and (shares_t1 or shares_t2):
             return (first, second) if first.operator[0] == ("<" if shares_t2 else ">") else (second, first)
     parts = " and ".join(dict.fromkeys(part.sql() for part in ranged.values()))
-    raise _refusal(parts, "is more than one range; two comparisons must bound one column from below and above")
+    raise _refusal(
+        parts, "is more than one range; two comparisons must bound one column from below and above"
+    )
 
 
 def _operand(node: Any) -> Operand | Constant:
@@ -171,7 +179,9 @@ def _offset(node: Any, sign: int) -> Offset | None:
         return None
     for amount, unit in re.findall(term, text):
         if unit not in _MONTHS and unit not in _SECONDS:
-            raise _refusal(node, "has no known unit; use years, months, weeks, days, hours, minutes or seconds")
+            raise _refusal(
+                node, "has no known unit; use years, months, weeks, days, hours, minutes or seconds"
+            )
         months += Decimal(amount) * _MONTHS.get(unit, 0) * sign * own_sign
         seconds += Decimal(amount) * Decimal(_SECONDS.get(unit, 0)) * sign * own_sign
     if months != int(months) or abs(months) > _MAX_MONTHS:

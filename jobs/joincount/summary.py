@@ -16,8 +16,8 @@ from joincount_udfs.report import Report
 
 def facts(engine: Engine, planner: Planner, run: Run) -> dict[str, Any]:
     tables = dict(zip(TABLES, planner.report.tables, strict=True))
-    wall, cpu = (sum(phase[field] for phase in run.phases) for field in (2, 3))
-    cpu += planner.report.cpu_seconds  # type: ignore[assignment]
+    wall = sum(phase.wall_seconds for phase in run.phases)
+    cpu = sum(phase.cpu_seconds for phase in run.phases) + planner.report.cpu_seconds
     return {
         "count": engine.total,
         "rows_read": {name: seen.rows for name, seen in tables.items()},
@@ -37,7 +37,11 @@ def facts(engine: Engine, planner: Planner, run: Run) -> dict[str, Any]:
 def tell(found: dict[str, Any], plan: Plan, report: Report, options: Options) -> None:
     lines = []
     if any(found["rows_skipped"].values()):
-        counts = [f"{rows:,} row{'s' * (rows > 1)} of {name}" for name, rows in found["rows_skipped"].items() if rows]
+        counts = [
+            f"{rows:,} row{'s' * (rows > 1)} of {name}"
+            for name, rows in found["rows_skipped"].items()
+            if rows
+        ]
         lines.append(f"joincount: skipped {' and '.join(counts)} with a null, which matches nothing")
     wordy = [
         f"{side.source.name}.{column} ({census.counts[NULL_WORD]:,})"
@@ -46,7 +50,9 @@ def tell(found: dict[str, Any], plan: Plan, report: Report, options: Options) ->
         if census.counts[NULL_WORD] and side.source.readings[column].family == "text"
     ]
     if wordy:
-        lines.append(f"joincount: NA, N/A, NULL or NaN is text in {' and '.join(wordy)}; --null NA would make it null")
+        lines.append(
+            f"joincount: NA, N/A, NULL or NaN is text in {' and '.join(wordy)}; --null NA would make it null"
+        )
     if options.stats:
         lines += _stats(found)
     if lines:
@@ -59,13 +65,15 @@ def _stats(found: dict[str, Any]) -> list[str]:
         return f"{name:<12}{wall:>9.3f}{cpu:>9.3f}{cpu / max(wall, 1e-9):>7.1f}"
 
     wall, rows = max(found["wall_seconds"], 1e-9), sum(found["rows_read"].values())
+    megabytes = found["bytes_read"] / 1e6
     lines = [f"{'phase':<12}{'wall s':>9}{'CPU s':>9}{'cores':>7}"]
     lines += [row(phase["name"], phase) for phase in found["phases"]] + [row("total", found)]
     lines += [
         f"{found['engine']} engine, strategy {found['strategy']}, {found['workers']} at a time",
         f"read {rows:,} rows ({rows / wall:,.0f} a second) "
-        f"and {found['bytes_read'] / 1e6:,.1f} MB ({found['bytes_read'] / 1e6 / wall:,.1f} MB a second)",
-        f"peak memory {found['peak_memory_bytes'] / 1e6:,.0f} MB; spilled {found['spilled_bytes'] / 1e6:,.0f} MB",
+        f"and {megabytes:,.1f} MB ({megabytes / wall:,.1f} MB a second)",
+        f"peak memory {found['peak_memory_bytes'] / 1e6:,.0f} MB; "
+        f"spilled {found['spilled_bytes'] / 1e6:,.0f} MB",
     ]
     if found["engine"] != "local":
         lines.append("phases and memory are the driver's; the total CPU adds the workers' scans")

@@ -91,11 +91,15 @@ class FileTable(Table):
             else:
                 slow.append(file)
         for file in slow[:: -(-len(slow) // (2 if files[0].is_remote else _SLOW_PROBES))] if slow else ():
-            found[file.path, 0] = file._replace(probe=True, stop=size * len(slow) // min(len(set(slow)), _SLOW_PROBES))
+            found[file.path, 0] = file._replace(
+                probe=True, stop=size * len(slow) // min(len(set(slow)), _SLOW_PROBES)
+            )
         return list(found.values())
 
     def heads(self) -> list[FileShard]:
-        return [file._replace(probe=True, stop=PROBE_BYTES) for file in self.files[:2000] if not file.is_remote]
+        return [
+            file._replace(probe=True, stop=PROBE_BYTES) for file in self.files[:2000] if not file.is_remote
+        ]
 
     def estimate_rows(self, sample: TableReport) -> float:
         is_whole = all(file.size < 8 * PROBE_BYTES for file in self.files) and self.cost <= 16 * PROBE_BYTES
@@ -141,7 +145,11 @@ class MemoryTable(Table):
         if rows <= wanted:
             return [TableShard(self.columns)]
         jitter = np.arange(wanted) * (0.618034 + 0.1 * self.number) % 1
-        return [TableShard(take_arrow_rows(self.columns, ((np.arange(wanted) + jitter) * rows / wanted).astype(int)))]
+        return [
+            TableShard(
+                take_arrow_rows(self.columns, ((np.arange(wanted) + jitter) * rows / wanted).astype(int))
+            )
+        ]
 
     def estimate_rows(self, sample: TableReport) -> float:
         return float(self.columns.num_rows)

@@ -5,7 +5,14 @@ import re
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 
-from joincount.listing import checked, describe_file, is_hidden, natural_order, refuse_versioned, without_secrets
+from joincount.listing import (
+    checked,
+    describe_file,
+    is_hidden,
+    natural_order,
+    refuse_versioned,
+    without_secrets,
+)
 from joincount.run import Run
 from joincount_udfs.errors import InputError
 from joincount_udfs.reading import remote
@@ -21,7 +28,9 @@ def list_url(url: str, run: Run) -> list[FileShard]:
     label = without_secrets(url)
     if not url.startswith("s3:"):
         if "*" in label:
-            raise InputError(f"{label}: a web server cannot be listed; name each file, or use {{0..9}} in the URL")
+            raise InputError(
+                f"{label}: a web server cannot be listed; name each file, or use {{0..9}} in the URL"
+            )
         numbered = re.search(r"\{(\d{1,6})\.\.(\d{1,6})\}", url)
         if numbered and int(numbered[1]) <= int(numbered[2]):
             numbers = (str(n).zfill(len(numbered[1])) for n in range(int(numbered[1]), int(numbered[2]) + 1))
@@ -38,10 +47,16 @@ def list_url(url: str, run: Run) -> list[FileShard]:
         found = remote.complete(listing, files, run.check)
     except BadDataError as error:
         raise InputError(f"{label}: {error.message}") from None
-    below = {key: key[len(root) :] for key, info in found.items() if info["type"] == "file" and key[-1] != "/"}
+    below = {
+        key: key[len(root) :] for key, info in found.items() if info["type"] == "file" and key[-1] != "/"
+    }
     refuse_versioned(label, (part for rest in below.values() for part in rest.split("/")))
-    keys = sorted((key for key, rest in below.items() if not any(map(is_hidden, rest.split("/")))), key=natural_order)
-    return checked([describe_file(f"s3://{k}", f"s3://{k}", found[k]["size"], None, below[k]) for k in keys], label)
+    keys = sorted(
+        (key for key, rest in below.items() if not any(map(is_hidden, rest.split("/")))), key=natural_order
+    )
+    return checked(
+        [describe_file(f"s3://{k}", f"s3://{k}", found[k]["size"], None, below[k]) for k in keys], label
+    )
 
 
 def download_all(files: Sequence[FileShard], folder: str, run: Run) -> dict[str, FileShard]:
@@ -64,6 +79,10 @@ def download_all(files: Sequence[FileShard], folder: str, run: Run) -> dict[str,
             run.advance()
             return file._replace(path=path, size=target.tell())
 
-    with run.phase("fetch", len(distinct)), ThreadPoolExecutor(CONCURRENT_REQUESTS) as pool, run.stopping_on_error():
+    with (
+        run.phase("fetch", len(distinct)),
+        ThreadPoolExecutor(CONCURRENT_REQUESTS) as pool,
+        run.stopping_on_error(),
+    ):
         copies = pool.map(fetch, range(len(distinct)), distinct)
         return {file.path: copy for file, copy in zip(distinct, copies, strict=True)}

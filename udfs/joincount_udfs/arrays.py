@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import pyarrow as pa
 
-Array: TypeAlias = "np.ndarray[Any, Any]"
+Array: TypeAlias = np.ndarray[Any, Any]
 # Integers in NumPy, or byte strings in an Arrow large_binary array. Both order as the values they encode.
 Column: TypeAlias = Any
 
@@ -71,7 +71,7 @@ def _bits(array: Any, buffer: int) -> Array:
     return np.unpackbits(packed, count=skip + len(array), bitorder="little")[skip:].view(bool)
 
 
-def to_arrow(numbers: Array, valid: "Array | None" = None, as_type: Any = None) -> Any:
+def to_arrow(numbers: Array, valid: Array | None = None, as_type: Any = None) -> Any:
     def bitmap(flags: Array) -> Any:
         return pa.py_buffer(np.packbits(flags, bitorder="little"))
 

@@ -32,7 +32,11 @@ def to_buffers(block: Block) -> list[Any]:
     keys = _PACKED if isinstance(events, Packed) else len(events.keys)
     buffers: list[Any] = [_HEADER.pack(block.table, block.carry, events.length, keys)]
     if isinstance(events, Packed):
-        return [*buffers, _PACKING.pack(*events.packing), events.words.data.cast("B") if events.length else b""]
+        return [
+            *buffers,
+            _PACKING.pack(*events.packing),
+            events.words.data.cast("B") if events.length else b"",
+        ]
     for column in (*events.keys, *events[1:]):
         parts = [] if column is None else [column] if is_numeric(column) else parts_of(column)
         size = sum(part.nbytes for part in parts)
@@ -53,7 +57,9 @@ def from_bytes(data: Any) -> Block:
         place += _COLUMN.size
         if form == _TEXT:
             offsets = np.frombuffer(data, np.int64, length + 1, place)
-            columns.append(binary_of(offsets, np.frombuffer(data, np.uint8, offsets[-1], place + offsets.nbytes)))
+            columns.append(
+                binary_of(offsets, np.frombuffer(data, np.uint8, offsets[-1], place + offsets.nbytes))
+            )
         else:
             columns.append(None if form == _ABSENT else np.frombuffer(data, _DTYPES[form], length, place))
         place += size + -size % 8

@@ -17,8 +17,8 @@ from joincount_udfs.packing import Packed
 from joincount_udfs.plan import Cuts, Plan
 from joincount_udfs.routing import route
 from joincount_udfs.scan import Check, never_stop
-from joincount_udfs.sorting import sort_order
 from joincount_udfs.score import score_events, score_packed, score_total
+from joincount_udfs.sorting import sort_order
 from joincount_udfs.store import Partition, Store
 
 PAGE_SHIFT = 18  # answers travel in pages of this many bits of row number

@@ -42,7 +42,9 @@ def choose_cuts(sample: Events, weights: Array, partitions: int, first_hot_lead:
     marks = np.unique(np.concatenate([starts[runs] * 3 + split, starts[runs][is_heavy] * 3 + 2]))
     places, kinds = np.divmod(marks, 3)
     cut_tags = (tags[places] + (kinds == 2)).astype(np.uint8)
-    return Cuts(leads[places], take(sample.values, order[places]), cut_tags, kinds > 0, hot_keys, first_hot_lead)
+    return Cuts(
+        leads[places], take(sample.values, order[places]), cut_tags, kinds > 0, hot_keys, first_hot_lead
+    )
 
 
 def with_leads(events: Events, hot_keys: Sequence[Column], first_hot_lead: int = -1) -> Events:

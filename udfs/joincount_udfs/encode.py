@@ -8,7 +8,17 @@ import numpy as np
 import pyarrow as pa
 
 from joincount_udfs import times
-from joincount_udfs.arrays import INT64_MAX, INT64_MIN, Array, Column, binary_of, flags_of, numbers_of, pc, to_arrow
+from joincount_udfs.arrays import (
+    INT64_MAX,
+    INT64_MIN,
+    Array,
+    Column,
+    binary_of,
+    flags_of,
+    numbers_of,
+    pc,
+    to_arrow,
+)
 from joincount_udfs.plan import DECIMAL, WORD, Offset, Term
 from joincount_udfs.reading.typed import kind_of
 
@@ -53,10 +63,14 @@ def places_of(number: str) -> int:
 
 def _exact(values: Any, term: Term, scale: int) -> _Sum:
     kind, offset = kind_of(values.type), term.offset or Offset()
-    amount = Fraction(Decimal(offset.amount)) * (times.DAY if kind.family == "date" and not offset.interval else 1)
+    amount = Fraction(Decimal(offset.amount)) * (
+        times.DAY if kind.family == "date" and not offset.interval else 1
+    )
     if kind.family == "decimal":
         values = values if values.type.byte_width >= 16 else values.cast(pa.decimal128(38, kind.scale))
-        unscaled = (pa.decimal128 if values.type.byte_width == 16 else pa.decimal256)(values.type.precision, 0)
+        unscaled = (pa.decimal128 if values.type.byte_width == 16 else pa.decimal256)(
+            values.type.precision, 0
+        )
         ticks = pa.Array.from_buffers(unscaled, len(values), values.buffers(), offset=values.offset)
     elif kind.family == "text":  # numbers too long for Arrow
         ticks = [int(Fraction(Decimal(digits)) * 10**scale) for digits in values.to_pylist()]
@@ -78,7 +92,9 @@ def _calendar_shift(seconds: Array, family: str, months: int, amount: Fraction, 
     """The seconds that months and the zone add, over and above `amount`."""
     if zone and family == "instant":
         days = int(amount / times.DAY)  # Spark moves whole days by the local calendar
-        moved = times.move_in_zone(seconds, zone, months, days) - days * times.DAY if months or days else seconds
+        moved = (
+            times.move_in_zone(seconds, zone, months, days) - days * times.DAY if months or days else seconds
+        )
     else:
         moved = times.add_months(seconds, months) if months else seconds
         if zone:
@@ -87,7 +103,7 @@ def _calendar_shift(seconds: Array, family: str, months: int, amount: Fraction, 
     return shift
 
 
-def _as_words(exact: _Sum) -> "Array | None":
+def _as_words(exact: _Sum) -> Array | None:
     (first, first_factor), *others = exact.addends
     is_signed = isinstance(first, np.ndarray) and first.dtype.kind == "i"
     if is_signed and (first_factor, exact.constant, len(others)) == (1, 0, 0):
@@ -114,7 +130,9 @@ def _as_decimals(exact: _Sum) -> Any:
         for ticks, factor in exact.addends:
             if isinstance(ticks, list):
                 return None
-            decimals = (to_arrow(ticks) if isinstance(ticks, np.ndarray) else ticks).cast(pa.decimal256(38, 0))
+            decimals = (to_arrow(ticks) if isinstance(ticks, np.ndarray) else ticks).cast(
+                pa.decimal256(38, 0)
+            )
             if factor != 1:
                 decimals = pc.multiply(decimals, pa.scalar(Decimal(factor), pa.decimal256(30, 0)))
             total = decimals if total is None else pc.add(total, decimals)
@@ -140,20 +158,22 @@ def _as_unbounded(exact: _Sum) -> Any:
 
     def ordered_bytes(number: int) -> bytes:
         length = number.bit_length() // 8 + 1
-        return (2**31 + (length if number >= 0 else -length)).to_bytes(4) + number.to_bytes(length, signed=True)
+        return (2**31 + (length if number >= 0 else -length)).to_bytes(4) + number.to_bytes(
+            length, signed=True
+        )
 
     return pa.array(map(ordered_bytes, _integers(exact)), pa.large_binary())
 
 
 def _doubles(values: Any, term: Term) -> Array:
     offset = term.offset or Offset()
-    precision = np.float32 if term.domain.kind == "float" else np.float64
+    precision: Any = np.float32 if term.domain.kind == "float" else np.float64
     if pa.types.is_floating(values.type) or offset.double:
         is_float = pa.types.is_floating(values.type)
         doubles = numbers_of(values) if is_float else _doubles(values, term._replace(offset=None))
         with np.errstate(all="ignore"):
             doubles = doubles.astype(precision) + precision(offset.amount)  # adding 0.0 also ends -0.0
-        return doubles.astype(np.float64, copy=False)
+        return np.asarray(doubles, np.float64)
     # SQL adds an offset to an exact number first, and rounds afterwards.
     is_digits = values.type == pa.large_string()
     own_scale = max(map(places_of, values.to_pylist())) if is_digits else kind_of(values.type).scale
@@ -161,10 +181,10 @@ def _doubles(values: Any, term: Term) -> Array:
     exact = _exact(values, term, scale)
     words = _as_words(exact)
     if words is not None and not scale:
-        return words.astype(precision).astype(np.float64, copy=False)
+        return np.asarray(words.astype(precision), np.float64)
     if words is not None and scale <= 22 and int(words.min()) > -(2**53) and int(words.max()) < 2**53:
-        return words / 10.0**scale
-    return np.array([float(f"{Decimal(number)}e-{scale}") for number in _integers(exact)]) + 0.0
+        return np.asarray(words / 10.0**scale)
+    return np.array([float(f"{Decimal(number)}e-{scale}") + 0.0 for number in _integers(exact)])
 
 
 def _ordered_bits(doubles: Array) -> Array:

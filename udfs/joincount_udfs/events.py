@@ -18,8 +18,8 @@ class Events(NamedTuple):
     keys: tuple[Column, ...]
     values: Column
     tags: Array
-    rows: "Array | None" = None  # row numbers, for per-key and per-row answers
-    hashes: "Array | None" = None  # the leads, unless the key is its own
+    rows: Array | None = None  # row numbers, for per-key and per-row answers
+    hashes: Array | None = None  # the leads, unless the key is its own
 
     @property
     def length(self) -> int:
@@ -57,7 +57,7 @@ class Rows(NamedTuple):
 
     keys: tuple[Column, ...]
     values: tuple[Column, ...]
-    places: "Array | None"  # in the batch; None when no row is left out
+    places: Array | None  # in the batch; None when no row is left out
     length: int
     skipped: int  # for nulls
 
@@ -78,12 +78,12 @@ def encode_rows(batch: Batch, side: Side) -> Rows:
     return Rows(keys, values, places, length, skipped)
 
 
-def filled_places(batch: Batch, names: Sequence[str]) -> "Array | None":
+def filled_places(batch: Batch, names: Sequence[str]) -> Array | None:
     flags = [present(batch.columns[name]) for name in names if batch.columns[name].null_count]
     return np.flatnonzero(np.all(flags, axis=0)) if flags else None
 
 
-def encode_terms(batch: Batch, terms: Sequence[Term], places: "Array | None") -> tuple[Column, ...]:
+def encode_terms(batch: Batch, terms: Sequence[Term], places: Array | None) -> tuple[Column, ...]:
     columns = (batch.columns[term.column] for term in terms)
     if places is not None:
         columns = (column.take(to_arrow(places)) for column in columns)
@@ -101,7 +101,9 @@ def events_of(batch: Batch, rows: Rows, plan: Plan, table: int, first_row: int) 
         events.append(Events(rows.keys, ~values if plan.descending else values, tags, numbers))
     if plan.per == "key" and table == 0 and rows.places is not None:
         keyed = filled_places(batch, [key.column for key in side.keys])
-        idle = np.setdiff1d(np.arange(batch.rows) if keyed is None else keyed, rows.places, assume_unique=True)
+        idle = np.setdiff1d(
+            np.arange(batch.rows) if keyed is None else keyed, rows.places, assume_unique=True
+        )
         # Any value will do, and one of the others keeps the range of values narrow.
         values = take(events[0].values, np.zeros_like(idle)) if rows.length else _lowest(side, len(idle))
         tags = np.full(len(idle), len(plan.asks) - 1, np.uint8)

@@ -25,7 +25,9 @@ def unit_of_page(page: int) -> int:
     return page >> (UNIT_SHIFT - PAGE_SHIFT)
 
 
-def finish(unit: Unit, plan: Plan, output: Output, answers: Store, check: Check = never_stop) -> Iterator[Any]:
+def finish(
+    unit: Unit, plan: Plan, output: Output, answers: Store, check: Check = never_stop
+) -> Iterator[Any]:
     """Read the unit again, and yield its part of the answer as Arrow tables."""
     if plan.per == "key" and unit.number not in map(unit_of_page, list(answers.partitions)):
         return
@@ -35,7 +37,9 @@ def finish(unit: Unit, plan: Plan, output: Output, answers: Store, check: Check 
     if output.schema.names == [POSITION]:  # the caller has the rows
         source = source._replace(readings={})
     batches = Reader(unit, source, report, plan.limits.scratch, shows_originals(plan, output)).batches()
-    yield from with_matches((shown(batch, plan, output) for batch in batches), unit.number, plan, answers, check)
+    yield from with_matches(
+        (shown(batch, plan, output) for batch in batches), unit.number, plan, answers, check
+    )
     require_unchanged(report)
 
 
@@ -68,17 +72,17 @@ def shown(batch: Batch, plan: Plan, output: Output) -> Any:
             column = found[0] if found else pa.nulls(batch.rows, field.type)
         if column.type == pa.large_string() and field.metadata:  # CSV text, in which empty is null
             column = whole(column)
-            column = pc.if_else(pc.binary_length(column).cast(pa.bool_()), column, pa.scalar(None, column.type))
+            column = pc.if_else(
+                pc.binary_length(column).cast(pa.bool_()), column, pa.scalar(None, column.type)
+            )
         try:
             columns.append(column if field.type in (column.type, pa.null()) else column.cast(field.type))
         except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
-            message = f"t1's column {quoted(field.name)} ({column.type}) cannot be shown whole as {field.type}"
+            message = (
+                f"t1's column {quoted(field.name)} ({column.type}) cannot be shown whole as {field.type}"
+            )
             raise InputError(f"{message}; drop or cast it first") from None
-    return pa.Table.from_arrays(columns, names=output.schema.names) if columns else _no_columns(batch.rows)
-
-
-def _no_columns(rows: int) -> Any:
-    return pa.table([pa.nulls(rows)], names=["_"]).select([])
+    return pa.Table.from_arrays(columns, names=output.schema.names)
 
 
 def with_matches(

@@ -44,7 +44,9 @@ def total_matches(words: Array, key_shift: int, asks: Sequence[int], offers: Seq
     return total
 
 
-def event_matches(keys: Array, tags: Array, asks: Sequence[int], offers: Sequence[int]) -> tuple[Array, Array]:
+def event_matches(
+    keys: Array, tags: Array, asks: Sequence[int], offers: Sequence[int]
+) -> tuple[Array, Array]:
     """The signed matches of each sorted event, and where each key's run starts."""
     offer = np.take(offers, tags)
     starts = run_starts(keys)

@@ -55,9 +55,16 @@ def perform(stage: Path, number: int) -> None:
         with alive.open("ab") as attempts:
             attempts.write(b".")
             if attempts.tell() > _MAX_ATTEMPTS:
-                raise EngineError(f"a task lost its worker {_MAX_ATTEMPTS} times; a lower --memory-limit may help")
+                raise EngineError(
+                    f"a task lost its worker {_MAX_ATTEMPTS} times; a lower --memory-limit may help"
+                )
         task, senders = wire.loads(orders.read_text())
-        _run(task, parcels(stage.with_name(senders), number) if senders else (), stage / f"{number}.done", check)
+        _run(
+            task,
+            parcels(stage.with_name(senders), number) if senders else (),
+            stage / f"{number}.done",
+            check,
+        )
     except OSError as error:
         check()
         raise scratch_error(str(stage.parents[1]), error) from None

@@ -57,7 +57,7 @@ class Packed(NamedTuple):
         tags = words.astype(np.uint8) & ((1 << packing.tag_bits) - 1)
         return Events(((words >> packing.key_shift) + packing.key_low,), values, tags)
 
-    def locate(self, leads: Array, values: "Array | None" = None, tags: "Array | None" = None) -> Array:
+    def locate(self, leads: Array, values: Array | None = None, tags: Array | None = None) -> Array:
         """How many of the sorted words come before each (lead, value, tag), or before each lead."""
         low, high, value_low, value_high, tag_bits = self.packing
         leads, shift = leads.astype(np.int64), self.packing.key_shift
@@ -65,8 +65,12 @@ class Packed(NamedTuple):
         if values is not None and tags is not None:
             values = values.astype(np.int64)
             inside = ((values.clip(value_low, value_high) - value_low) << tag_bits).view(np.uint64) + tags
-            words += np.where(values < value_low, 0, np.where(values > value_high, np.uint64(1 << shift), inside))
-        return np.where(leads < low, 0, np.where(leads > high, len(self.words), self.words.searchsorted(words)))
+            words += np.where(
+                values < value_low, 0, np.where(values > value_high, np.uint64(1 << shift), inside)
+            )
+        return np.where(
+            leads < low, 0, np.where(leads > high, len(self.words), self.words.searchsorted(words))
+        )
 
 
 def pack(parts: Sequence[Events], leads: Sequence[Array], tag_bits: int) -> Packed | None:

@@ -64,9 +64,7 @@ def _sort_at_cuts(unordered: Events, cuts: Cuts) -> tuple[Events, Array, Array]:
 
 def _offered(ordered: Events | Packed, starts: Array, stops: Array, plan: Plan) -> Array:
     if min(plan.offers) >= 0 or (starts == stops).all():
-        offered: Array = stops - starts
-        return offered
+        return np.asarray(stops - starts)
     tags = ordered.unpack().tags if isinstance(ordered, Packed) else ordered.tags
     before = np.concatenate([[0], np.cumsum(np.array(plan.offers).take(tags))])
-    offered = before[stops] - before[starts]
-    return offered
+    return np.asarray(before[stops] - before[starts])

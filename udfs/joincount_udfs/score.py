@@ -18,7 +18,7 @@ class Scores(NamedTuple):
     total: int
     rows: Array  # each event's row, or each key's first
     matches: Array
-    leads: "Array | None"  # of each key
+    leads: Array | None  # of each key
 
 
 def score_packed(blocks: Sequence[Block], plan: Plan, carries: dict[int, int]) -> int | None:

@@ -65,5 +65,4 @@ class Unit(NamedTuple):
 def fold(name: str) -> str:
     """Column names match in any letter case, padded or not."""
 
-
     return unicodedata.normalize("NFC", name).strip("\ufeff").strip().lower()

@@ -67,7 +67,8 @@ def _break_ties(order: Array, ties_next: Array, left_out: list[tuple[Array, int,
 
 def dense_ids(keys: Sequence[Column], length: int) -> Array:
     """Small numbers that are equal exactly where the keys are."""
-    ids, bits = np.zeros(length, np.int32), 0
+    ids: Array = np.zeros(length, np.int32)
+    bits = 0
     enough = length.bit_length() + 2
     for key in keys if length else ():
         low, key_bits = span(key) if is_numeric(key) else (0, 64)

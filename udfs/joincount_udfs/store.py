@@ -87,4 +87,6 @@ class Store:
 
 def scratch_error(folder: str | None, error: OSError) -> EngineError:
     where = folder or tempfile.gettempdir()
-    return EngineError(f"cannot write to the scratch folder {where}: {error.strerror}; --scratch names another")
+    return EngineError(
+        f"cannot write to the scratch folder {where}: {error.strerror}; --scratch names another"
+    )

@@ -45,7 +45,9 @@ class CountTask(NamedTuple):
             send_pages(pages, self.finishers, send)
 
         with gather(parcels, self.plan) as store:
-            return merge(count(store.pop(number), number, self.plan, emit, check) for number in [*store.partitions])
+            return merge(
+                count(store.pop(number), number, self.plan, emit, check) for number in [*store.partitions]
+            )
 
 
 class FinishTask(NamedTuple):

@@ -29,7 +29,9 @@ def find_zone(name: str) -> tzinfo:
     try:
         return ZoneInfo(name)
     except (ZoneInfoNotFoundError, ValueError):
-        raise InputError(f"the session's time zone {quoted(name)} is not a name such as Europe/Paris") from None
+        raise InputError(
+            f"the session's time zone {quoted(name)} is not a name such as Europe/Paris"
+        ) from None
 
 
 def utc_offsets(instants: Array, zone_name: str) -> Array:
@@ -38,7 +40,9 @@ def utc_offsets(instants: Array, zone_name: str) -> Array:
     def look_up(seconds: Array) -> Array:
         distinct, places = np.unique(seconds.clip(_FIRST, _LAST), return_inverse=True)
         moments = ((epoch + timedelta(seconds=second)).astimezone(zone) for second in distinct.tolist())
-        return np.array([(moment.utcoffset() or timedelta()).total_seconds() for moment in moments], int)[places]
+        return np.array([(moment.utcoffset() or timedelta()).total_seconds() for moment in moments], int)[
+            places
+        ]
 
     # Only on the days when the clocks change does each instant need its own look.
     midnights = instants // DAY * DAY
@@ -48,7 +52,7 @@ def utc_offsets(instants: Array, zone_name: str) -> Array:
     return offsets
 
 
-def to_instants(local: Array, zone: str, preferred: "Array | None" = None) -> Array:
+def to_instants(local: Array, zone: str, preferred: Array | None = None) -> Array:
     """As Java does it: a repeated hour keeps the preferred or the earlier offset; a skipped one moves on."""
     before, after = utc_offsets(local - DAY, zone), utc_offsets(local + DAY, zone)
     offsets = before

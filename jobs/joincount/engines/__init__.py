@@ -63,12 +63,16 @@ class Engine:
         parts = list(self.parts(plan, output, lambda part: part))
         return pa.concat_tables(parts) if parts else pa.Table.from_batches([], answer_schema(output))
 
-    def own_table(self, value: Any, paths: list[str] | None, number: int, condition: Condition) -> Table | None:
+    def own_table(
+        self, value: Any, paths: list[str] | None, number: int, condition: Condition
+    ) -> Table | None:
         """A table that only this engine can read."""
         return None
 
     def private_folder(self) -> "tempfile.TemporaryDirectory[str]":
-        return tempfile.TemporaryDirectory(prefix="joincount-", dir=self.options.scratch, ignore_cleanup_errors=True)
+        return tempfile.TemporaryDirectory(
+            prefix="joincount-", dir=self.options.scratch, ignore_cleanup_errors=True
+        )
 
     def probes(self, cost: float) -> int:
         """About two for each partition, so that even sorted input is cut evenly."""
@@ -79,11 +83,15 @@ class Engine:
         size = _PACKED_PARTITION if sample.packs else _PLAIN_PARTITION
         size = min(size, int(limits.partition_bytes / 2 / max(sample.event_bytes, 1)) + 1)
         partitions = max(events / size, min(4 * self.workers, events / _SMALLEST_PARTITION))
-        return sample.plan._replace(cuts=sample.cuts(min(round(partitions), self.max_partitions)), limits=limits)
+        return sample.plan._replace(
+            cuts=sample.cuts(min(round(partitions), self.max_partitions)), limits=limits
+        )
 
     def units(self, tables: Sequence[Table]) -> list[Unit]:
         cost = sum(table.cost for table in tables if not table.is_spark) / (4 * self.workers)
-        return make_units([table for table in tables if not table.is_spark], min(max(cost, 1 << 20), self.max_unit_bytes))
+        return make_units(
+            [table for table in tables if not table.is_spark], min(max(cost, 1 << 20), self.max_unit_bytes)
+        )
 
 
 def limits_for(task_bytes: int, scratch: str | None) -> Limits:

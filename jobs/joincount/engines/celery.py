@@ -19,7 +19,9 @@ from joincount_udfs import mailbox
 from joincount_udfs.errors import EngineError, InputError, JoinCountError
 
 _EXCHANGE = Exchange("joincount", "direct")
-QUEUES = {step: Queue(f"joincount.{step}", _EXCHANGE, f"joincount.{step}") for step in ("scan", "count", "merge")}
+QUEUES = {
+    step: Queue(f"joincount.{step}", _EXCHANGE, f"joincount.{step}") for step in ("scan", "count", "merge")
+}
 _QUEUE_OF_STEP = QUEUES | {"finish": QUEUES["scan"]}  # it reads t1 again
 _PATIENCE_SECONDS = 5.0  # with no sign of life, before asking who serves the queues
 
@@ -69,7 +71,9 @@ class CeleryEngine(StagedEngine):
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
         engine = self.options.engine
-        self.app = self.stack.enter_context(make_app(self.options.address)) if isinstance(engine, str) else engine
+        self.app = (
+            self.stack.enter_context(make_app(self.options.address)) if isinstance(engine, str) else engine
+        )
         self.broker = without_secrets(self.app.conf.broker_write_url or "")
         if not self.broker or not self.options.scratch:
             raise InputError("the Celery engine needs --address BROKER_URL and --scratch SHARED_FOLDER")
@@ -100,7 +104,9 @@ class CeleryEngine(StagedEngine):
     def _send(self, stage: Path) -> list[Any]:
         def signature(step: str, *arguments: Any) -> Any:
             options = {"queue": _QUEUE_OF_STEP[step], "serializer": "json"}
-            return self.app.signature(f"joincount.{step}", (str(stage), *arguments), immutable=True, **options)
+            return self.app.signature(
+                f"joincount.{step}", (str(stage), *arguments), immutable=True, **options
+            )
 
         step = stage.name.partition("-")[0]
         tasks = [signature(step, number) for number in range(int(self.run.steps))]
@@ -128,7 +134,11 @@ class CeleryEngine(StagedEngine):
             while results and (state := results[0].state) in ("SUCCESS", "FAILURE", "REVOKED"):
                 if state != "SUCCESS":
                     cause = results[0].result
-                    raise cause if isinstance(cause, JoinCountError) else EngineError(f"a Celery task failed: {cause!r}")
+                    raise (
+                        cause
+                        if isinstance(cause, JoinCountError)
+                        else EngineError(f"a Celery task failed: {cause!r}")
+                    )
                 results, pause = results[1:], 0.002
             self.run.done = sum(1 for _ in stage.glob("*.done"))
             if (now := [alive.stat().st_mtime_ns for alive in stage.glob("*.alive")]) != signs:
@@ -145,7 +155,9 @@ class CeleryEngine(StagedEngine):
         served = {queue["name"] for queues in workers.values() for queue in queues}
         if unserved := [queue.name for queue in QUEUES.values() if queue.name not in served]:
             command = "celery -A joincount.engines.celery worker"
-            raise EngineError(f"no worker at {self.broker} serves {', '.join(unserved)}; start one: {command}")
+            raise EngineError(
+                f"no worker at {self.broker} serves {', '.join(unserved)}; start one: {command}"
+            )
 
     def merged(self, stage: Any) -> Any:
         self._wait(stage)

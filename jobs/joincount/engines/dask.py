@@ -28,7 +28,9 @@ class DaskEngine(StagedEngine):
         self.client = self._connect()
         workers = self.client.scheduler_info(n_workers=-1)["workers"].values()
         self.workers = max(1, sum(worker["nthreads"] for worker in workers))
-        if not self.options.memory_limit and (limits := [w["memory_limit"] // w["nthreads"] for w in workers]):
+        if not self.options.memory_limit and (
+            limits := [w["memory_limit"] // w["nthreads"] for w in workers]
+        ):
             self.limits = limits_for(min(limits) // 2 or 1 << 30, self.options.scratch)
         # Cancelling a future does not stop a running task, so each one watches this.
         self.alive = distributed.Event(f"joincount-{uuid.uuid4().hex}", self.client)
@@ -57,7 +59,9 @@ class DaskEngine(StagedEngine):
                 raise EngineError(f"no Dask scheduler answers at {without_secrets(address)}") from None
             hint = "a script must call joincount under `if __name__ == '__main__':`"
             raise EngineError(f"Dask could not start its workers ({error}); {hint}") from None
-        return self.stack.enter_context(distributed.Client(self.stack.enter_context(cluster), set_as_default=False))
+        return self.stack.enter_context(
+            distributed.Client(self.stack.enter_context(cluster), set_as_default=False)
+        )
 
     def _release(self) -> None:
         with suppress(Exception):  # the scheduler may be what failed
@@ -66,20 +70,26 @@ class DaskEngine(StagedEngine):
 
     def _submit(self, step: str, function: Callable[..., Any], *futures: Any) -> Any:
         """Never pure: the same path may hold other rows the next time."""
-        self.futures.append(self.client.submit(function, *futures, key=f"joincount_{step}-{uuid.uuid4().hex}"))
+        self.futures.append(
+            self.client.submit(function, *futures, key=f"joincount_{step}-{uuid.uuid4().hex}")
+        )
         return self.futures[-1]
 
     def start(self, step: str, tasks: Sequence[Any], senders: Any) -> Any:
         stage = []
         for number, task in enumerate(tasks):
-            parcels = [self._submit("parcel", partial(_parcels_for, number), sender) for sender in senders or ()]
+            parcels = [
+                self._submit("parcel", partial(_parcels_for, number), sender) for sender in senders or ()
+            ]
             stage.append(self._submit(step, partial(_run, task, self.alive.name), *parcels))
         return stage
 
     def merged(self, stage: Any) -> Any:
         level = [self._submit("outcome", _outcome, future) for future in stage]
         while len(level) > 1:
-            level = [self._submit("merge", _merge, *level[n : n + _FAN_IN]) for n in range(0, len(level), _FAN_IN)]
+            level = [
+                self._submit("merge", _merge, *level[n : n + _FAN_IN]) for n in range(0, len(level), _FAN_IN)
+            ]
         return self._result(level[0], stage)
 
     def sent_to_driver(self, stage: Any) -> Iterator[bytes]:

@@ -29,9 +29,13 @@ class LocalEngine(Engine):
         super().__init__(*arguments)
         limit = self.options.memory_limit or resources.usable_memory() * 3 // 4
         budget = max(limit - resources.memory_in_use() - (30 << 20), limit // 4)
-        self.workers = max(1, min(self.options.threads or resources.usable_cores(), budget // 2 // _THREAD_BYTES))
+        self.workers = max(
+            1, min(self.options.threads or resources.usable_cores(), budget // 2 // _THREAD_BYTES)
+        )
         share = budget // 2 // self.workers
-        self.limits = Limits(min(share // 6, 16 << 20), min(share // 4, 64 << 20), budget // 3, self.options.scratch)
+        self.limits = Limits(
+            min(share // 6, 16 << 20), min(share // 4, 64 << 20), budget // 3, self.options.scratch
+        )
         self.max_unit_bytes = self.limits.block_bytes
         self.max_partitions = max(512, 8 * self.workers)
         self.pool = self.stack.enter_context(ThreadPoolExecutor(self.workers, "joincount"))
@@ -39,14 +43,18 @@ class LocalEngine(Engine):
 
     def count(self, plan: Plan, planner: Planner) -> bool:
         self.work = self.units(planner.tables)
-        with closing(Store(self.limits.store_bytes * (2 if plan.per else 3) // 3, self.limits.scratch)) as blocks:
+        with closing(
+            Store(self.limits.store_bytes * (2 if plan.per else 3) // 3, self.limits.scratch)
+        ) as blocks:
             if not planner.accept(plan, self._scan(plan, blocks)):
                 return False
             self.answers = answers = Store(self.limits.store_bytes // 3, self.limits.scratch)
             self.stack.callback(answers.close)
 
             def count_partition(number: int) -> Partial:
-                return count(blocks.pop(number), number, plan, lambda pages: answers.put(pages.items()), self.run.check)
+                return count(
+                    blocks.pop(number), number, plan, lambda pages: answers.put(pages.items()), self.run.check
+                )
 
             largest_first = sorted(blocks.partitions, key=lambda number: -blocks.partitions[number].nbytes)
             with self.run.phase("count", len(largest_first)):

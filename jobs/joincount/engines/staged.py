@@ -29,7 +29,9 @@ class StagedEngine(Engine):
     def count(self, plan: Plan, planner: Planner) -> bool:
         units = self.units(planner.tables) or [Unit(0, 0, [])]
         self.t1_units = [unit for unit in units if unit.table == 0]
-        counters = max(1, min(plan.partitions, max(self.workers, len(units) // 2), _MAX_PARCELS // len(units)))
+        counters = max(
+            1, min(plan.partitions, max(self.workers, len(units) // 2), _MAX_PARCELS // len(units))
+        )
         with self.run.phase("scan", len(units)):
             scans = self.start("scan", [ScanTask(unit, plan, counters) for unit in units], None)
             if not planner.accept(plan, self.merged(scans)):

@@ -82,9 +82,13 @@ def convert(cells: Any, reading: Reading, options: CsvOptions, delimiter: bytes,
 
 def _parsed_by_arrow(values: Any, reading: Reading, census: Census) -> Any:
     doubles = numbers_of(without_nulls(values)) if values.type == pa.float64() else np.empty(0)
-    fractions = doubles[:0] if (is_whole := doubles == np.rint(doubles)).all() else doubles[[is_whole.argmin()]]
+    fractions = (
+        doubles[:0] if (is_whole := doubles == np.rint(doubles)).all() else doubles[[is_whole.argmin()]]
+    )
     number = spellings.POINT if len(fractions) else spellings.WHOLE
-    census.note(spellings.DATE if reading.family in TIME_FAMILIES else number, len(values) - values.null_count)
+    census.note(
+        spellings.DATE if reading.family in TIME_FAMILIES else number, len(values) - values.null_count
+    )
     if len(fractions):
         census.measure(places=1)
     if reading.family != "integer" or values.type == pa.int64():
@@ -138,7 +142,9 @@ def _text(cells: Any, reading: Reading, options: CsvOptions, delimiter: bytes, c
     if content.max(initial=0) > 127:
         cells = _composed(pc.utf8_trim_whitespace(cells))
     elif len(content):
-        edges = np.minimum(content.take(offsets[:-1], mode="clip"), content.take(offsets[1:] - 1, mode="clip"))
+        edges = np.minimum(
+            content.take(offsets[:-1], mode="clip"), content.take(offsets[1:] - 1, mode="clip")
+        )
         cells = pc.utf8_trim_whitespace(cells) if edges.min() <= ord(" ") else cells
     offsets, content = parts_of(cells)
     if options.date_format or not len(content):

@@ -3,7 +3,7 @@
 import codecs
 import io
 import os
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any, NamedTuple
 
@@ -74,7 +74,7 @@ def opened(shard: FileShard, scratch: str | None) -> Iterator[Any]:
                     raise BadDataError("the file changed during the run; count again when it is complete")
 
 
-def chunks(shard: FileShard, file: Any, source: Source) -> Iterator[Chunk]:
+def chunks(shard: FileShard, file: Any, source: Source) -> Generator[Chunk, None, None]:
     is_plain = not shard.compression and source.options.encoding == "utf-8"
     if is_plain and shard.stop is not None and shard.content is None and not shard.is_remote:
         yield from _byte_range(shard, file, source)

@@ -90,11 +90,13 @@ def parse(cells: Any, date_format: str | None, day_first: bool) -> Times:
     return times
 
 
-def convert(times: Times, reading: Reading, census: Census) -> tuple[Any, "Array | None"]:
+def convert(times: Times, reading: Reading, census: Census) -> tuple[Any, Array | None]:
     """Typed values for cells that are all dates, or which of them the reading cannot hold."""
     places = np.select([times.nanoseconds % 10**n != 0 for n in (3, 6, 9)], [9, 6, 3], 0)
     census.measure(
-        second_places=int(places.max(initial=0)), time=int(times.has_time.any()), zone=int(times.has_zone.any())
+        second_places=int(places.max(initial=0)),
+        time=int(times.has_time.any()),
+        zone=int(times.has_zone.any()),
     )
     if reading.family == "date":
         days, rest = np.divmod(times.seconds, 86400)
@@ -109,7 +111,11 @@ def _assemble(parts: Any, day_first: bool | None) -> Times:
     names = {field.name for field in parts.type}
 
     def has(name: str) -> Array:
-        return numbers_of(pc.binary_length(parts.field(name))) > 0 if name in names else np.zeros(len(parts), bool)
+        return (
+            numbers_of(pc.binary_length(parts.field(name))) > 0
+            if name in names
+            else np.zeros(len(parts), bool)
+        )
 
     def number(name: str, default: int = 0) -> Array:
         if name not in names:
@@ -118,7 +124,11 @@ def _assemble(parts: Any, day_first: bool | None) -> Times:
         return numbers_of(pad(parts.field(name), 9 if name == "fraction" else 1, "0").cast(pa.int64()))
 
     def starts_with(name: str, letter: str) -> Array:
-        return flags_of(pc.starts_with(parts.field(name), letter, ignore_case=True)) if name in names else has(name)
+        return (
+            flags_of(pc.starts_with(parts.field(name), letter, ignore_case=True))
+            if name in names
+            else has(name)
+        )
 
     year, month, day = number("year", 1970), number("month", 1), number("day", 1)
     if "short_year" in names:
@@ -138,7 +148,9 @@ def _assemble(parts: Any, day_first: bool | None) -> Times:
     hour = np.where(has("half"), hour % 12 + 12 * starts_with("half", "p"), hour)
     months = ((year - 1970) * 12 + month - 1).astype("M8[M]")
     first, following = (start.astype("M8[D]").view(np.int64) for start in (months, months + 1))
-    valid &= (day >= 1) & (day <= following - first) & (number("zone_hours") < 24) & (number("zone_minutes") < 60)
+    valid &= (
+        (day >= 1) & (day <= following - first) & (number("zone_hours") < 24) & (number("zone_minutes") < 60)
+    )
     zone = (number("zone_hours") * 60 + number("zone_minutes")) * np.where(starts_with("sign", "-"), -60, 60)
     seconds = (first + day - 1) * 86400 + hour * 3600 + minute * 60 + second - zone
     return Times(codes * valid, seconds, number("fraction"), has("hour"), has("zone"))

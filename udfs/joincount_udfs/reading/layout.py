@@ -20,7 +20,9 @@ HEADER_SEARCH_ROWS = 100
 BOM = b"\xef\xbb\xbf"
 _INTEGER_ROW = re.compile(rb"-?\d+([\t,])-?\d+(?:\1-?\d+)*")
 _SEP_LINE = re.compile(rb'"?sep=([ -~\t])"?[,;\t ]*(?:\r\n|\n|\r|\Z)', re.IGNORECASE)
-_FIGURE = re.compile(r"[-+(]?[$€£]?[.,]?\d[\d.,:/+\-eETZ' )%]*(?:[AP]M|UTC)?|[-+]?inf(?:inity)?", re.IGNORECASE)
+_FIGURE = re.compile(
+    r"[-+(]?[$€£]?[.,]?\d[\d.,:/+\-eETZ' )%]*(?:[AP]M|UTC)?|[-+]?inf(?:inity)?", re.IGNORECASE
+)
 _NULLS = {"", "\\n", "na", "n/a", "null", "nan"}
 
 
@@ -151,7 +153,7 @@ def _could_be_data(row: _Row, below: Sequence[_Row]) -> bool:
 def _find_header(
     readings: dict[bytes, list[_Row]], needed: frozenset[str], options: CsvOptions
 ) -> tuple[Layout, int] | None:
-    found = []
+    found: list[tuple[int, bool, int, bytes, int]] = []
     for delimiter, rows in readings.items():
         for index, row in enumerate(rows):
             holds = needed <= set(map(fold, row.cells)) if needed else all(map(_is_word, row.cells))

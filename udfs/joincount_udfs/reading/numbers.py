@@ -50,13 +50,15 @@ def standardised(cells: Any, options: CsvOptions) -> Any:
     if options.thousands:
         group = r"[ \x{a0}\x{202f}]" if options.thousands.isspace() else re.escape(options.thousands)
         grouped = rf"[+-]?\d{{1,3}}(?:{group}\d{{2,3}})*{group}\d{{3}}(?:{re.escape(mark)}\d*)?"
-        cells = pc.if_else(to_arrow(matches(cells, grouped)), pc.replace_substring_regex(cells, group, ""), cells)
+        cells = pc.if_else(
+            to_arrow(matches(cells, grouped)), pc.replace_substring_regex(cells, group, ""), cells
+        )
     if mark == ",":  # a point that is left is no decimal mark, and must not pass for one
         cells = pc.replace_substring(pc.replace_substring(cells, ".", "'"), ",", ".")
     return cells
 
 
-def convert(cells: Any, reading: Reading, census: Census) -> tuple[Any, "Array | None"]:
+def convert(cells: Any, reading: Reading, census: Census) -> tuple[Any, Array | None]:
     """Typed values for cells that are all numbers, or which of them the reading cannot hold."""
     cells = pc.replace_substring(pc.utf8_ltrim(cells, "+"), ",", ".")
     has_letter = flags_of(pc.match_substring_regex(cells, "[a-zA-Z]"))

@@ -52,7 +52,10 @@ def parse_untidy(chunk: Chunk, options: CsvOptions) -> dict[int, Any]:
     cells = [columns[place].take(to_arrow(suspects)) for place in places]
     is_blank = np.all([_is_among(column, [""]) for column in cells], axis=0)
     is_header = np.all(
-        [_is_among(c, [n, ""] if n == f"column{i + 1}" else [n]) for i, c, n in zip(places, cells, names, strict=True)],
+        [
+            _is_among(c, [n, ""] if n == f"column{i + 1}" else [n])
+            for i, c, n in zip(places, cells, names, strict=True)
+        ],
         axis=0,
     )
     for row in np.flatnonzero(np.all([_is_among(column, names) for column in cells], axis=0) & ~is_header):
@@ -99,7 +102,9 @@ def _has_hex(data: bytes) -> bool:
     return bool((text.take(exes - 1, mode="clip") == ord("0")).any())
 
 
-def _parse(data: bytes, layout: Layout, types: dict[int, Any], nulls: tuple[str, ...]) -> dict[int, Any] | None:
+def _parse(
+    data: bytes, layout: Layout, types: dict[int, Any], nulls: tuple[str, ...]
+) -> dict[int, Any] | None:
     delimiter = layout.delimiter
     if delimiter == b" ":
         data, delimiter = _squeezed(data), b"\t"
@@ -114,7 +119,9 @@ def _parse(data: bytes, layout: Layout, types: dict[int, Any], nulls: tuple[str,
         table = pyarrow.csv.read_csv(
             pa.BufferReader(data or b"\n"),
             pyarrow.csv.ReadOptions(
-                use_threads=False, column_names=list(map(str, range(width + spare))), block_size=len(data) + 64
+                use_threads=False,
+                column_names=list(map(str, range(width + spare))),
+                block_size=len(data) + 64,
             ),
             _parse_options(delimiter, b'"' in data),
             _convert_options(wanted, nulls),
@@ -155,7 +162,7 @@ def _squeezed(data: bytes) -> bytes:
     is_space = (text == ord(" ")) | (text == ord("\t"))
     keep = ~is_space
     keep[1:] |= keep[:-1] & (text[:-1] != ord("\n")) & (text[:-1] != ord("\r"))
-    return np.where(is_space, np.uint8(ord("\t")), text)[keep].tobytes()
+    return bytes(np.where(is_space, np.uint8(ord("\t")), text)[keep].data)
 
 
 def _is_among(cells: Any, folded: list[str]) -> Any:
@@ -181,7 +188,9 @@ def _may_hide_other_rows(columns: dict[int, Any], layout: Layout) -> bool:
     names = ["", *map(fold, layout.names)]
     for column in columns.values():
         if column.type == TEXT:
-            found = np.flatnonzero(_is_among(column if suspects is None else column.take(to_arrow(suspects)), names))
+            found = np.flatnonzero(
+                _is_among(column if suspects is None else column.take(to_arrow(suspects)), names)
+            )
             suspects = found if suspects is None else suspects[found]
     return suspects is not None and len(suspects) > 0
 

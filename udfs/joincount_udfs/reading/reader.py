@@ -115,7 +115,9 @@ class Reader:
         pending, self.pending, self.pending_bytes = self.pending, [], 0
         if len(pending) > 1 and all(chunk.is_regular for chunk in pending):
             joined = pending[0]._replace(data=b"\n".join(chunk.data for chunk in pending))
-            trial = Reader(self.unit, self.source, Report(misfit=self.report.misfit), None, self.wants_originals)
+            trial = Reader(
+                self.unit, self.source, Report(misfit=self.report.misfit), None, self.wants_originals
+            )
             try:
                 batch = trial._csv(joined)
             except ChunkError:
@@ -151,14 +153,19 @@ class Reader:
             return cells.convert(column, reading, options, delimiter, self.seen.census(name))
         except cells.MisfitError as misfit:
             if not self.report.misfit:
-                position = None if place is None or chunk.shard.probe else parsing.locate(chunk, place, misfit.cell)
+                position = (
+                    None if place is None or chunk.shard.probe else parsing.locate(chunk, place, misfit.cell)
+                )
                 self.report.misfit = self._fault(chunk, misfit.describe(name), position)
             return None
 
     def _with_folders(self, batch: Batch, shard: FileShard, names: Any) -> Batch:
         for name, text in shard.folders:
             if fold(name) not in map(fold, names):
-                cell, everywhere = pa.array([text], pa.large_string()), to_arrow(np.zeros(batch.rows, np.int32))
+                cell, everywhere = (
+                    pa.array([text], pa.large_string()),
+                    to_arrow(np.zeros(batch.rows, np.int32)),
+                )
                 if self.wants_originals:
                     batch.originals.append((name, cell.take(everywhere)))
                 if fold(name) in self.source.readings:
@@ -175,7 +182,9 @@ class Reader:
         found = typed.find_columns(self.source.name, schema.names + folders, self.source.readings)
         found = {column: name for column, name in found.items() if name not in folders}
         self._check_kinds(schema, found)
-        for table in typed.parquet_batches(parquet, shard, None if self.wants_originals else [*found.values()]):
+        for table in typed.parquet_batches(
+            parquet, shard, None if self.wants_originals else [*found.values()]
+        ):
             self.seen.stored_bytes += table.num_rows * shard.size / parquet.metadata.num_rows
             yield self._with_folders(self._typed(table, found), shard, schema.names)
 
@@ -192,8 +201,13 @@ class Reader:
         for column, name in found.items():
             kind = typed.kind_of(schema.field(name).type)
             self.seen.kinds.setdefault(column, set()).add(kind)
-            if kind[:2] not in (known[:2] for known in self.source.kinds.get(column, ())) and not self.report.misfit:
-                self.report.misfit = Fault(self.unit.number, "", 0, 0, f"the type of {name} changed in the run")
+            if (
+                kind[:2] not in (known[:2] for known in self.source.kinds.get(column, ()))
+                and not self.report.misfit
+            ):
+                self.report.misfit = Fault(
+                    self.unit.number, "", 0, 0, f"the type of {name} changed in the run"
+                )
 
     def _typed(self, table: Any, found: dict[str, str]) -> Batch:
         columns = {column: typed.plain(table.column(name)) for column, name in found.items()}

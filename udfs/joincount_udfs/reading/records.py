@@ -15,7 +15,7 @@ from joincount_udfs.report import BadDataError
 
 MAX_LINE_BYTES = 16 << 20
 LINE_END = re.compile(rb"\r\n|\n|\r")
-UNCLOSED = "a quote opens here and does not close at the end of a field; a quote inside a field is written \"\""
+UNCLOSED = 'a quote opens here and does not close at the end of a field; a quote inside a field is written ""'
 TOO_LONG = f"this line, or a quote that opens in it, runs past the limit of {MAX_LINE_BYTES >> 20} MiB"
 _LINE = re.compile(rb"([^\r\n]*)(?:\r\n|\n|\r|\Z)")
 

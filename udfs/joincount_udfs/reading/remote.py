@@ -29,7 +29,9 @@ def filesystem(url: str) -> Any:
         timeout = aiohttp.ClientTimeout(sock_connect=REQUEST_SECONDS, sock_read=REQUEST_SECONDS)
         return fsspec.filesystem("http", client_kwargs={"timeout": timeout, "trust_env": True})
     except ImportError:
-        raise EngineError("URLs need the remote extra: pip install '.[remote]' in joincount's folder") from None
+        raise EngineError(
+            "URLs need the remote extra: pip install '.[remote]' in joincount's folder"
+        ) from None
 
 
 class RequestError(BadDataError):

@@ -63,7 +63,9 @@ def find_columns(table: str, names: list[str], needed: Iterable[str]) -> dict[st
         if not matching:
             raise BadDataError(unknown_column(table, {column}, names))
         if len(matching) > 1:
-            raise BadDataError(f"{table} has {len(matching)} columns named {quoted(column)}; rename all but one")
+            raise BadDataError(
+                f"{table} has {len(matching)} columns named {quoted(column)}; rename all but one"
+            )
         found[column] = matching[0]
     return found
 

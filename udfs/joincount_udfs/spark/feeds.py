@@ -54,10 +54,14 @@ def read_units(rows: Iterable[Any], feed: Feed, work: Work) -> Iterator[tuple[Un
 def _chosen(batch: Batch, side: Side, work: Work) -> Batch:
     keyed = filled_places(batch, [key.column for key in side.keys])
     is_hot = np.zeros(batch.rows, bool)
-    is_hot[slice(None) if keyed is None else keyed] = find_keys(encode_terms(batch, side.keys, keyed), work.hot_keys) >= 0
+    is_hot[slice(None) if keyed is None else keyed] = (
+        find_keys(encode_terms(batch, side.keys, keyed), work.hot_keys) >= 0
+    )
     keep = is_hot == work.takes_hot_keys
     columns = {name: column.filter(to_arrow(keep)) for name, column in batch.columns.items()}
-    return Batch(int(keep.sum()), columns, [(name, column.filter(to_arrow(keep))) for name, column in batch.originals])
+    return Batch(
+        int(keep.sum()), columns, [(name, column.filter(to_arrow(keep))) for name, column in batch.originals]
+    )
 
 
 def _units(rows: Iterable[Any], feed: Feed) -> Iterator[Unit]:
@@ -69,7 +73,8 @@ def _units(rows: Iterable[Any], feed: Feed) -> Iterator[Unit]:
 
     task = TaskContext.get()
     assert task
-    shards = {"rows": _table_shards, "whole": _whole_files, "lines": _line_runs}[feed.form](rows, feed.detail)
+    readers: dict[str, Any] = {"rows": _table_shards, "whole": _whole_files, "lines": _line_runs}
+    shards = readers[feed.form](rows, feed.detail)
     yield Unit(task.partitionId() * feed.feeds + feed.place, feed.table, shards)
 
 
@@ -110,7 +115,11 @@ def _joined_lines(rows: Iterable[Any]) -> Iterator[tuple[str, int, bytes]]:
         newline, nothing = (pa.scalar(text, pa.large_binary()) for text in (b"\n", b""))
         lines = pc.binary_join_element_wise(lines.cast(pa.large_binary()), nothing, newline)
         for first, stop in pairwise([0, *(np.flatnonzero(changes) + 1).tolist(), len(lines)]):
-            yield file_key(paths[first].as_py()), starts[first].as_py(), parts_of(lines[first:stop])[1].tobytes()
+            yield (
+                file_key(paths[first].as_py()),
+                starts[first].as_py(),
+                parts_of(lines[first:stop])[1].tobytes(),
+            )
 
 
 class _Pieces:
@@ -120,6 +129,8 @@ class _Pieces:
     def read(self, size: int) -> bytes:
         _, start, data = next(self.pieces, ("", self.start, b""))
         if start < self.start:
-            raise EngineError("Spark read the parts of a file out of order; copy it to a path that Python can open")
+            raise EngineError(
+                "Spark read the parts of a file out of order; copy it to a path that Python can open"
+            )
         self.start = start
         return data

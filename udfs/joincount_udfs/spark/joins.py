@@ -18,7 +18,9 @@ def encode_udf(rows: Iterable[Any], feed: Feed, work: Work, names: list[str]) ->
     for unit, batches, report in read_units(rows, feed, work):
         side = work.plan.sides[unit.table]
         for batch in batches:
-            columns = _with_idle_rows(batch, side, work) if work.output and unit.table == 0 else _live(batch, side)
+            columns = (
+                _with_idle_rows(batch, side, work) if work.output and unit.table == 0 else _live(batch, side)
+            )
             yield from pa.table(columns, names=names).combine_chunks().to_batches()
         require_unchanged(report)
 

@@ -22,7 +22,7 @@ from joincount_udfs.report import Report
 from joincount_udfs.scan import scan_batches
 from joincount_udfs.spark.feeds import Feed, Work, read_units
 from joincount_udfs.store import Store
-from joincount_udfs.tasks import gather, send_blocks, send_pages
+from joincount_udfs.tasks import Send, gather, send_blocks, send_pages
 
 COLUMNS = ["receiver", "kind", "body"]
 MESSAGE_SCHEMA = "receiver int, kind int, body binary"
@@ -62,6 +62,10 @@ def _from_batches(rows: Iterable[Any]) -> Iterator[Message]:
             yield receiver.as_py(), kind.as_py(), body.as_py()
 
 
+def _into(outbox: list[Message]) -> Send:
+    return lambda receiver, parcel: outbox.append((receiver, BLOCKS, parcel))
+
+
 def _scan(rows: Iterable[Any], feed: Feed, work: Work, receivers: int) -> Iterator[Message]:
     total, started = Report(), time.process_time()
     outbox: list[Message] = []
@@ -70,7 +74,7 @@ def _scan(rows: Iterable[Any], feed: Feed, work: Work, receivers: int) -> Iterat
         if work.output and unit.table == 0:
             batches = _sending_rows(batches, unit.number, work, receivers, outbox, stamps)
         for blocks in scan_batches(batches, unit, work.plan, report):
-            send_blocks(blocks, receivers, lambda receiver, parcel: outbox.append((receiver, BLOCKS, parcel)))
+            send_blocks(blocks, receivers, _into(outbox))
             if len(stamps) > 1:
                 stamp = _STAMP.pack(unit.number, len(stamps) - 1, stamps[-1])
                 outbox += [(receiver, STAMP, stamp) for receiver in {number % receivers for number in blocks}]
@@ -95,7 +99,9 @@ def _sending_rows(
     for batch in batches:
         data = table_to_bytes(shown(batch, work.plan, work.output))
         stamps.append(zlib.crc32(data, stamps[-1]))
-        outbox.append(((unit + len(stamps)) % receivers, ROWS, _STAMP.pack(unit, len(stamps) - 1, stamps[-1]) + data))
+        outbox.append(
+            ((unit + len(stamps)) % receivers, ROWS, _STAMP.pack(unit, len(stamps) - 1, stamps[-1]) + data)
+        )
         yield batch
 
 
@@ -104,7 +110,7 @@ def count_messages(messages: Iterable[Message], work: Work, receivers: int) -> I
     outbox: list[Message] = []
 
     def emit(pages: dict[int, Block]) -> None:
-        send_pages(pages, receivers, lambda receiver, parcel: outbox.append((receiver, BLOCKS, parcel)))
+        send_pages(pages, receivers, _into(outbox))
 
     with gather((), plan) as store:
         for _, kind, body in messages:
@@ -144,7 +150,9 @@ def finish_udf(rows: Iterable[Any], work: Work) -> Iterator[Any]:
                     places[unit].append(place)
                     tables.put([(unit << 32 | place, _opaque(body))])
         if not stamps[STAMP] <= stamps[ROWS]:
-            raise EngineError("a retried task read t1's rows in another order; run again, or checkpoint t1 first")
+            raise EngineError(
+                "a retried task read t1's rows in another order; run again, or checkpoint t1 first"
+            )
         answers.put(split_key_pages(merge(next(iter(partials.values()), [])).split_keys).items())
         for unit, its_places in places.items():
             parts = (_table_in(tables, unit << 32 | place) for place in sorted(its_places))

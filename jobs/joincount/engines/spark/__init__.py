@@ -55,14 +55,27 @@ class SparkEngine(Engine):
     def _jobs(self, description: str) -> Any:
         return session.jobs(self.spark, self.run, description)
 
-    def own_table(self, value: Any, paths: list[str] | None, number: int, condition: Condition) -> Table | None:
+    def own_table(
+        self, value: Any, paths: list[str] | None, number: int, condition: Condition
+    ) -> Table | None:
         if paths is not None and any(map(self._is_sparks_path, paths)):
             files = carried.list_files(self.spark, paths, self.run)
             if not files[0].is_parquet:
-                return carried.CarriedTable(number, files, self.options.csv[number].encoding, self.spark, self.run)
+                return carried.CarriedTable(
+                    number, files, self.options.csv[number].encoding, self.spark, self.run
+                )
             with self._jobs("read the Parquet schema"):
-                return SparkTable(number, carried.read_parquet(self.spark, paths, files), condition.columns(number), self.run)
-        return SparkTable(number, value, condition.columns(number), self.run) if library_of(value) == "pyspark" else None
+                return SparkTable(
+                    number,
+                    carried.read_parquet(self.spark, paths, files),
+                    condition.columns(number),
+                    self.run,
+                )
+        return (
+            SparkTable(number, value, condition.columns(number), self.run)
+            if library_of(value) == "pyspark"
+            else None
+        )
 
     def _is_sparks_path(self, path: str) -> bool:
         if listing.is_url(path):
@@ -91,22 +104,34 @@ class SparkEngine(Engine):
         else:
             self.strategy, self.reason = options.strategy, "as asked"
         if self.strategy in HASH_JOINS and not has_key:
-            raise InputError(f"--strategy {self.strategy} needs an equality in --on to hash; use rank or auto")
+            raise InputError(
+                f"--strategy {self.strategy} needs an equality in --on to hash; use rank or auto"
+            )
         if self.strategy == "broadcast" and not fits:
             size = f"t{self.built + 1} has about {rows[self.built]:,.0f} rows"
             raise InputError(f"{size}, too many for the driver to broadcast; {session.BROADCAST_WAY_OUT}")
         if self.strategy in HASH_JOINS and options.hot_key_rows is not None:
-            self.hot_keys = sample.keys_with_more_rows(options.hot_key_rows)  # type: ignore[assignment]
+            self.hot_keys = sample.keys_with_more_rows(options.hot_key_rows)
             self.reason += f"; hot keys for the grouped counter: {sum(map(len, self.hot_keys[:1])):,}"
         return plan
 
     def _can_broadcast(self, rows: float, sample: Sample) -> bool:
-        number, unit = re.findall(r"(\d+)\s*([kmgt]?)", session.setting(self.spark, "spark.driver.memory", "1g").lower())[0]
+        number, unit = re.findall(
+            r"(\d+)\s*([kmgt]?)", session.setting(self.spark, "spark.driver.memory", "1g").lower()
+        )[0]
         nbytes = rows * (max(sample.event_bytes, 16) + 48)  # the rows as collected, and then the hash table
-        return bool(rows < _BROADCAST_ROWS and nbytes < min(_BROADCAST_BYTES, int(number) * 1024 ** " kmgt".index(unit or "m") / 2))
+        return bool(
+            rows < _BROADCAST_ROWS
+            and nbytes < min(_BROADCAST_BYTES, int(number) * 1024 ** " kmgt".index(unit or "m") / 2)
+        )
 
     def _feeds(self, tables: Sequence[Table], keeps_all_columns: bool = False) -> queries.Feeds:
-        feeds = [feed for table in tables if table.is_spark for feed in table.feeds(keeps_all_columns and not table.number)]
+        feeds = [
+            feed
+            for table in tables
+            if table.is_spark
+            for feed in table.feeds(keeps_all_columns and not table.number)
+        ]
         units = self.units(tables)
         in_memory = {table.number for table in tables if isinstance(table, MemoryTable)}
         if pickles := [pickle.dumps(unit) for unit in units if unit.table in in_memory]:
@@ -118,7 +143,9 @@ class SparkEngine(Engine):
             tasks = max(1, min(len(on_disk), self.workers * round(cost / _TASK_BYTES / self.workers + 0.5)))
             shares = [on_disk[task::tasks] for task in range(tasks)]
             feeds.append((self.spark.range(0, tasks, 1, tasks), Feed("numbers", detail=shares)))
-        return [(rows, feed._replace(place=place, feeds=len(feeds))) for place, (rows, feed) in enumerate(feeds)]
+        return [
+            (rows, feed._replace(place=place, feeds=len(feeds))) for place, (rows, feed) in enumerate(feeds)
+        ]
 
     def _collect(self, messages: Any, kind: int) -> list[Any]:
         return [pickle.loads(row.body) for row in messages if row.kind == kind]
@@ -143,7 +170,9 @@ class SparkEngine(Engine):
             with self.run.phase("scan+count"), self._jobs(f"{self.strategy} join"):
                 self.total = self.join_query(Work(plan, None, self.hot_keys)).collect()[0][0]
                 if self.hot_keys:
-                    report, hot_total = self._count_blocks(Work(plan, None, self.hot_keys, True), by_groups=True)
+                    report, hot_total = self._count_blocks(
+                        Work(plan, None, self.hot_keys, True), by_groups=True
+                    )
                     require_unchanged(report)
                     self.total += hot_total
         return True
@@ -160,7 +189,9 @@ class SparkEngine(Engine):
                 columns = [table.column(term.column) for term in (*side.keys, *side.values)]
                 sides.append(table.frame.select(*columns).toDF(*queries.join_columns(side)))
             else:
-                sides.append(queries.encoded(self._feeds([table], work.plan.per == "row"), work, table.number, shown))
+                sides.append(
+                    queries.encoded(self._feeds([table], work.plan.per == "row"), work, table.number, shown)
+                )
         return queries.hash_joined(sides[0], sides[1], work.plan, self.strategy, self.built)
 
     def _answer_frame(self, plan: Plan, output: Output | None) -> Any:
@@ -174,7 +205,10 @@ class SparkEngine(Engine):
             messages = queries.counted(feeds, work, self.tasks, by_groups=self.strategy != "rank")
             frames.append(queries.finished(messages, work, self.tasks, shown))
         frame = queries.union(frames).toDF(*(f"c{place}" for place in range(len(fields) + 1)))
-        named = (sf.col(f"c{n}").alias(field.name, metadata=field.metadata or None) for n, field in enumerate(fields))
+        named = (
+            sf.col(f"c{n}").alias(field.name, metadata=field.metadata or None)
+            for n, field in enumerate(fields)
+        )
         return frame.select(*named, sf.col(f"c{len(fields)}").alias(MATCHES))
 
     def answer(self, plan: Plan, output: Output | None, destination: Destination | None) -> Any:
@@ -203,4 +237,6 @@ def _is_plain(plan: Plan) -> bool:
         for term in (*side.keys, *side.values):
             kinds.setdefault(term.group, set()).update(kind[:2] for kind in side.source.kinds[term.column])
     has_arithmetic = any(side.filters or any(term.offset for term in side.values) for side in plan.sides)
-    return not has_arithmetic and all(len(found) == 1 and min(found)[0] != "decimal" for found in kinds.values())
+    return not has_arithmetic and all(
+        len(found) == 1 and min(found)[0] != "decimal" for found in kinds.values()
+    )

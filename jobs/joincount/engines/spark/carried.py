@@ -30,7 +30,12 @@ def _literal(uri: str) -> str:
 def list_files(spark: Any, paths: list[str], run: Run) -> list[FileShard]:
     def load(path: str) -> Any:
         try:
-            return spark.read.format("binaryFile").option("recursiveFileLookup", "true").load(path).select("path", "length")
+            return (
+                spark.read.format("binaryFile")
+                .option("recursiveFileLookup", "true")
+                .load(path)
+                .select("path", "length")
+            )
         except AnalysisException:
             return None
 
@@ -54,7 +59,9 @@ def list_files(spark: Any, paths: list[str], run: Run) -> list[FileShard]:
             for uri, size in found:
                 below = file_key(uri).partition(file_key(root) + "/")[2]
                 if not listing.is_hidden(uri.rpartition("/")[2]):
-                    files.append(listing.describe_file(uri, listing.without_secrets(unquote(uri)), size, None, below))
+                    files.append(
+                        listing.describe_file(uri, listing.without_secrets(unquote(uri)), size, None, below)
+                    )
     return listing.checked(files, ", ".join(map(listing.without_secrets, paths)))
 
 
@@ -77,7 +84,9 @@ class CarriedTable(FileTable):
         for file in files:
             is_small = file.size * (USUAL_COMPRESSION if file.compression else 1) <= WHOLE_BYTES
             if not is_small and (file.compression == "zip" or re.match("utf-(16|32)", encoding)):
-                raise InputError(f"{file.label} is too large to carry whole, and has no plain lines; convert it")
+                raise InputError(
+                    f"{file.label} is too large to carry whole, and has no plain lines; convert it"
+                )
             (self.small if is_small else self.large).append(file)
         if encoding != "utf-8":
             self.uncuttable = {file.path for file in self.large}
@@ -91,7 +100,9 @@ class CarriedTable(FileTable):
     def _lines(self, files: list[FileShard]) -> Any:
         reader = self.spark.read.option("recursiveFileLookup", "true").option("lineSep", "\n")
         lines = reader.text([_literal(file.path) for file in files])
-        return lines.select("_metadata.file_path", "_metadata.file_block_start", sf.col("value").cast("binary"))
+        return lines.select(
+            "_metadata.file_path", "_metadata.file_block_start", sf.col("value").cast("binary")
+        )
 
     def _small_heads(self) -> dict[str, bytes]:
         if not (files := self.small[:: -(-len(self.small) // _SAMPLED_FILES) or 1]):
@@ -103,14 +114,18 @@ class CarriedTable(FileTable):
         """Each split of a file needs the top of it, for the header."""
         heads = {}
         for file in self.large:
-            rows = self._lines([file]).where(sf.col("file_block_start") == 0).select("value").head(_HEAD_LINES)
+            rows = (
+                self._lines([file]).where(sf.col("file_block_start") == 0).select("value").head(_HEAD_LINES)
+            )
             heads[file_key(file.path)] = b"".join(bytes(row.value) + b"\n" for row in rows)
         return heads
 
     def probes(self, count: int) -> list[Shard]:
         large = [file._replace(compression=None) for file in self.large[:_SAMPLED_FILES]]
         return [
-            file._replace(probe=True, stop=64 << 10, content=io.BytesIO(self.heads_by_path[file_key(file.path)]))
+            file._replace(
+                probe=True, stop=64 << 10, content=io.BytesIO(self.heads_by_path[file_key(file.path)])
+            )
             for file in (*self.small, *large)
             if file_key(file.path) in self.heads_by_path
         ]
@@ -132,6 +147,8 @@ class CarriedTable(FileTable):
                 yield self._lines([file]).coalesce(1), Feed("lines", self.number, by_path([plain]))
             else:
                 head = self.heads_by_path[file_key(file.path)]
-                cuttable.append(plain._replace(stop=file.size, head=head[: head.find(b"\n", 16 << 10) + 1 or None]))
+                cuttable.append(
+                    plain._replace(stop=file.size, head=head[: head.find(b"\n", 16 << 10) + 1 or None])
+                )
         if cuttable:
             yield self._lines(cuttable), Feed("lines", self.number, by_path(cuttable))

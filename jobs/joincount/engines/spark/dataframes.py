@@ -29,7 +29,9 @@ class SparkTable(Table):
     def __init__(self, number: int, frame: Any, needed: list[str], run: Run) -> None:
         super().__init__(number)
         self.fields, self.run = frame.schema.fields, run
-        self.places = dict(zip(needed, places_of_columns([f.name for f in self.fields], number, needed), strict=True))
+        self.places = dict(
+            zip(needed, places_of_columns([f.name for f in self.fields], number, needed), strict=True)
+        )
         # By position, so that no name of the user's is ever parsed.
         self.frame = frame.toDF(*(f"c{place}" for place in range(len(self.fields))))
         self._sample: Any = None
@@ -40,7 +42,9 @@ class SparkTable(Table):
         name, kind = f"{self.name}.{field.name}", field.dataType
         declared = field.metadata.get("__CHAR_VARCHAR_TYPE_STRING", "")
         if getattr(kind, "collation", "UTF8_BINARY") != "UTF8_BINARY" or declared.startswith("char"):
-            message = f"{name} is {declared or kind.simpleString()}, and joincount compares text by code point"
+            message = (
+                f"{name} is {declared or kind.simpleString()}, and joincount compares text by code point"
+            )
             raise InputError(f"{message}; cast it to a plain string, after lower() or rtrim() as it needs")
         if not isinstance(kind, _COMPARABLE + _ALSO_COMPARABLE) and "time(" not in kind.simpleString():
             raise InputError(f"{name} is {kind.simpleString()}, which cannot be compared; cast it first")
@@ -56,7 +60,9 @@ class SparkTable(Table):
         if self._sample is None:
             size = max(count * 256, 8192)
             place = sf.monotonically_increasing_id().bitwiseAND(_ROW_IN_PARTITION) + 1
-            drawn = self.frame.select(*map(self.column, self.places), sf.rand(self.number).alias("u"), place.alias("n"))
+            drawn = self.frame.select(
+                *map(self.column, self.places), sf.rand(self.number).alias("u"), place.alias("n")
+            )
             # The nth row of a partition cannot be among the least unless its number is under about size / n.
             likely = drawn.where(sf.col("u") * sf.col("n") < 1.2 * size).drop("n")
             with jobs(self.frame.sparkSession, self.run, f"sample {self.name}"):
@@ -71,7 +77,9 @@ class SparkTable(Table):
     def feeds(self, keeps_all_columns: bool) -> list[tuple[Any, Feed]]:
         if keeps_all_columns:
             return [(self.frame, Feed("rows", self.number, self._unique_names()))]
-        needed = self.frame.select(*map(self.column, self.places)) if self.places else self.frame.select(sf.lit(0))
+        needed = (
+            self.frame.select(*map(self.column, self.places)) if self.places else self.frame.select(sf.lit(0))
+        )
         return [(needed, Feed("rows", self.number, list(self.places) or ["#"]))]
 
     def _unique_names(self) -> list[str]:
@@ -80,7 +88,9 @@ class SparkTable(Table):
 
     def output(self, plan: Plan) -> tuple[Output, list[Any]]:
         """The columns to show, which go back to Spark as they came, and their fields."""
-        places = [self.places[key] for key in key_columns(plan)] if plan.per == "key" else range(len(self.fields))
+        places = (
+            [self.places[key] for key in key_columns(plan)] if plan.per == "key" else range(len(self.fields))
+        )
         refuse_matches_column(self.fields[place].name for place in places)
         names = self._unique_names()
         schema = pa.schema([(names[place], pa.null()) for place in places])

@@ -23,7 +23,12 @@ def union(frames: Sequence[Any]) -> Any:
 
 
 def scanned(feeds: Feeds, work: Work, receivers: int) -> Any:
-    return union([rows.mapInArrow(shipped(rank.scan_udf, feed, work, receivers), rank.MESSAGE_SCHEMA) for rows, feed in feeds])
+    return union(
+        [
+            rows.mapInArrow(shipped(rank.scan_udf, feed, work, receivers), rank.MESSAGE_SCHEMA)
+            for rows, feed in feeds
+        ]
+    )
 
 
 def counted(feeds: Feeds, work: Work, tasks: int, by_groups: bool) -> Any:
@@ -31,7 +36,9 @@ def counted(feeds: Feeds, work: Work, tasks: int, by_groups: bool) -> Any:
         messages = _shuffled(scanned(feeds, work, tasks), tasks).drop("slot")
         return messages.mapInArrow(shipped(rank.count_udf, work, tasks), rank.MESSAGE_SCHEMA)
     groups = _shuffled(scanned(feeds, work, work.plan.partitions), tasks).groupBy("slot", "receiver")
-    return groups.applyInPandas(shipped(grouped.grouped_counter, work, tasks, is_generator=False), rank.MESSAGE_SCHEMA)
+    return groups.applyInPandas(
+        shipped(grouped.grouped_counter, work, tasks, is_generator=False), rank.MESSAGE_SCHEMA
+    )
 
 
 def finished(messages: Any, work: Work, tasks: int, shown: Sequence[Any]) -> Any:
@@ -74,12 +81,16 @@ def murmur3(number: int) -> int:
 
 def join_columns(side: Side) -> list[str]:
     table = side.source.name
-    return [f"{table}_key{n}" for n in range(len(side.keys))] + [f"{table}_value{n}" for n in range(len(side.values))]
+    return [f"{table}_key{n}" for n in range(len(side.keys))] + [
+        f"{table}_value{n}" for n in range(len(side.values))
+    ]
 
 
 def encoded(feeds: Feeds, work: Work, table: int, shown: Sequence[Any]) -> Any:
     side = work.plan.sides[table]
-    kinds = [types.LongType() if term.domain.is_word else types.BinaryType() for term in (*side.keys, *side.values)]
+    kinds = [
+        types.LongType() if term.domain.is_word else types.BinaryType() for term in (*side.keys, *side.values)
+    ]
     columns: dict[str, Any] = dict(zip(join_columns(side), kinds, strict=True))
     if work.output and table == 0:
         columns |= {"live": types.BooleanType()} | {f"c{place}": kind for place, kind in enumerate(shown)}
@@ -102,6 +113,10 @@ def hash_joined(t1: Any, t2: Any, plan: Plan, strategy: str, built: int) -> Any:
     if not plan.per:
         return t1.join(t2, reduce(and_, tests)).select(sf.count("*"))
     pairs = t1.join(t2, reduce(and_, tests) & sf.col("live"), "left")
-    pick = sf.first if plan.per == "row" else sf.min  # the least is a key's first position, when that is shown
-    answer = pairs.groupBy(*keys).agg(sf.count("t2_key0").alias("n"), *(pick(name).alias(name) for name in shown))
+    pick = (
+        sf.first if plan.per == "row" else sf.min
+    )  # the least is a key's first position, when that is shown
+    answer = pairs.groupBy(*keys).agg(
+        sf.count("t2_key0").alias("n"), *(pick(name).alias(name) for name in shown)
+    )
     return answer.select(*shown, "n")

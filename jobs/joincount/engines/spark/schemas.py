@@ -10,7 +10,12 @@ from pyspark.sql.pandas.types import from_arrow_type, to_arrow_type
 from joincount_udfs.errors import InputError, quoted
 from joincount_udfs.plan import Output
 
-_SIGNED = {pa.uint8(): pa.int16(), pa.uint16(): pa.int32(), pa.uint32(): pa.int64(), pa.uint64(): pa.decimal128(20)}
+_SIGNED = {
+    pa.uint8(): pa.int16(),
+    pa.uint16(): pa.int32(),
+    pa.uint32(): pa.int64(),
+    pa.uint64(): pa.decimal128(20),
+}
 
 
 def for_spark(output: Output | None) -> tuple[Output, list[Any]]:

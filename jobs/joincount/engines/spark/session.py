@@ -22,17 +22,22 @@ from joincount.options import Options
 from joincount.run import Run
 from joincount_udfs.errors import EngineError, InputError, JoinCountError
 
-_BROADCAST_FAILURES = ("Cannot broadcast the table", "Not enough memory to build and broadcast", "Could not execute broadcast", "Can not build a HashedRelation")
+_BROADCAST_FAILURES = (
+    "Cannot broadcast the table",
+    "Not enough memory to build and broadcast",
+    "Could not execute broadcast",
+    "Can not build a HashedRelation",
+)
 _QUIET_LOG = (Path(__file__).parent / "quiet.properties").as_uri()
 BROADCAST_WAY_OUT = "use --strategy rank (or auto), which holds neither table in memory"
 
 
 def find_session(options: Options, values: Sequence[Any], stack: ExitStack) -> Any:
-    for value in values:
-        if library_of(value) == "pyspark":
-            if not hasattr(type(value), "mapInArrow") or value.isStreaming:
-                raise InputError(f"a Spark table must be a batch DataFrame, not {type(value).__name__} or a stream")
-    sessions = [value.sparkSession for value in values if library_of(value) == "pyspark"]
+    frames = [value for value in values if library_of(value) == "pyspark"]
+    for frame in frames:
+        if not hasattr(type(frame), "mapInArrow") or frame.isStreaming:
+            raise InputError(f"a Spark table must be a batch DataFrame; this {type(frame).__name__} is not")
+    sessions = [frame.sparkSession for frame in frames]
     sessions += [] if options.engine is None or isinstance(options.engine, str) else [options.engine]
     if sessions:
         return sessions[0]
@@ -53,7 +58,9 @@ def _start(options: Options) -> Any:
     elif not is_submitted and "SPARK_REMOTE" not in os.environ:
         home = os.environ.get("JAVA_HOME")
         if not shutil.which(os.path.join(home, "bin", "java") if home else "java"):
-            raise EngineError("Spark needs Java 17 or 21: install it (apt install default-jre-headless) or set JAVA_HOME")
+            raise EngineError(
+                "Spark needs Java 17 or 21: install it (apt install default-jre-headless) or set JAVA_HOME"
+            )
         builder = builder.master(address or f"local[{options.threads or resources.usable_cores()}]")
         builder = builder.config("spark.ui.showConsoleProgress", "false")
         builder = builder.config("spark.driver.extraJavaOptions", f"-Dlog4j2.configurationFile={_QUIET_LOG}")
@@ -65,7 +72,11 @@ def _start(options: Options) -> Any:
     try:
         return builder.getOrCreate()
     except Exception as error:
-        hint = "Spark Connect needs pip install 'pyspark[connect]'" if "sc://" in address else "it needs Java 17 or 21"
+        hint = (
+            "Spark Connect needs pip install 'pyspark[connect]'"
+            if "sc://" in address
+            else "it needs Java 17 or 21"
+        )
         where = f" at {without_secrets(address).partition(';')[0]}" if address else ""
         raise EngineError(f"Spark did not start{where} ({type(error).__name__}); {hint}") from None
 

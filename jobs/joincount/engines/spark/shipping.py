@@ -1,6 +1,8 @@
 """The worker package travels inside each UDF, so executors need nothing installed and the session
 is left as it was. That also holds where `addArtifact` and `addPyFile` are forbidden."""
 
+from __future__ import annotations  # the closures must not look names up on the executor
+
 import marshal
 import pickle
 import zlib
@@ -15,13 +17,16 @@ PACKAGE = "joincount_udfs"
 @cache
 def _sources() -> bytes:
     def walk(folder: Any, package: str) -> dict[str, tuple[bool, str]]:
-        found = {}
+        found: dict[str, tuple[bool, str]] = {}
         for entry in folder.iterdir():
             if entry.is_dir():
                 found |= walk(entry, f"{package}.{entry.name}")
             elif entry.name.endswith(".py"):
                 is_package = entry.name == "__init__.py"
-                found[package if is_package else f"{package}.{entry.name[:-3]}"] = is_package, entry.read_text("utf-8")
+                found[package if is_package else f"{package}.{entry.name[:-3]}"] = (
+                    is_package,
+                    entry.read_text("utf-8"),
+                )
         return found
 
     return zlib.compress(marshal.dumps(sorted(walk(resources.files(PACKAGE), PACKAGE).items()), 2))
@@ -32,16 +37,17 @@ def shipped(function: Callable[..., Any], *arguments: Any, is_generator: bool = 
     package, sources, call = PACKAGE, _sources(), pickle.dumps((function, arguments))
 
     def load() -> Any:
-        import importlib.util
         import sys
+        from importlib.machinery import ModuleSpec
 
         class Finder:
             def __init__(self) -> None:
                 self.sources, self.modules = sources, dict(marshal.loads(zlib.decompress(sources)))
 
             def find_spec(self, name: str, *_: object) -> Any:
-                is_package, source = self.modules.get(name, (False, None))
-                return None if source is None else importlib.util.spec_from_loader(name, self, is_package=is_package)  # type: ignore[arg-type]
+                if name not in self.modules:
+                    return None
+                return ModuleSpec(name, self, is_package=self.modules[name][0])  # type: ignore[arg-type]
 
             def create_module(self, _: object) -> None:
                 pass

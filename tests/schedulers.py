@@ -1,0 +1,1 @@
+"""Dask and Celery, with real worker processes, started on first use."""
