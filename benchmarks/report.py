@@ -33,17 +33,17 @@ def markdown(suite: str, results: Results) -> str:
     return "\n\n".join([*filter(None, tables), caption])
 
 
-def rewrite(page: str, suite: str, results: Results) -> str | None:
-    """Replace what stands between a suite's markers. None if the page has no such markers."""
-    marked = re.compile(rf"(<!-- {suite} -->).*?(<!-- /{suite} -->)", re.DOTALL | re.IGNORECASE)
-    text, found = marked.subn(lambda match: f"{match[1]}\n{markdown(suite, results)}\n{match[2]}", page)
+def between_markers(page: str, name: str, content: str) -> str | None:
+    """Replace what stands between two markers. None if the page has no such markers."""
+    marked = re.compile(rf"(<!-- {name} -->).*?(<!-- /{name} -->)", re.DOTALL | re.IGNORECASE)
+    text, found = marked.subn(lambda match: f"{match[1]}\n{content}\n{match[2]}", page)
     return text if found else None
 
 
 def _ratios(cases: Cases, targets: dict[str, float]) -> str:
     rows = []
     for name, result in cases.items():
-        peer = _strongest(result)
+        peer = strongest(result)
         against = [peer.label, _time(peer)] if peer else ["", ""]
         ratio, verdict = _judge(result, peer, targets[name])
         rows.append(
@@ -64,7 +64,7 @@ def _ratios(cases: Cases, targets: dict[str, float]) -> str:
     )
 
 
-def _strongest(result: Result) -> Timing | None:
+def strongest(result: Result) -> Timing | None:
     """The fastest peer or, if none finished, the one with the lowest cap."""
     capped = [peer for peer in result.peers if peer.cap]
     return fastest(result.peers) or min(capped, key=lambda peer: peer.cap or 0, default=None)

@@ -14,7 +14,7 @@ import sys
 from contextlib import closing
 from pathlib import Path
 
-from benchmarks import report, results
+from benchmarks import headline, report, results
 from benchmarks.measure import Bench
 from benchmarks.process import ROOT
 from benchmarks.suites import SUITES, Case
@@ -78,11 +78,12 @@ def _write_page(suites: list[str]) -> int:
     for suite in suites:
         if not (stored := results.load(suite)):
             print(f"{suite}: no stored results", file=sys.stderr)
-        elif rewritten := report.rewrite(page, suite, stored):
+        elif rewritten := report.between_markers(page, suite, report.markdown(suite, stored)):
             page = rewritten
         else:
             print(f"{suite}: no <!-- {suite} --> and <!-- /{suite} --> in {PAGE.name}", file=sys.stderr)
     PAGE.write_text(page)
+    headline.write()
     return 0
 
 
@@ -95,7 +96,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--repeat", type=int, default=3, help="runs to take the median of (default: %(default)s)")
     add("--ours-only", action="store_true", help="skip the peers and show their stored times; stores nothing")
     add("--data", type=Path, default=ROOT / "benchmarks" / "data", metavar="DIR", help="where data is cached")
-    add("--report", action="store_true", help="run nothing; copy the stored results into docs/speed.md")
+    add("--report", action="store_true", help="run nothing; copy the stored results into the docs")
     return parser
 
 

@@ -1,0 +1,58 @@
+"""The README's examples are run as they stand, and the docs' links lead somewhere."""
+
+import doctest
+import os
+import re
+import subprocess
+from pathlib import Path
+
+import duckdb
+import pytest
+
+ROOT = Path(__file__).parents[1]
+README = (ROOT / "README.md").read_text()
+
+
+def test_python_examples_print_what_they_show():
+    examples = doctest.DocTestParser().get_doctest(README, {}, "README.md", "README.md", 0)
+    outcome = doctest.DocTestRunner().run(examples)
+    assert outcome.attempted >= 8
+    assert outcome.failed == 0
+
+
+def test_shell_examples_give_the_counts_of_duckdb(tmp_path):
+    (block,) = (
+        block for block in re.findall(r"```sh\n(.*?)```", README, re.DOTALL) if "generate sample" in block
+    )
+    environment = os.environ | {"SPARK_SUBMIT_OPTS": "-Dspark.ui.enabled=false"}
+    _, total, window, _, explanation, submitted = (
+        subprocess.run(
+            line, shell=True, cwd=tmp_path, env=environment, check=True, capture_output=True, text=True
+        ).stdout
+        for line in block.splitlines()
+    )
+
+    def expected(condition):
+        t1, t2 = (
+            f"read_csv('{tmp_path}/sample/{name}-*.csv', names = ['a', 'b']) {name}" for name in ("t1", "t2")
+        )
+        return duckdb.sql(f"select count(*) from {t1} join {t2} on t1.a = t2.a and {condition}").fetchone()[0]
+
+    assert int(total) == int(submitted.split()[-1]) == expected("t1.b > t2.b")
+    assert int(window) == expected("t2.b between t1.b - 500 and t1.b")
+    assert duckdb.read_parquet(str(tmp_path / "per-key.parquet")).sum("matches").fetchone()[0] == int(total)
+    assert "tab, no header" in explanation
+
+
+@pytest.mark.parametrize(
+    "page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda page: page.name
+)
+def test_links_lead_to_files_and_headings(page):
+    for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+        linked = page.parent / target if target else page
+        assert linked.exists(), target
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", linked.read_text(), re.MULTILINE)
+            assert anchor in [
+                re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings
+            ]
