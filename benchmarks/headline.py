@@ -1,10 +1,11 @@
-"""The README's chart and table: the main ratios, from the stored results."""
+"""The README's chart: the main ratios, from the stored results."""
 
 from __future__ import annotations
 
 from matplotlib.figure import Figure
 
 from benchmarks import report, results
+from benchmarks.page import Page
 from benchmarks.process import ROOT
 
 CHART = "docs/plots/headline.png"
@@ -38,6 +39,5 @@ def write() -> None:
         axes.set(title=title, xlabel="times as fast (and joincount's seconds)", xlim=(0, max(ratios) * 1.4))
         axes.title.set_fontsize(10)
     figure.savefig(ROOT / CHART, dpi=110)
-    readme = ROOT / "README.md"
-    text = f"![How many times as fast joincount is, on each workload]({CHART})\n\nMeasured on {machine}."
-    readme.write_text(report.between_markers(readme.read_text(), "headline", text) or readme.read_text())
+    chart = f"![How many times as fast joincount is, on each workload]({CHART})"
+    Page(ROOT / "README.md").fill("headline", chart, f"Measured on {machine}.")

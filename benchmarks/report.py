@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable
 
 from benchmarks.results import Result, Results, Timing, fastest
@@ -31,13 +30,6 @@ def markdown(suite: str, results: Results) -> str:
     versions = ", ".join(f"{name} {version}" for name, version in results.versions.items())
     caption = f"`python -m benchmarks.speed --suite {suite}` on {results.machine}; {versions}."
     return "\n\n".join([*filter(None, tables), caption])
-
-
-def between_markers(page: str, name: str, content: str) -> str | None:
-    """Replace what stands between two markers. None if the page has no such markers."""
-    marked = re.compile(rf"(<!-- {name} -->).*?(<!-- /{name} -->)", re.DOTALL | re.IGNORECASE)
-    text, found = marked.subn(lambda match: f"{match[1]}\n{content}\n{match[2]}", page)
-    return text if found else None
 
 
 def _ratios(cases: Cases, targets: dict[str, float]) -> str:

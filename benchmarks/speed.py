@@ -16,10 +16,11 @@ from pathlib import Path
 
 from benchmarks import headline, report, results
 from benchmarks.measure import Bench
+from benchmarks.page import Page
 from benchmarks.process import ROOT
 from benchmarks.suites import SUITES, Case
 
-PAGE = ROOT / "docs" / "speed.md"
+PAGE = Page(ROOT / "docs" / "speed.md")
 
 
 def main(argv: list[str] | None = None) -> int:
@@ -71,18 +72,11 @@ def _run_suite(suite: str, cases: list[Case], bench: Bench) -> list[str]:
 
 
 def _write_page(suites: list[str]) -> int:
-    if not PAGE.exists():
-        print(f"error: {PAGE} does not exist", file=sys.stderr)
-        return 1
-    page = PAGE.read_text()
     for suite in suites:
-        if not (stored := results.load(suite)):
-            print(f"{suite}: no stored results", file=sys.stderr)
-        elif rewritten := report.between_markers(page, suite, report.markdown(suite, stored)):
-            page = rewritten
+        if stored := results.load(suite):
+            PAGE.fill(suite, report.markdown(suite, stored))
         else:
-            print(f"{suite}: no <!-- {suite} --> and <!-- /{suite} --> in {PAGE.name}", file=sys.stderr)
-    PAGE.write_text(page)
+            print(f"{suite}: no stored results", file=sys.stderr)
     headline.write()
     return 0
 

@@ -9,8 +9,8 @@ import time
 from importlib import import_module
 from pathlib import Path
 
+from benchmarks.page import Page
 from benchmarks.study.machine import machine
-from benchmarks.study.page import Page
 
 REPOSITORY = Path(__file__).resolve().parents[2]
 PAGES = {

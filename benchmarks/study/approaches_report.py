@@ -2,8 +2,8 @@
 
 from typing import Any
 
+from benchmarks.page import Page, rounded, short, table
 from benchmarks.study.charts import colour_scale, heat_map, panels
-from benchmarks.study.page import Page, rounded, short, table
 
 
 def render(result: dict[str, Any], page: Page) -> None:

@@ -8,7 +8,7 @@ from matplotlib.colors import LogNorm
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullFormatter
 
-from benchmarks.study.page import rounded
+from benchmarks.page import rounded
 
 Grid = Sequence[Sequence[float | None]]
 

@@ -3,12 +3,12 @@
 from typing import Any
 
 import numpy as np
-from joincount.costs import COSTS, predict_seconds
 from matplotlib.figure import Figure
 
+from benchmarks.page import Page, rounded, short, table
 from benchmarks.study.charts import agreement, colour_scale, heat_map, panels
 from benchmarks.study.fit import errors, fit
-from benchmarks.study.page import Page, rounded, short, table
+from joincount.costs import COSTS, predict_seconds
 
 Cells = list[dict[str, Any]]
 

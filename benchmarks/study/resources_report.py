@@ -7,8 +7,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
+from benchmarks.page import Page, rounded, short, table
 from benchmarks.study.charts import panels
-from benchmarks.study.page import Page, rounded, short, table
 
 Run = dict[str, Any]
 

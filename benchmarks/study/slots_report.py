@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from benchmarks.page import Page, rounded, short, table
 from benchmarks.study.charts import colour_scale, heat_map, panels
 from benchmarks.study.fit import errors, fit
-from benchmarks.study.page import Page, rounded, short, table
 from benchmarks.study.slots import PUBLISHED_SECONDS, T1_DISTINCT, T2_DISTINCT, original_terms
 
 CELLS = list(product(T1_DISTINCT, T2_DISTINCT))
