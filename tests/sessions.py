@@ -1,6 +1,7 @@
 """Spark sessions, started on first use."""
 
 import json
+import socket
 import subprocess
 import sys
 
@@ -12,7 +13,7 @@ import json, sys
 from pyspark.sql import SparkSession
 
 spark = SparkSession.builder.config(map=json.loads(sys.argv[1])).getOrCreate()
-print(spark._jvm.org.apache.spark.sql.connect.service.SparkConnectService.localPort(), flush=True)
+print("ready", flush=True)
 sys.stdin.read()  # ends with the tests, however they end
 spark.stop()
 """
@@ -48,10 +49,12 @@ def spark(tmp_path_factory):
 @pytest.fixture(scope="session")
 def connect_address(tmp_path_factory):
     """A real Connect server, in a process and a working folder of its own."""
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
     settings = _settings(tmp_path_factory) | {
         "spark.plugins": "org.apache.spark.sql.connect.SparkConnectPlugin",
         "spark.connect.grpc.binding.address": "127.0.0.1",  # the default is every interface
-        "spark.connect.grpc.binding.port": "0",  # any that is free
+        "spark.connect.grpc.binding.port": str(port),  # so that two runs can share a machine
     }
     folder = tmp_path_factory.mktemp("connect")
     command, pipe = [sys.executable, "-c", _SERVER, json.dumps(settings)], subprocess.PIPE
@@ -59,8 +62,7 @@ def connect_address(tmp_path_factory):
         open(folder / "log", "w") as log,
         subprocess.Popen(command, cwd=folder, stdin=pipe, stdout=pipe, stderr=log, text=True) as server,
     ):
-        port = server.stdout.readline().strip()
-        assert port.isdigit(), (folder / "log").read_text()
+        assert server.stdout.readline() == "ready\n", (folder / "log").read_text()
         yield f"sc://127.0.0.1:{port}"
 
 
