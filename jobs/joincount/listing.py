@@ -34,11 +34,7 @@ def describe_file(path: str, label: str, size: int, modified: int | None, below:
     suffix = os.path.splitext(stem)[1] if compression else suffix
     if suffix in _FOREIGN_SUFFIXES or (compression and suffix in _PARQUET_SUFFIXES):
         raise InputError(f"{label}: only Parquet and CSV (plain, .gz, .zst, .bz2 or .zip) can be read")
-    pairs = (
-        (folder.partition("=") for folder in below.split("/")[:-1] if "=" in folder[1:])
-        if "=" in below
-        else ()
-    )
+    pairs = (folder.partition("=") for folder in below.split("/")[:-1] if "=" in folder[1:])
     folders = tuple(
         (unquote(k), "" if v == "__HIVE_DEFAULT_PARTITION__" else unquote(v)) for k, _, v in pairs
     )

@@ -1,6 +1,7 @@
 """Plan from a sample, and plan again whenever a scan shows that the sample misled."""
 
 from collections.abc import Sequence
+from itertools import count
 
 from joincount.evidence import Evidence
 from joincount.run import Run
@@ -28,12 +29,13 @@ class Planner:
         if self._plans > _MAX_PLANS:
             raise InputError("the input kept changing during the run; count again when it is complete")
         plan = self.evidence.plan()
-        while True:
+        for attempt in count():
             probes = ((table.number, table.probes(self.probe_count)) for table in self.tables)
             batches, reports = zip(
                 *(self._read(table, shards, plan) for table, shards in probes), strict=True
             )
-            if not self._has_scanned:
+            # A fault under one reading can hide the rows that chose it, round and round. A scan settles that.
+            if not self._has_scanned and attempt < _MAX_PLANS:
                 were_misread = self._learn(reports)
                 read_with, plan = plan, self.evidence.plan()
                 if were_misread or _readings(plan) != _readings(read_with):
@@ -78,9 +80,9 @@ class Planner:
             found = self._read(table.number, [head], plan)[1]
             found.fault = found.fault and found.fault._replace(unit=number)
             heads.add(found)
-        report.tables[table.number].headers.update(heads.tables[table.number].headers)
-        known = self.evidence.headers[table.number]
-        if heads.fault and len(known) >= min(len(heads.tables[table.number].headers), 1):
+        headers = heads.tables[table.number].headers
+        report.tables[table.number].headers.update(headers)
+        if heads.fault and (self.evidence.headers[table.number] or not headers):
             self._raise(heads.fault)
 
     def accept(self, plan: Plan, report: Report) -> bool:

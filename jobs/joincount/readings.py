@@ -11,6 +11,8 @@ def choose_reading(census: Census, declared: str | None, prefers_decimal: bool =
     numbers = sum(counts[spelling] for spelling in (*spellings.NUMBERS, spellings.MARKED))
     dates = sum(counts[spelling] for spelling in (*spellings.DATES, spellings.SPELLED))
     words = counts[spellings.TEXT_WORD] + counts[spellings.BOOLEAN]
+    if words > numbers + dates or not numbers + dates:  # placeholders never outvote numbers or dates
+        words += counts[spellings.PLACEHOLDER]
     family = declared
     if family is None and words > numbers + dates:
         family = "boolean" if counts[spellings.BOOLEAN] == words + numbers + dates else "text"

@@ -14,6 +14,13 @@ from joincount_udfs.reading.spellings import CODES, SPELLINGS
 from joincount_udfs.report import Census
 
 TIME_FAMILIES = ("date", "timestamp", "instant")
+_OTHER_SPELLINGS = [
+    (spellings.NULL_WORD, spellings.NULL_PATTERN),
+    (spellings.PLACEHOLDER, spellings.PLACEHOLDER_PATTERN),
+    (spellings.BOOLEAN, "(?i:true|false)"),
+    (spellings.SPELLED, dates.SPELLED_PATTERN),
+    (spellings.MARKED, numbers.MARKED_PATTERN),
+]
 _TWO_MARKS = "could have a decimal mark or a thousands mark; --decimal or --thousands says which"
 _TWO_ORDERS = "; --date-format settles it, as in --date-format %d/%m/%Y"
 _ADVICE = {
@@ -46,7 +53,7 @@ def convert(cells: Any, reading: Reading, options: CsvOptions, delimiter: bytes,
     if reading.family == "text":
         return _text(cells, reading, options, delimiter, census)
     length = len(cells)
-    places, cells = _filled(pc.utf8_trim_whitespace(cells), options)
+    places, cells = _filled(_trimmed(cells), options)
     codes, times = _classify(cells, reading, options, delimiter, census)
     if (is_null := codes == CODES[spellings.NULL_WORD]).any():
         places, cells, codes = places[~is_null], cells.filter(to_arrow(~is_null)), codes[~is_null]
@@ -98,6 +105,11 @@ def _parsed_by_arrow(values: Any, reading: Reading, census: Census) -> Any:
     return values.cast(pa.int64())
 
 
+def _trimmed(cells: Any) -> Any:
+    """Files that were joined end to end have byte order marks inside."""
+    return pc.utf8_trim_whitespace(pc.utf8_ltrim(cells, "\ufeff"))
+
+
 def _filled(trimmed: Any, options: CsvOptions) -> tuple[Array, Any]:
     is_null = flags_of(pc.is_in(trimmed, pa.array(["", "\\N", *options.null], trimmed.type)))
     places = np.flatnonzero(~is_null)
@@ -122,13 +134,7 @@ def _classify(
         found = dates.parse(cells.take(to_arrow(places)), options.date_format, reading.day_first)
         for everywhere, here in zip((codes, *times), (found.codes, *found), strict=True):
             everywhere[places] = here
-    others = [
-        (spellings.NULL_WORD, spellings.NULL_PATTERN),
-        (spellings.BOOLEAN, "(?i:true|false)"),
-        (spellings.SPELLED, dates.SPELLED_PATTERN),
-        (spellings.MARKED, numbers.MARKED_PATTERN),
-    ]
-    mark(cells, others)
+    mark(cells, _OTHER_SPELLINGS)
     if (is_marked := codes == CODES[spellings.MARKED]).any():
         codes[is_marked & numbers.matches(cells, numbers.IP_ADDRESS_PATTERN)] = CODES[spellings.TEXT_WORD]
     for spelling, cells_spelled_so in zip(SPELLINGS, np.bincount(codes).tolist(), strict=False):
@@ -140,7 +146,7 @@ def _text(cells: Any, reading: Reading, options: CsvOptions, delimiter: bytes, c
     """Most text is plainly words, and is passed on after a look at each cell's first and last bytes."""
     offsets, content = parts_of(cells)
     if content.max(initial=0) > 127:
-        cells = _composed(pc.utf8_trim_whitespace(cells))
+        cells = _composed(_trimmed(cells))
     elif len(content):
         edges = np.minimum(
             content.take(offsets[:-1], mode="clip"), content.take(offsets[1:] - 1, mode="clip")
@@ -175,17 +181,15 @@ def _text(cells: Any, reading: Reading, options: CsvOptions, delimiter: bytes, c
 @cache
 def _not_a_word() -> str:
     """One pattern that every spelling matches, so that ids such as 3f2a cost a single test."""
-    plain = [pattern for _, pattern in numbers.patterns(CsvOptions(), b",")]
-    others = [spellings.NULL_PATTERN, "(?i:true|false)", dates.SPELLED_PATTERN, numbers.MARKED_PATTERN]
-    return "|".join(plain + others)
+    return "|".join(pattern for _, pattern in numbers.patterns(CsvOptions(), b",") + _OTHER_SPELLINGS)
 
 
 @cache
 def _openings(nulls: tuple[str, ...]) -> Array:
     """By its first two bytes, whether a cell could be anything but a word."""
     could = np.zeros((256, 256), bool)
-    could[list(b"0123456789+-.,($% \\#\xc2\xe2")] = True
-    for word in (*dates.MONTHS, *dates.WEEKDAYS, "true", "false", "inf", "na", "n/a", "null"):
+    could[list(b"0123456789+-.,?($% \\#\xc2\xe2")] = True
+    for word in (*dates.MONTHS, *dates.WEEKDAYS, "true", "false", "inf", "na", "n/a", "n.a.", "none", "null"):
         could[np.ix_(*(list((letter + letter.upper()).encode()) for letter in word[:2]))] = True
     could[[null.encode()[0] for null in nulls if null]] = True
     return could.ravel()

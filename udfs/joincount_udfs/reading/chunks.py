@@ -108,12 +108,12 @@ def _decompressed(file: Any, compression: str) -> Iterator[Any]:
 
     try:
         archive = zipfile.ZipFile(file)
-        members = [name for name in archive.namelist() if not name.startswith("__") and name[-1] != "/"]
+        members = [name for name in archive.namelist() if not name.startswith("__") and name[-1:] != "/"]
         if len(members) != 1:
             raise BadDataError(f"the archive holds {len(members)} files; unpack it and name the table")
         with archive.open(members[0]) as stream:
             yield stream
-    except (zipfile.BadZipFile, zlib.error, RuntimeError) as error:
+    except (zipfile.BadZipFile, zlib.error, RuntimeError, ValueError) as error:
         raise OSError(str(error)) from None
 
 
@@ -137,7 +137,10 @@ class _Transcoded:
     def read(self, size: int) -> bytes:
         while True:
             data = self.file.read(size)
-            text = self.decoder.decode(data, final=not data)
+            try:
+                text = self.decoder.decode(data, final=not data)
+            except UnicodeError as error:  # UTF-16 with no byte order mark
+                raise BadDataError(f"{error}; --encoding names another encoding") from None
             if text or not data:
                 return text.encode(errors="surrogatepass")
 
@@ -148,40 +151,37 @@ codecs.register_error("joincount-mark", lambda error: ("\udfff", getattr(error, 
 
 def _top(shard: FileShard, file: Any, source: Source, size: int) -> tuple[bytes, bool, Layout | None, int]:
     """The first bytes of a file, whether they are all of it, its layout and where its data starts."""
-    data, at_end = b"", False
-    while not at_end and (len(data) < size or count_lines(data[: 1 << 20]) < source.options.skip_rows + 8):
-        if len(data) > MAX_LINE_BYTES:
-            break
-        more = file.read(max(size - len(data), len(data) * (len(data) >= size)))
+    data, options, given = b"", source.options, frozenset(fold(name) for name, _ in shard.folders)
+    while True:
+        more = file.read(size - len(data) if len(data) < size else len(data))
         data, at_end = data + more, not more
-    head = shard.head if shard.head is not None else data if at_end else data[: last_line_end(data)]
-    with blaming(Chunk(shard, head)):
-        if not head and not at_end:
-            raise BadDataError(TOO_LONG, 0)
-        try:
-            layout, body = find_layout(head, source, frozenset(fold(name) for name, _ in shard.folders))
-        except BadDataError:
-            check_text(head, source.options.encoding)
-            raise
-        check_text(head[:body], source.options.encoding)
-        if layout is None and not at_end:  # a long blank top, or many skipped rows
-            if len(data) > MAX_LINE_BYTES:
+        is_last_try = at_end or len(data) > MAX_LINE_BYTES
+        if not is_last_try and (len(data) < size or _rows_at_top(data) < options.skip_rows + 8):
+            continue
+        head = shard.head if shard.head is not None else data if at_end else data[: last_line_end(data)]
+        with blaming(Chunk(shard, head)):
+            if not head and not at_end:
+                raise BadDataError(TOO_LONG, 0)
+            try:
+                layout, body = find_layout(head, source, given)
+            except BadDataError:
+                check_text(head, options.encoding)
+                raise
+            check_text(head[:body], options.encoding)
+            if layout or at_end:
+                return data, at_end, layout, 0 if shard.head is not None else body
+            if is_last_try:
                 raise BadDataError(f"there is no data in the first {MAX_LINE_BYTES >> 20} MiB")
-            return _top(shard, _Chained(data, file), source, len(data) * 4)
-    return data, at_end, layout, 0 if shard.head is not None else body
 
 
-class _Chained:
-    def __init__(self, first: bytes, file: Any) -> None:
-        self.first, self.file = first, file
-
-    def read(self, size: int) -> Any:
-        first, self.first = self.first, b""
-        return first or self.file.read(size)
+def _rows_at_top(data: bytes) -> int:
+    """Line breaks in quotes end no row. The quote may be a stray one, so it is believed only so far."""
+    top = data[: 1 << 20]
+    return count_lines(b"".join(top.split(b'"')[::2]) if top == data else top)
 
 
 def _stream(shard: FileShard, file: Any, source: Source) -> Iterator[Chunk]:
-    size = (shard.stop or HEAD_BYTES) if shard.probe else CHUNK_BYTES
+    size = max(shard.stop or 0, HEAD_BYTES) if shard.probe else CHUNK_BYTES
     data, at_end, layout, body = _top(shard, file, source, size)
     if layout is None:
         return
@@ -210,7 +210,9 @@ def _byte_range(shard: FileShard, file: Any, source: Source) -> Iterator[Chunk]:
     head, _, layout, body = _top(shard, file, source, HEAD_BYTES)
     if layout is None:
         return
-    start, stop = (_line_start(shard, file, max(place, body)) for place in (shard.start, shard.stop))
+    start, stop = (
+        body if place <= body else _line_start(shard, file, place) for place in (shard.start, shard.stop)
+    )
     file.seek(start)
     data = file.read(max(stop - start, 0))
     length, is_regular = closed_length(data, layout.delimiter)
@@ -223,10 +225,8 @@ def _byte_range(shard: FileShard, file: Any, source: Source) -> Iterator[Chunk]:
 
 
 def _line_start(shard: FileShard, file: Any, place: int) -> int:
-    if place <= 3 or place >= shard.size:  # a byte order mark is no part of a line
-        file.seek(0)
-        if place == 0 or place >= shard.size or file.read(3) == codecs.BOM_UTF8:
-            return min(max(place, 3) if place else 0, shard.size)
+    if place >= shard.size:
+        return shard.size
     for window in (512, 1 << 16, MAX_LINE_BYTES):
         file.seek(place - 1)
         data = file.read(window)

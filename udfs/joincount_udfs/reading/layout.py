@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import lru_cache
 from itertools import islice, product
@@ -193,10 +193,15 @@ def _headed(delimiter: bytes, header: _Row, below: Sequence[_Row], needed: froze
 
 
 def _likely_delimiter(readings: dict[bytes, list[_Row]]) -> bytes:
+    def length(rows: Iterable[_Row]) -> int:
+        return sum(row.end - row.start for row in rows)
+
     def share_split(delimiter: bytes) -> float:
+        """In bytes, since a wrong delimiter makes a row of each line inside quotes."""
         rows = readings[delimiter]
-        width, times = Counter(len(row.cells) for row in rows).most_common(1)[0]
-        return times / max(map(len, readings.values())) if width > 1 else 0
+        width = Counter(len(row.cells) for row in rows).most_common(1)[0][0]
+        even = length(row for row in rows if len(row.cells) == width)
+        return even / max(map(length, readings.values())) if width > 1 else 0
 
     shares = {delimiter: share_split(delimiter) for delimiter in readings}
     marks = [delimiter for delimiter in readings if delimiter != b" " and shares[delimiter] >= 0.5]

@@ -35,9 +35,8 @@ def patterns(options: CsvOptions, delimiter: bytes) -> list[tuple[str, str]]:
             (spellings.COMMA_OR_THOUSANDS, _THOUSANDS % ","),
             (spellings.COMMA, rf"[+-]?\d*,\d+{_EXPONENT}"),
         ]
-        if delimiter != b",":
-            doubt = spellings.SEMICOLON_POINT if delimiter == b";" else spellings.POINT_OR_THOUSANDS
-            found.append((doubt, _THOUSANDS % r"\."))
+        doubt = spellings.SEMICOLON_POINT if delimiter == b";" else spellings.POINT_OR_THOUSANDS
+        found.append((doubt, _THOUSANDS % r"\."))
     point = rf"[+-]?(?:(?:\d+\.?\d*|\.\d+){_EXPONENT}|(?i:inf|infinity))"
     return [*found, (spellings.POINT, point)]
 

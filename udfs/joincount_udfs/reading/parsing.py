@@ -1,7 +1,7 @@
 """From a chunk of CSV to Arrow columns: typed by Arrow when it is clean, as text when it is not."""
 
 from collections.abc import Iterator
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ import pyarrow.csv
 
 from joincount_udfs.arrays import flags_of, numbers_of, parts_of, pc, present, to_arrow, whole, without_nulls
 from joincount_udfs.errors import quoted
-from joincount_udfs.plan import WORD, CsvOptions, Reading
+from joincount_udfs.plan import WORD, CsvOptions, Reading, Source
 from joincount_udfs.reading.chunks import Chunk
 from joincount_udfs.reading.layout import Layout
 from joincount_udfs.reading.records import LINE_END, Record, records
@@ -37,7 +37,7 @@ def parse_clean(
     return None if _may_hide_other_rows(columns, layout) else columns
 
 
-def parse_untidy(chunk: Chunk, options: CsvOptions) -> dict[int, Any]:
+def parse_untidy(chunk: Chunk, source: Source) -> dict[int, Any]:
     """Every column as text, without blank rows and repeated headers."""
     assert chunk.layout
     places = range(len(chunk.layout.names))
@@ -63,8 +63,18 @@ def parse_untidy(chunk: Chunk, options: CsvOptions) -> dict[int, Any]:
         if chunk.layout.headed and sorted(map(fold, found)) == sorted(names):
             message = f"this row ({quoted(', '.join(found))}) looks like a header with the columns in another"
             raise BadDataError(f"{message} order; give each part a file", locate(chunk, 0, found[0]))
+    # Among words, a lone name or a row of single letters may well be data.
+    are_words = all(reading.family == "text" for reading in source.readings.values())
+    could_be_data = are_words and (len(names) == 1 or all(len(name) == 1 for name in names))
+    if could_be_data and source.options.header is None and is_header.any():
+        starts = (r.start for r in records(chunk.data, chunk.layout.delimiter) if _spells(r, names))
+        message = f"this row ({quoted(', '.join(names))}) may be data or a repeated header"
+        advice = "remove it, or say --header or --no-header to count it as data"
+        raise BadDataError(f"{message}; {advice}", next(starts, None))
     keep = np.ones(len(columns[0]), bool)
-    keep[suspects[is_blank | (is_header & (options.header is not False))]] = False
+    keep[suspects[is_blank | (is_header & (source.options.header is not False and not could_be_data))]] = (
+        False
+    )
     return {place: column.filter(to_arrow(keep)) for place, column in columns.items()}
 
 
@@ -74,9 +84,13 @@ def locate(chunk: Chunk, place: int, cell: str) -> int | None:
     names, wanted = list(map(fold, chunk.layout.names)), cell.strip()
     for record in records(chunk.data, chunk.layout.delimiter):
         is_match = len(record.cells) > place and record.cells[place].decode().strip() == wanted
-        if is_match and [fold(other.decode()) for other in record.cells[: len(names)]] != names:
+        if is_match and not _spells(record, names):
             return record.start
     return None
+
+
+def _spells(record: Record, names: list[str]) -> bool:
+    return [fold(cell.decode()) for cell in record.cells[: len(names)]] == names
 
 
 def _trusted_type(reading: Reading | None, layout: Layout, options: CsvOptions) -> Any:
@@ -84,13 +98,22 @@ def _trusted_type(reading: Reading | None, layout: Layout, options: CsvOptions) 
         return TEXT
     if any(character.isdigit() for null in options.null for character in null):
         return TEXT  # Arrow would take a padded -999 for a number
-    if reading.family == "double" or (reading.family == "integer" and reading.points):
+    if reading.family == "double" or (
+        reading.family == "integer" and reading.points and not reading.declared
+    ):
         # 1.234 may be a thousand and more where commas mark decimals
         has_doubt = reading.decimal_commas or options.decimal == "," or layout.delimiter == b";"
         return TEXT if has_doubt else pa.float64()
     if reading.family in ("date", "timestamp", "instant"):
-        return TEXT if options.date_format else arrow_type(reading)
+        has_doubt = bool(options.date_format) or (reading.scale == 9 and _wraps_nanoseconds())
+        return TEXT if has_doubt else arrow_type(reading)
     return pa.int64() if reading.family == "integer" else TEXT
+
+
+@cache
+def _wraps_nanoseconds() -> bool:
+    """Older Arrow reads a year that nanoseconds cannot hold as some other year."""
+    return _parse(b"9999-12-31\n", Layout(b",", ("a",), False), {0: pa.timestamp("ns")}, ()) is not None
 
 
 def _has_hex(data: bytes) -> bool:

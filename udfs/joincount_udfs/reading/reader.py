@@ -59,7 +59,9 @@ class Reader:
                     continue
                 try:
                     yield from self._file(shard)
-                except (ChunkError, BadDataError):
+                except (ChunkError, BadDataError) as error:
+                    if isinstance(error, BadDataError):  # of the whole file, so it explains any bad row there
+                        self.pending = [chunk for chunk in self.pending if chunk.shard.path != shard.path]
                     yield from self._flush()  # an earlier file's fault comes first
                     raise
             yield from self._flush()
@@ -140,7 +142,7 @@ class Reader:
         with blaming(chunk):
             check_text(chunk.data, self.source.options.encoding)
             parsed = chunk.is_regular and parsing.parse_clean(chunk.data, layout, wanted, self.source.options)
-            parsed = parsed or parsing.parse_untidy(chunk, self.source.options)
+            parsed = parsed or parsing.parse_untidy(chunk, self.source)
         rows = len(next(iter(parsed.values())))
         columns = {name: self._cells(chunk, name, parsed[place], place) for name, place in places.items()}
         originals = [(name, parsed[place]) for place, name in enumerate(layout.names) if self.wants_originals]

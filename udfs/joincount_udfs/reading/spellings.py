@@ -9,7 +9,7 @@ from joincount_udfs.plan import DECIMAL, WORD, Reading
 WHOLE = "whole"
 POINT = "point"  # 5.5, 1e3
 COMMA = "comma"  # 5,5
-POINT_OR_THOUSANDS = "point or thousands"  # 1.234 outside a comma-separated file
+POINT_OR_THOUSANDS = "point or thousands"  # 1.234
 SEMICOLON_POINT = "point among semicolons"  # the same in a file whose locale is likely to mean 1234
 COMMA_OR_THOUSANDS = "comma or thousands"  # 1,234
 MARKED = "marked"  # 1,234,567 or $5 or 5%
@@ -24,13 +24,15 @@ DATES = (DATE, DAY_FIRST, MONTH_FIRST, DAY_OR_MONTH_FIRST)
 
 BOOLEAN = "boolean"
 NULL_WORD = "null word"
+PLACEHOLDER = "placeholder"  # - or None; no null, yet no sign of a text column either
 TEXT_WORD = "word"
 
-SPELLINGS = (TEXT_WORD, NULL_WORD, BOOLEAN, *NUMBERS, MARKED, *DATES, SPELLED)
+SPELLINGS = (TEXT_WORD, NULL_WORD, PLACEHOLDER, BOOLEAN, *NUMBERS, MARKED, *DATES, SPELLED)
 CODES = {spelling: code for code, spelling in enumerate(SPELLINGS)}
 
 NULL_WORDS = ("NA", "N/A", "NULL", "NaN", "null", "nan", "n/a", "#N/A")
 NULL_PATTERN = r"(?i:na|#?n/a|null|nan)"
+PLACEHOLDER_PATTERN = r"[-.?\x{2013}\x{2014}]+|#[A-Z/0]+[!?]|(?i:none|n\.a\.?)"
 LONG_NUMBER = 2**52  # from here on a double, offset a little, merges distinct whole numbers
 DECIMAL_DIGITS = 38
 TIME_UNITS = {0: "s", 3: "ms", 6: "us", 9: "ns"}

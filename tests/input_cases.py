@@ -1,0 +1,235 @@
+"""Files as people have them, each with its count or with the words that its refusal must hold."""
+
+import bz2
+import gzip
+import io
+import zipfile
+from typing import NamedTuple
+
+import pyarrow as pa
+import pyarrow.parquet
+import pytest
+
+import joincount
+from joincount_udfs.errors import InputError
+
+MANY = 60_000  # rows; far more than are sampled
+# Against T2, the row 3,25 has two matches and 4,12 has one.
+T2 = "a,b\n3,10\n3,20\n3,30\n4,11\n"
+CLEAN = "a,b\n3,25\n4,12\n"
+NOTED = "a,note,b\n"
+SPRING = "a,b\n3,2023-04-10\n"
+ON_KEY = "t1.a = t2.a"
+
+
+class Case(NamedTuple):
+    t1: str | bytes | dict[str, str | bytes]  # the content of data.csv, or a folder's files
+    expected: int | tuple[str, ...]
+    t2: str | bytes | dict[str, str | bytes] = T2
+    options: dict[str, object] | None = None
+
+
+def compressed(text, codec):
+    return pa.compress(text.encode(), codec, asbytes=True)
+
+
+def zipped(**members):
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, text in members.items():
+            archive.writestr(zipfile.ZipInfo(f"{name}.csv"), text, zipfile.ZIP_DEFLATED)
+    return buffer.getvalue()
+
+
+def parquet(**columns):
+    buffer = io.BytesIO()
+    pyarrow.parquet.write_table(pa.table(columns), buffer)
+    return buffer.getvalue()
+
+
+def late(usual, last):
+    """One row that no sample is likely to see, on line MANY + 2."""
+    return "a,b\n" + f"{usual}\n" * MANY + f"{last}\n"
+
+
+DIALECTS = {
+    "clean": Case(CLEAN, 3),
+    "tabs": Case("a\tb\n3\t25\n4\t12\n", 3),
+    "semicolons": Case("a;b\n3;25\n4;12\n", 3),
+    "bars": Case("a|b\n3|25\n4|12\n", 3),
+    "aligned spaces": Case("  a     b\n  3    25\n  4    12  \n", 3),
+    "stated delimiter": Case("a:b\n3:25\n4:12\n", 3, options={"t1_delimiter": ":"}),
+    "all quoted": Case('"a","b"\n"3","25"\n"4","12"\n', 3),
+    "quotes in quotes": Case(NOTED + '3,"say ""no"", twice",25\n4,"",12\n', 3),
+    "inch marks": Case(NOTED + '3,7" nail,25\n4,9" nail,12\n', 3),
+    "rows hidden in quotes": Case(NOTED + '4,"one\n3,two,99\nthree",12\n' * 100_000, 100_000),
+    "long note in the first row": Case('3,25,"' + "so, and so\n" * 9000 + '"\n4,12,x\n', 3),
+    "line breaks in the only row": Case('3,25,"to do\nto buy\nto mend"\n', 2),
+    "padded fields": Case('a , b\n 3 , 25\n4,  "12" \n', 3),
+    "trailing separators": Case("a,b,\n3,25,\n4,12,\n", 3),
+    "trailing separators on data alone": Case("a,b\n3,25,\n4,12,\n", 3),
+    "CRLF": Case(CLEAN.replace("\n", "\r\n"), 3),
+    "CR": Case(CLEAN.replace("\n", "\r"), 3),
+    "mixed line ends and no last one": Case("a,b\r\n3,25\r4,12\n4,12", 4),
+    "byte order mark": Case("\ufeff" + CLEAN, 3),
+    "byte order mark before data": Case("\ufeff3,25\n4,12\n", 3),
+    "empty rows": Case("\n\na,b\n\n3,25\n   \n,\n,,,\n4,12\n\n", 3),
+    "title and export details": Case("Stock of a shop\nExported:,2023-04-10,by Mo\n\n" + CLEAN, 3),
+    "sep line": Case("sep=;\na;b\n3;25\n4;12\n", 3),
+    "spreadsheet": Case({"STOCK.CSV": "\ufeffStock;;\r\n;;\r\n B;A ;\r\n20,5;3;\r\n;;\r\n12;4;\r\n"}, 3),
+    "stated encoding": Case("a,b\nÅre,2\n".encode("cp1252"), 1, "a,b\nÅre,1\n", {"t1_encoding": "cp1252"}),
+    "UTF-16": Case(CLEAN.encode("utf-16"), 3, options={"t1_encoding": "utf-16"}),
+}
+HEADERS = {
+    "capitals and padding": Case(" A , B \n3,25\n4,12\n", 3),
+    "extra columns": Case("id,b,shop,a\n1,25,north,3\n2,12,,4\n", 3),
+    "no header": Case("3,25\n4,12\n", 3),
+    "no header and text keys": Case("oak,2\nelm,2\n", 1, "a,b\noak,1\n"),
+    "another order in each shard": Case({"1.csv": "a,b\n3,25\n", "2.csv": "b,a\n12,4\n"}, 3),
+    "header in the first shard": Case({"1.csv": "b,a\n25,3\n", "2.csv": "12,4\n"}, 3),
+    "header in the last of many shards": Case(
+        {f"{n}.csv": "12,4\n" * 500 for n in range(150)} | {"last.csv": "b,a\n25,3\n"}, 75_002
+    ),
+    "header repeated": Case("a,b\n3,25\nA,B\n4,12\n", 3),
+    "files joined with their marks": Case("\ufeffa,b\n3,25\n\ufeffa,b\n4,12\n", 3),
+    "bare files joined with their marks": Case("\ufeffoak,2\n\ufeffoak,2\n", 2, "a,b\noak,1\n"),
+    "header repeated among text": Case(
+        "tree,soil\noak,clay\ntree,soil\n", 1, "tree\noak\nelm\n", {"on": "t1.tree = t2.tree"}
+    ),
+    "letters that repeat the header": Case(
+        "a,b\nc,d\nA,B\n", ("line 3", "--header"), "a,b\nA,z\n", {"on": ON_KEY}
+    ),
+    "letters that repeat the header below a shard of numbers": Case(
+        {"1.csv": "a\n1\n", "2.csv": "a,b\n" + "c,d\n" * 2000 + "a,b\n"},
+        ("2.csv, line 2002",),
+        "a\nc\n",
+        {"on": ON_KEY},
+    ),
+    "letters under a stated header": Case("a,b\nc,d\nA,B\n", 1, "a,b\nA,z\n", {"on": ON_KEY, "header": True}),
+    "header repeated in another order": Case("a,b\n3,25\nb,a\n12,4\n", ("data.csv, line 3", "order")),
+    "bare shard among headers that differ": Case(
+        {"1.csv": "a,b\n3,25\n", "2.csv": "b,a\n12,4\n", "3.csv": "3,4\n"}, ("3.csv", "no header")
+    ),
+    "first row reads both ways": Case("oak,clay\nelm,sand\n", ("line 1", "oak", "--no-header")),
+    "first row stated to be data": Case(
+        "oak,clay\nelm,sand\n", 1, "oak,x\n", {"on": ON_KEY, "header": False}
+    ),
+    "data above the header": Case("3, 25\na,b\n4,12\n", ("line 1", "--skip-rows")),
+    "skipped rows": Case("3,25\na,b\n4,12\n", 1, options={"t1_skip_rows": 1}),
+    "unknown column": Case("shop,stock\n3,25\n", ("data.csv", "'a'", "stock", "--on")),
+    "column named twice": Case("a,b,B\n3,25,1\n", ("line 1", "'b'")),
+}
+NUMBERS = {
+    "signs, points and exponents": Case("a,b\n+3,2.5e1\n004,12.0\n", 3),
+    "keys as floats in one shard": Case({"1.csv": "a,b\n3,25\n", "2.csv": "a,b\n4.0,12\n,40\n"}, 3),
+    "decimal commas": Case("a;b\n3;20,5\n4;11,001\n", 3),
+    "null words": Case(CLEAN + "3,\n3,NA\n3,N/A\n3,NULL\n3,NaN\n3,\\N\nNULL,99\n", 3),
+    "stated null": Case(CLEAN + "3,999\n3,none\n", 3, options={"null": ["999", "none"]}),
+    "late fraction": Case(late("3,10", "3,10.3"), 1),
+    "late number past int64": Case(late("3,10", f"3,{2**63}"), 3),
+    "late fraction among long numbers": Case(late(f"3,{2**60 + 1}", "3,0.5"), MANY, f"a,b\n3,{2**60}\n"),
+    "long ids": Case(f"a,b\n{10**21 + 7},2\n", 1, f"a,b\n{10**21 + 7},1\n{10**21 + 8},1\n"),
+    "very long ids": Case(f"a,b\n{10**50 + 7},2\n", 1, f"a,b\n{10**50 + 7},1\n{10**50 + 8},1\n"),
+    "ends of int64": Case(
+        f"a,b\n{2**63 - 1},{1 - 2**63}\n{-(2**63)},{2**63 - 1}\n",
+        2,
+        f"a,b\n{2**63 - 1},{-(2**63)}\n{-(2**63)},{2**63 - 2}\n{-(2**63)},{2**63 - 1}\n",
+    ),
+    "word among numbers": Case(
+        "a,b\n3,25\n\n\n4,12\n4,a dozen\n", ("data.csv, line 6", "'b'", "a dozen", "--null")
+    ),
+    "numbers among many placeholders": Case(
+        "a,b\n3,9\n3,-\n3,None\n3,?\n", ("line 3", "'-'", "--null"), "a,b\n3,10\n3,-\n3,-\n"
+    ),
+    "late word": Case(late("3,25", "3,lots"), (f"line {MANY + 2}:", "lots")),
+    "hexadecimal": Case(late("3,25", "3,0x1F"), (f"line {MANY + 2}:", "0x1F")),
+    "fraction among stated integers": Case(
+        "a,b\n3,25.0\n4,12.50\n", ("line 3", "12.50"), options={"type": {"b": "integer"}}
+    ),
+    "comma reads two ways": Case("a;b\n3;1,250\n", ("line 2", "1,250", "--decimal", "--thousands")),
+    "point reads two ways": Case("a;b\n3;1.250\n", ("line 2", "1.250", "--decimal", "--thousands")),
+    "point among quoted decimal commas": Case('a,b\n3,"20,5"\n3,1.250\n', ("line 3", "1.250", "--thousands")),
+    "thousands marks": Case('a,b\n3,"1,250,000"\n', ("line 2", "1,250,000", "--thousands")),
+    "stated thousands mark": Case("a;b\n3;1,250\n", 3, options={"thousands": ","}),
+    "stated decimal mark": Case("a;b\n3;10,250\n", 1, options={"decimal": ","}),
+}
+TEXT_AND_DATES = {
+    "NA is a country": Case("a,b\nNA,2\nNO,2\n,2\n\\N,2\n", 1, "a,b\nNA,1\nSE,1\n,1\n\\N,1\n"),
+    "trimmed and composed, in its own case": Case("a,b\n Zoe\u0308 ,2\nzoë,2\n", 1, "a,b\nZoë,1\n"),
+    "placeholders are text among text": Case("a,b\n-,2\nNone,2\n", 1, "a,b\nNone,1\noak,1\n7,1\nelm,1\n"),
+    "text against numbers": Case("a,b\noak,25\n", ("t1.a", "t2.a", "--type")),
+    "ISO dates": Case("a,b\n3,2023-04-11\n3,2023-04-10\n3,NULL\n", 1, SPRING),
+    "ISO times": Case("a,b\n3,2023-04-10T00:00:01\n3,2023-04-10 01:00:00+02:00\n", 1, SPRING),
+    "late time among dates": Case(late("3,2023-04-10", "3,2023-04-10 00:00:00.001"), 1, SPRING),
+    "late year past the nanoseconds": Case(
+        late("3,2023-04-09 00:00:00.000000001", "3,9999-12-31 00:00:00"),
+        (f"line {MANY + 2}:", "9999"),
+        SPRING,
+    ),
+    "day first": Case("a,b\n3,01/05/2023\n3,28/02/2023\n", 1, SPRING),
+    "month first": Case("a,b\n3,5/1/2023\n3,2/28/2023\n", 1, SPRING),
+    "dotted dates": Case("a,b\n3,01.05.2023\n3,28.02.2023\n", 1, SPRING),
+    "year first": Case("a,b\n3,2023/05/01\n3,2023/01/05\n", 1, SPRING),
+    "order settled late": Case(late("3,5/1/2023", "3,2/28/2023"), MANY, SPRING),
+    "date reads two ways": Case(
+        "a,b\n3,01/05/2023\n", ("line 2", "'b'", "01/05/2023", "--date-format"), SPRING
+    ),
+    "dates in both orders": Case("a,b\n3,28/02/2023\n3,02/28/2023\n", ("line 3", "--date-format"), SPRING),
+    "no such day": Case("a,b\n3,2023-02-28\n3,2023-02-30\n", ("line 3", "2023-02-30"), SPRING),
+    "month names": Case("a,b\n3,1 May 2023\n", ("line 2", "1 May 2023", "--date-format"), SPRING),
+    "stated date format": Case("a,b\n3,1 May 2023\n", 1, SPRING, {"date_format": "%d %b %Y"}),
+}
+LONG = "a,b\n" + "".join(f"3,{n}\n" for n in range(5000))
+FILES = {
+    "empty shards": Case(
+        {"1.csv": "", "2.csv": "a,b", "3.csv": "\n \n", "4.csv": "a,b\n", "5.csv": CLEAN}, 3
+    ),
+    "header alone": Case("a,b\n", 0),
+    "a job's output": Case({"_SUCCESS": "", ".part-00.crc": b"\0\xff", "part-00": CLEAN, "x.md5": "f00"}, 3),
+    "nested folders": Case({"x/1.csv": "a,b\n3,25\n", "x/y/2.csv": "a,b\n4,12\n", "_tmp/3.csv": CLEAN}, 3),
+    "key in the folders' names": Case({"a=3/1.csv": "b\n25\n", "a=4/1.csv": "b\n12\n"}, 3),
+    "odd paths": Case({"week [1]/склад 在庫 (new).csv": CLEAN}, 3),
+    "gzip in capitals": Case({"DATA.CSV.GZ": compressed(CLEAN, "gzip")}, 3),
+    "gzip members": Case({"data.csv.gz": gzip.compress(b"a,b\n3,2") + gzip.compress(b"5\n4,12\n")}, 3),
+    "zstd frames": Case({"data.csv.zst": compressed(CLEAN, "zstd") * 2}, 6),
+    "bz2 streams": Case({"data.csv.bz2": bz2.compress(CLEAN.encode()) * 2}, 6),
+    "zip": Case({"data.zip": zipped(stock=CLEAN)}, 3),
+    "zip of two files": Case({"data.zip": zipped(old=CLEAN, new=CLEAN)}, ("data.zip", "2 files")),
+    "truncated gzip": Case({"data.csv.gz": compressed(LONG, "gzip")[:-5]}, ("data.csv.gz", "truncated")),
+    "truncated zstd": Case({"data.csv.zst": compressed(LONG, "zstd")[:-5]}, ("data.csv.zst", "truncated")),
+    "truncated bz2": Case({"data.csv.bz2": bz2.compress(LONG.encode())[:-5]}, ("data.csv.bz2", "truncated")),
+    "truncated Parquet": Case({"data.parquet": parquet(a=[3], b=[25])[:-5]}, ("data.parquet", "truncated")),
+    "row with a field too many": Case(
+        CLEAN + "4,12,5\n3,25\n", ("data.csv, line 4", "4,12,5", "--delimiter")
+    ),
+    "last row cut off": Case(CLEAN + "4", ("data.csv, line 4", "1 field")),
+    "unclosed quote": Case(NOTED + '3,x,25\n4,"oh,12\n3,y,25\n', ("data.csv, line 3", "quote")),
+    "not UTF-8": Case("a,b\noak,1\nÅre,2\n".encode("cp1252"), ("data.csv, line 3", "--encoding")),
+    "UTF-16 unstated": Case(CLEAN.encode("utf-16"), ("data.csv", "--encoding")),
+    "UTF-16 misstated": Case(CLEAN, ("data.csv", "--encoding"), options={"t1_encoding": "utf-16"}),
+    "no data files": Case({"_SUCCESS": ""}, ("t1", "no data")),
+    "CSV and Parquet": Case({"1.csv": CLEAN, "2.parquet": parquet(a=[3], b=[25])}, ("1.csv", "2.parquet")),
+    "workbook": Case({"data.xlsx": zipped(sheet="")}, ("data.xlsx", "CSV")),
+}
+CASES = DIALECTS | HEADERS | NUMBERS | TEXT_AND_DATES | FILES
+
+
+def write_table(files, folder):
+    for name, content in (files if isinstance(files, dict) else {"data.csv": files}).items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(content.encode() if isinstance(content, str) else content)
+    return str(folder)
+
+
+def check_case(case, folder, **keywords):
+    """Write the case under `folder` and count it; `keywords` go to joincount.count."""
+    tables = write_table(case.t1, folder / "t1"), write_table(case.t2, folder / "t2")
+    keywords = (case.options or {}) | keywords
+    if isinstance(case.expected, int):
+        count = joincount.count(*tables, **keywords)
+        assert count == case.expected, f"counted {count}, not {case.expected}"
+        return
+    with pytest.raises(InputError) as refusal:
+        joincount.count(*tables, **keywords)
+    message = str(refusal.value).replace(str(folder), "")
+    assert all(word in message for word in case.expected), f"{message!r} lacks one of {case.expected}"
