@@ -27,11 +27,17 @@ def _literal(uri: str) -> str:
     return re.sub(r"[\\*?\[\]{}]", r"\\\g<0>", unquote(uri))
 
 
+def _reader(spark: Any) -> Any:
+    """A session may be set to skip the files that it cannot read, which would leave a count short."""
+    return spark.read.options(ignoreCorruptFiles="false", ignoreMissingFiles="false")
+
+
 def list_files(spark: Any, paths: list[str], run: Run) -> list[FileShard]:
     def load(path: str) -> Any:
         try:
             return (
-                spark.read.format("binaryFile")
+                _reader(spark)
+                .format("binaryFile")
                 .option("recursiveFileLookup", "true")
                 .load(path)
                 .select("path", "length")
@@ -66,7 +72,7 @@ def list_files(spark: Any, paths: list[str], run: Run) -> list[FileShard]:
 
 
 def read_parquet(spark: Any, paths: list[str], files: list[FileShard]) -> Any:
-    reader = spark.read.option("mergeSchema", "true")
+    reader = _reader(spark).option("mergeSchema", "true")
     if any(file.folders for file in files):
         root = re.split(r"[^/]*[*?[{]", paths[0])[0]
         return (reader.option("basePath", root) if root != paths[0] else reader).parquet(*paths)
@@ -94,11 +100,11 @@ class CarriedTable(FileTable):
             self.heads_by_path = self._small_heads() | self._large_heads()
 
     def _whole(self, files: list[FileShard]) -> Any:
-        reader = self.spark.read.format("binaryFile").option("recursiveFileLookup", "true")
+        reader = _reader(self.spark).format("binaryFile").option("recursiveFileLookup", "true")
         return reader.load([_literal(file.path) for file in files]).select("path", "content")
 
     def _lines(self, files: list[FileShard]) -> Any:
-        reader = self.spark.read.option("recursiveFileLookup", "true").option("lineSep", "\n")
+        reader = _reader(self.spark).option("recursiveFileLookup", "true").option("lineSep", "\n")
         lines = reader.text([_literal(file.path) for file in files])
         return lines.select(
             "_metadata.file_path", "_metadata.file_block_start", sf.col("value").cast("binary")

@@ -6,6 +6,7 @@ import pyarrow as pa
 from pyspark.sql import functions as sf
 from pyspark.sql import types
 
+from joincount.engines.spark.schemas import require_arrow_type
 from joincount.engines.spark.session import jobs
 from joincount.frames import places_of_columns
 from joincount.output import key_columns, refuse_matches_column
@@ -92,6 +93,8 @@ class SparkTable(Table):
             [self.places[key] for key in key_columns(plan)] if plan.per == "key" else range(len(self.fields))
         )
         refuse_matches_column(self.fields[place].name for place in places)
+        for place in places:
+            require_arrow_type(self.fields[place])
         names = self._unique_names()
         schema = pa.schema([(names[place], pa.null()) for place in places])
         return Output(schema, verbatim=True), [self.fields[place] for place in places]

@@ -1,5 +1,6 @@
 """Arrow's column types as the nearest that Spark has."""
 
+import inspect
 from typing import Any
 
 import pyarrow as pa
@@ -18,6 +19,19 @@ _SIGNED = {
 }
 
 
+def _arrow_type(kind: Any) -> Any:
+    needs_zone = "timezone" in inspect.signature(to_arrow_type).parameters  # older versions assume UTC
+    return to_arrow_type(kind, timezone="UTC") if needs_zone else to_arrow_type(kind)
+
+
+def require_arrow_type(field: Any) -> None:
+    try:
+        _arrow_type(field.dataType)
+    except PySparkException:
+        message = f"t1's column {quoted(field.name)} is {field.dataType.simpleString()}"
+        raise InputError(f"{message}, which Spark cannot pass to Python; drop or cast it") from None
+
+
 def for_spark(output: Output | None) -> tuple[Output, list[Any]]:
     """The output in types that Spark takes, and its fields in Spark's terms."""
     assert output
@@ -27,7 +41,7 @@ def for_spark(output: Output | None) -> tuple[Output, list[Any]]:
             kind = from_arrow_type(_SIGNED.get(field.type, field.type), prefer_timestamp_ntz=True)
             if pa.types.is_decimal(field.type) and field.type.precision > 38:
                 kind = types.StringType()
-            fields.append(field.with_type(to_arrow_type(kind)))
+            fields.append(field.with_type(_arrow_type(kind)))
         except PySparkException:
             message = f"Spark has no type for t1's column {quoted(field.name)} ({field.type})"
             raise InputError(f"{message}; drop or cast it, or use another engine") from None

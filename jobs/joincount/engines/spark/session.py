@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
 
 from pyspark.errors import PySparkException
 from pyspark.sql import SparkSession
@@ -103,26 +104,33 @@ def semantics_of(spark: Any) -> Semantics:
 def parallelism_of(spark: Any) -> int:
     if context := context_of(spark):
         return int(context.defaultParallelism)
-    return int(spark.range(1 << 14).select(sf.max(sf.spark_partition_id())).collect()[0][0]) + 1
+    partitions = spark.range(1 << 14).select(sf.spark_partition_id().alias("number"))
+    return int(partitions.select(sf.max("number")).collect()[0][0]) + 1
 
 
 @contextmanager
 def jobs(spark: Any, run: Run, description: str) -> Iterator[None]:
     """Jobs in the block carry the description, stop with the run, and fail with a short message."""
     tag, context = f"joincount-{uuid.uuid4().hex}", context_of(spark)
+    # A classic session knows its tags only in the thread that added them; its context knows them in any.
+    add, remove, interrupt = (
+        (context.addJobTag, context.removeJobTag, context.cancelJobsWithTag)
+        if context
+        else (spark.addTag, spark.removeTag, spark.interruptTag)
+    )
 
     def watch() -> None:
         with suppress(Exception):
             if run.is_stopped:
-                spark.interruptTag(tag)
+                interrupt(tag)
             elif context and run.current == "scan+count":
                 _show_progress(context.statusTracker(), run, stages)
 
     stages: set[int] = set()
     run.check()
     with ExitStack() as stack:
-        spark.addTag(tag)
-        stack.callback(spark.removeTag, tag)
+        add(tag)
+        stack.callback(remove, tag)
         if context:
             stack.callback(context.setJobDescription, context.getLocalProperty("spark.job.description"))
             context.setJobDescription(f"joincount: {description}")
@@ -136,7 +144,7 @@ def jobs(spark: Any, run: Run, description: str) -> Iterator[None]:
             raise _short(error) from error
         except BaseException:
             with suppress(Exception):
-                spark.interruptTag(tag)
+                interrupt(tag)
             raise
 
 
@@ -155,6 +163,12 @@ def _short(error: Exception) -> JoinCountError:
         return InputError(f"the smaller table is too large to broadcast; {BROADCAST_WAY_OUT}")
     if missing := re.search(r"No module named '(numpy|pyarrow|pandas)'", text):
         return EngineError(f"the executors' Python lacks {missing[1]}; install it, or set PYSPARK_PYTHON")
+    if scheme := re.search(r'No FileSystem for scheme:? "?([\w+.-]+)', text):
+        return InputError(f"this Spark has no file system for {scheme[1]}: paths; add its connector's jar")
     lines = [line.strip(" :") for line in text.splitlines() if line.strip()] or [type(error).__name__]
     causes = [line for line in lines if re.match(r"(Caused by: )?[\w.]+(Error|Exception): ", line)]
-    return EngineError(f"Spark failed: {(causes[-1] if causes else lines[0])[:400]}")
+    cause = (causes[-1] if causes else lines[0])[:400]
+    if file := re.search(r"FAILED_READ_FILE[\w.]*\] Encountered error while reading file (\S+)\.", text):
+        label = without_secrets(unquote(file[1]))
+        return InputError(f"{label} is truncated, damaged or gone, or Spark cannot reach it ({cause})")
+    return EngineError(f"Spark failed: {cause}")

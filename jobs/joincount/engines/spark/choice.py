@@ -1,0 +1,69 @@
+"""Which strategy runs a plan, and with what."""
+
+import re
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from joincount import costs
+from joincount.engines.spark import session
+from joincount.engines.spark.dataframes import SparkTable
+from joincount.options import Options
+from joincount.sampling import Sample
+from joincount.tables import Table
+from joincount_udfs.errors import InputError
+from joincount_udfs.plan import Plan
+
+HASH_JOINS = ("broadcast", "shuffle-hash")
+_BROADCAST_BYTES, _BROADCAST_ROWS = 8 << 30, 340_000_000  # Spark's own limits
+
+
+class Choice(NamedTuple):
+    strategy: str = "rank"
+    reason: str = ""
+    built: int = 1  # the table that a hash join holds in memory
+    is_plain: bool = False  # Spark can compare the columns as they are
+    hot_keys: tuple[Any, ...] = ()
+
+
+def choose(spark: Any, options: Options, tables: Sequence[Table], sample: Sample, cores: int) -> Choice:
+    plan, rows = sample.plan, (sample.tables[0].rows, sample.tables[1].rows)
+    if plan.survey:
+        return Choice()
+    # A left join, which keeps t1's rows, can only broadcast t2.
+    built = 1 if plan.per else int(rows[1] <= rows[0])
+    fits, has_key = _can_broadcast(spark, rows[built], sample), bool(plan.sides[0].keys)
+    is_plain = all(isinstance(table, SparkTable) for table in tables) and _is_plain(plan)
+    strategy, reason = options.strategy, "as asked"
+    if strategy == "auto":
+        estimates = costs.Estimates(rows, *sample.pairs(), is_plain and not plan.per, fits)
+        strategy, reason = costs.choose_strategy(estimates, has_key, cores)
+    if strategy in HASH_JOINS and not has_key:
+        raise InputError(f"--strategy {strategy} needs an equality in --on to hash; use rank or auto")
+    if strategy == "broadcast" and not fits:
+        size = f"t{built + 1} has about {rows[built]:,.0f} rows"
+        raise InputError(f"{size}, too many for the driver to broadcast; {session.BROADCAST_WAY_OUT}")
+    if strategy not in HASH_JOINS or options.hot_key_rows is None:
+        return Choice(strategy, reason, built, is_plain)
+    hot_keys = sample.keys_with_more_rows(options.hot_key_rows)
+    reason += f"; hot keys for the grouped counter: {sum(map(len, hot_keys[:1])):,}"
+    return Choice(strategy, reason, built, is_plain, hot_keys)
+
+
+def _can_broadcast(spark: Any, rows: float, sample: Sample) -> bool:
+    heap = session.setting(spark, "spark.driver.memory", "1g").lower()
+    number, unit = re.findall(r"(\d+)\s*([kmgt]?)", heap)[0]
+    room = min(_BROADCAST_BYTES, int(number) * 1024 ** " kmgt".index(unit or "m") / 2)
+    nbytes = rows * (max(sample.event_bytes, 16) + 48)  # the rows as collected, and then the hash table
+    return bool(rows < _BROADCAST_ROWS and nbytes < room)
+
+
+def _is_plain(plan: Plan) -> bool:
+    """Whether columns meet only columns of their own type, as they are, so that no value can overflow."""
+    kinds: dict[int, set[tuple[str, int]]] = {}
+    for side in plan.sides:
+        for term in (*side.keys, *side.values):
+            kinds.setdefault(term.group, set()).update(kind[:2] for kind in side.source.kinds[term.column])
+    has_arithmetic = any(side.filters or any(term.offset for term in side.values) for side in plan.sides)
+    return not has_arithmetic and all(
+        len(found) == 1 and min(found)[0] != "decimal" for found in kinds.values()
+    )

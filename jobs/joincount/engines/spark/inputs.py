@@ -1,0 +1,46 @@
+"""Who opens a path, and the DataFrames that bring each table to the executors."""
+
+import importlib.util
+import os
+import pickle
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import pyarrow as pa
+
+from joincount import listing
+from joincount.engines.spark.queries import Feeds
+from joincount.engines.spark.session import context_of
+from joincount.tables import MemoryTable, Table
+from joincount_udfs.shards import Unit
+from joincount_udfs.spark.feeds import Feed
+
+TASK_BYTES = 256 << 20  # of input for a scan, and of events for a count
+
+
+def is_sparks_path(spark: Any, path: str) -> bool:
+    if listing.is_url(path):
+        is_pythons = path.startswith("s3:") and importlib.util.find_spec("s3fs")
+        return not (is_pythons or path.startswith(("http:", "https:", "file:")))
+    # Under Connect, a path that is not here may be on the far side.
+    is_here = os.path.exists(os.path.expanduser(re.split(r"[^/]*[*?[]", path)[0] or "."))
+    return not is_here and context_of(spark) is None
+
+
+def feeds_of(
+    spark: Any, tables: Sequence[Table], units: Sequence[Unit], cores: int, keeps_all_columns: bool
+) -> Feeds:
+    """`units` are those of the tables that Python reads."""
+    feeds = [feed for table in tables for feed in table.feeds(keeps_all_columns and not table.number)]
+    in_memory = {table.number for table in tables if isinstance(table, MemoryTable)}
+    if pickles := [pickle.dumps(unit) for unit in units if unit.table in in_memory]:
+        rows = spark.createDataFrame(pa.table({"unit": pa.array(pickles, pa.binary())}))
+        feeds.append((rows, Feed("pickles")))
+    on_disk = [unit for unit in units if unit.table not in in_memory]
+    if on_disk or not feeds:  # a task costs Spark a tenth of a second, so each takes several units
+        cost = sum(table.cost for table in tables if not table.is_spark)
+        tasks = max(1, min(len(on_disk), cores * round(cost / TASK_BYTES / cores + 0.5)))
+        shares = [on_disk[task::tasks] for task in range(tasks)]
+        feeds.append((spark.range(0, tasks, 1, tasks), Feed("numbers", detail=shares)))
+    return [(rows, feed._replace(place=place, feeds=len(feeds))) for place, (rows, feed) in enumerate(feeds)]
