@@ -88,7 +88,7 @@ def convert(cells: Any, reading: Reading, census: Census) -> tuple[Any, Array | 
     decimals = cells.cast(arrow_type(reading._replace(width=DECIMAL)))
     if reading.family == "decimal" or reading.width != WORD:
         return decimals, None
-    low, high = numbers_of(decimals, "2i8").T
+    low, high = numbers_of(decimals, (np.int64, 2)).T
     if (unfit := high != low >> 63).any():
         census.measure(past_int64=1)
         return None, unfit
