@@ -58,8 +58,12 @@ def opened(t1: Any, t2: Any, options: Options, run: Run) -> Iterator[tuple[Engin
             engine = stack.enter_context(open_engine(options, run, (t1, t2)))
         with run.phase("list"):
             tables = [_table(value, number, condition, engine) for number, value in enumerate((t1, t2))]
-        if engine.name == "local" and any(file.is_remote for table in tables for file in table.files):
-            tables = _downloaded(tables, stack.enter_context(engine.private_folder()), run)
+        if any(file.is_remote for table in tables for file in table.files):
+            from joincount_udfs.reading.remote import stopped_by
+
+            stack.enter_context(stopped_by(run.check))
+            if engine.name == "local":
+                tables = _downloaded(tables, stack.enter_context(engine.private_folder()), run)
         engine.tables = tables
         evidence = Evidence(condition, options, engine.semantics)
         yield engine, Planner(tables, evidence, run, engine.probes(sum(table.cost for table in tables)))

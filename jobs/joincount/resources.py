@@ -23,7 +23,7 @@ def _cgroup_values(controller: str, name: str, root: str) -> Iterator[list[int]]
             parts = group.strip("/").split("/")
             for depth in range(len(parts) + 1):
                 words = _read("/".join([f"{root}/sys/fs/cgroup", controller, *parts[:depth], name])).split()
-                if words and all(word.isdigit() for word in words):
+                if words and all(word.lstrip("-").isdigit() for word in words):
                     yield [int(word) for word in words]
 
 
@@ -33,7 +33,7 @@ def usable_cores(root: str = "") -> int:
         *(_cgroup_values("cpu", f"cpu.cfs_{n}_us", root) for n in ("quota", "period")), strict=False
     )
     quotas = [*_cgroup_values("", "cpu.max", root), *(quota + period for quota, period in version_1)]
-    return min([cores, *(max(1, -(-quota // period)) for quota, period in quotas)])
+    return min([cores, *(max(1, -(-quota // period)) for quota, period in quotas if quota > 0)])
 
 
 def _kilobytes(path: str, field: str) -> int | None:

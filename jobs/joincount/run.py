@@ -34,7 +34,7 @@ class Run:
         self.current = "start"
         self.done = self.steps = 0.0
         self._progress = 0.0
-        self._stopped_by: JoinCountError | None = None
+        self._stopped_by: Exception | None = None
         self.bar: _Bar | None = None
 
     @property
@@ -48,12 +48,12 @@ class Run:
         self._progress = max(self._progress, start + (end - start) * min(self.done / (self.steps or 1), 1))
         return self._progress
 
-    def stop(self, reason: JoinCountError | None = None) -> None:
+    def stop(self, reason: Exception | None = None) -> None:
         self._stopped_by = self._stopped_by or reason or CountCancelledError("the count was cancelled")
 
     def check(self) -> None:
-        if self._stopped_by:
-            raise type(self._stopped_by)(*self._stopped_by.args)
+        if reason := self._stopped_by:
+            raise type(reason)(*reason.args) if isinstance(reason, JoinCountError) else reason
 
     def checking(self, items: Iterable[T]) -> Iterator[T]:
         for item in items:
@@ -77,7 +77,7 @@ class Run:
         try:
             yield
         except BaseException as error:
-            self.stop(error if isinstance(error, JoinCountError) else None)
+            self.stop(error if isinstance(error, Exception) else None)
             raise
 
     @contextmanager
@@ -112,7 +112,12 @@ class Run:
                 self.bar = _Bar(self)
                 stack.callback(self.bar.close)
                 stack.enter_context(self.watching(self.bar.draw, 0.2))
-            yield
+            try:
+                yield
+            except JoinCountError:
+                if isinstance(self._stopped_by, CountTimeoutError):
+                    self.check()  # a timeout is an OSError, and may have been taken for a file's
+                raise
 
 
 class _Bar:

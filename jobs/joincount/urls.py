@@ -70,9 +70,9 @@ def download_all(files: Sequence[FileShard], folder: str, run: Run) -> dict[str,
             raise failures[0]
 
     def fetch(number: int, file: FileShard) -> FileShard:
-        with open(path := os.path.join(folder, str(number)), "wb") as target:
+        with open(path := os.path.join(folder, str(number)), "wb", buffering=0) as target:
             try:
-                remote.download(file, target, check)
+                remote.download(file, target, os.path.dirname(folder), check)
             except BadDataError as error:
                 failures.append(InputError(f"{file.label}: {error.message}"))
             check()

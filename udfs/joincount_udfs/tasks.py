@@ -15,6 +15,7 @@ from joincount_udfs.blocks import Block, to_parcel
 from joincount_udfs.count import Partial, count, merge, split_key_pages
 from joincount_udfs.finish import finish, unit_of_page
 from joincount_udfs.plan import Output, Plan
+from joincount_udfs.reading.remote import stopped_by
 from joincount_udfs.report import Report
 from joincount_udfs.scan import Check, scan
 from joincount_udfs.shards import Unit
@@ -30,8 +31,9 @@ class ScanTask(NamedTuple):
 
     def __call__(self, parcels: Iterable[bytes], send: Send, check: Check) -> Report:
         report, started = Report(), time.thread_time()
-        for blocks in scan(self.unit, self.plan, report, check):
-            send_blocks(blocks, self.counters, send)
+        with stopped_by(check):
+            for blocks in scan(self.unit, self.plan, report, check):
+                send_blocks(blocks, self.counters, send)
         report.cpu_seconds = time.thread_time() - started
         return report
 
@@ -59,7 +61,7 @@ class FinishTask(NamedTuple):
     merged: Partial
 
     def __call__(self, parcels: Iterable[bytes], send: Send, check: Check) -> None:
-        with gather(parcels, self.plan) as answers:
+        with gather(parcels, self.plan) as answers, stopped_by(check):
             answers.put(split_key_pages(self.merged.split_keys).items())
             for table in finish(self.unit, self.plan, self.output, answers, check):
                 send(0, table_to_bytes(table))

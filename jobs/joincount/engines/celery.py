@@ -3,6 +3,7 @@
 Messages are JSON and carry only paths in the shared scratch folder, where the blocks are.
 """
 
+import shutil
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
@@ -24,6 +25,7 @@ QUEUES = {
 }
 _QUEUE_OF_STEP = QUEUES | {"finish": QUEUES["scan"]}  # it reads t1 again
 _PATIENCE_SECONDS = 5.0  # with no sign of life, before asking who serves the queues
+_ROLL_CALL_SECONDS = (1.0, 1.5, 2.0)  # a busy worker may miss one
 
 
 def make_app(address: str | None = None) -> Any:
@@ -79,22 +81,31 @@ class CeleryEngine(StagedEngine):
             raise InputError("the Celery engine needs --address BROKER_URL and --scratch SHARED_FOLDER")
         if not self.app.conf.result_backend:
             raise InputError("Celery's chords need a result backend: use Redis, or set CELERY_RESULT_BACKEND")
+        # Workers tell their sizes only to a broadcast, which would add its whole timeout to every count.
         self.workers = self.options.threads or resources.usable_cores()
         try:
             with self.app.connection_for_write(connect_timeout=3) as connection:
                 connection.ensure_connection(max_retries=0)
+                for queue in QUEUES.values():  # a team's own app and workers know nothing of the exchange
+                    queue(connection.default_channel).declare()
         except Exception as error:
             raise EngineError(f"no Celery broker answers at {self.broker} ({type(error).__name__})") from None
         self.results: list[Any] = []
+        self.folder = Path(self.stack.enter_context(self.private_folder()))
         self.stack.push(self._release)
-        self.folder = Path(self.stack.enter_context(self.private_folder()))  # tasks stop when it has gone
 
     def _release(self, error_type: object, *_: object) -> None:
+        with suppress(OSError):  # running tasks stop when it has gone; moved first, so that none adds a file
+            shutil.rmtree(self.folder.rename(self.folder.with_suffix(".ended")), ignore_errors=True)
         with suppress(Exception):  # the broker may be what failed
-            if error_type:
+            # Unsubscribe now; the garbage collector would, at any time, and wait if Redis had gone.
+            for result in self.results if self.app.backend.is_async else ():
+                self.app.backend.result_consumer.cancel_for(result.id)
+            if not error_type:
+                for result in self.results:
+                    self.app.backend.forget(result.id)
+            elif self.results:  # these expire: a chord that polls would wait for a forgotten one for ever
                 self.app.control.revoke([result.id for result in self.results])
-            for result in self.results:
-                self.app.backend.forget(result.id)
 
     def start(self, step: str, tasks: Sequence[Any], senders: Any) -> Any:
         stage = self.folder / f"{step}-{len(self.results)}"
@@ -103,7 +114,8 @@ class CeleryEngine(StagedEngine):
 
     def _send(self, stage: Path) -> list[Any]:
         def signature(step: str, *arguments: Any) -> Any:
-            options = {"queue": _QUEUE_OF_STEP[step], "serializer": "json"}
+            queue = _QUEUE_OF_STEP[step].name  # by name, since a chord's last task travels as JSON
+            options = {"queue": queue, "exchange": _EXCHANGE.name, "routing_key": queue, "serializer": "json"}
             return self.app.signature(
                 f"joincount.{step}", (str(stage), *arguments), immutable=True, **options
             )
@@ -146,18 +158,28 @@ class CeleryEngine(StagedEngine):
             elif time.monotonic() - last_sign > patience:
                 # A task may have died with its whole worker, and Redis would redeliver it only after an hour.
                 self._require_workers()
-                results, patience, last_sign = self._send(stage), patience * 2, time.monotonic()
+                if not self._has_backlog():
+                    results, patience = self._send(stage), patience * 2
+                last_sign = time.monotonic()
             time.sleep(pause if results else 0)
             pause = min(pause * 1.1, 0.1)
 
     def _require_workers(self) -> None:
-        workers = self.app.control.inspect(timeout=1.5).active_queues() or {}
-        served = {queue["name"] for queues in workers.values() for queue in queues}
-        if unserved := [queue.name for queue in QUEUES.values() if queue.name not in served]:
-            command = "celery -A joincount.engines.celery worker"
-            raise EngineError(
-                f"no worker at {self.broker} serves {', '.join(unserved)}; start one: {command}"
-            )
+        unserved = [queue.name for queue in QUEUES.values()]
+        for seconds in _ROLL_CALL_SECONDS:
+            self.run.check()
+            workers = self.app.control.inspect(timeout=seconds).active_queues() or {}
+            served = {queue["name"] for queues in workers.values() for queue in queues}
+            if not (unserved := [name for name in unserved if name not in served]):
+                return
+        command = "celery -A joincount.engines.celery worker"
+        raise EngineError(f"no worker at {self.broker} serves {', '.join(unserved)}; start one: {command}")
+
+    def _has_backlog(self) -> bool:
+        """Whether the workers are merely busy."""
+        with self.app.connection_for_write() as connection:
+            queues = (queue(connection.default_channel) for queue in QUEUES.values())
+            return any(queue.queue_declare().message_count for queue in queues)
 
     def merged(self, stage: Any) -> Any:
         self._wait(stage)

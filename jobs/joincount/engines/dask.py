@@ -4,7 +4,7 @@ import logging
 import time
 import uuid
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any
 
@@ -14,10 +14,12 @@ from joincount import resources
 from joincount.engines import limits_for
 from joincount.engines.staged import StagedEngine
 from joincount.listing import without_secrets
-from joincount_udfs.errors import CountCancelledError, EngineError, JoinCountError
+from joincount_udfs.errors import CountCancelledError, EngineError, InputError, JoinCountError
 from joincount_udfs.tasks import merge_outcomes
 
 _FAN_IN = 16
+_CONNECT_SECONDS = 10.0
+_PATIENCE_SECONDS = 60.0  # an adaptive cluster may start its workers only when there is work
 
 
 class DaskEngine(StagedEngine):
@@ -26,25 +28,30 @@ class DaskEngine(StagedEngine):
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
         self.client = self._connect()
-        workers = self.client.scheduler_info(n_workers=-1)["workers"].values()
+        with _blaming_dask():
+            # Cancelling a future does not stop a running task, so each one watches this.
+            self.alive = distributed.Event(f"joincount-{uuid.uuid4().hex}", self.client)
+            self.alive.set()
+            workers = self.client.scheduler_info(n_workers=-1)["workers"].values()
         self.workers = max(1, sum(worker["nthreads"] for worker in workers))
         if not self.options.memory_limit and (
             limits := [w["memory_limit"] // w["nthreads"] for w in workers]
         ):
             self.limits = limits_for(min(limits) // 2 or 1 << 30, self.options.scratch)
-        # Cancelling a future does not stop a running task, so each one watches this.
-        self.alive = distributed.Event(f"joincount-{uuid.uuid4().hex}", self.client)
-        self.alive.set()
         self.futures: list[Any] = []
         self.stack.callback(self._release)
 
     def _connect(self) -> Any:
         engine, address = self.options.engine, self.options.address
         if not isinstance(engine, str):
+            if engine.asynchronous or engine.status != "running":
+                raise InputError("engine must be a Dask Client that is open, and not an asynchronous one")
             return engine
         try:
             if address:
-                return self.stack.enter_context(distributed.Client(address, timeout=10, set_as_default=False))
+                return self.stack.enter_context(
+                    distributed.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
+                )
             cluster = distributed.LocalCluster(
                 n_workers=self.options.threads or resources.usable_cores(),
                 threads_per_worker=1,
@@ -70,9 +77,10 @@ class DaskEngine(StagedEngine):
 
     def _submit(self, step: str, function: Callable[..., Any], *futures: Any) -> Any:
         """Never pure: the same path may hold other rows the next time."""
-        self.futures.append(
-            self.client.submit(function, *futures, key=f"joincount_{step}-{uuid.uuid4().hex}")
-        )
+        self.run.check()
+        key = f"joincount_{step}-{uuid.uuid4().hex}"
+        with _blaming_dask():
+            self.futures.append(self.client.submit(function, *futures, key=key))
         return self.futures[-1]
 
     def start(self, step: str, tasks: Sequence[Any], senders: Any) -> Any:
@@ -101,18 +109,26 @@ class DaskEngine(StagedEngine):
         while True:
             self.run.check()
             self.run.done = sum(task.done() for task in stage)
-            try:
-                distributed.wait(future, timeout=0.2)
-                return future.result()
-            except JoinCountError:
-                raise
-            except TimeoutError:
+            with _blaming_dask():
+                # `distributed.wait` needs a default client, and a timeout on `result` would cut a transfer.
+                with suppress(TimeoutError):
+                    future.exception(timeout=0.2)
+                if future.done():
+                    return future.result()
                 if self.client.nthreads():
                     last_seen_workers = time.monotonic()
-                elif time.monotonic() - last_seen_workers > 60:
-                    raise EngineError("the Dask cluster has had no workers for a minute") from None
-            except Exception as error:
-                raise EngineError(f"a Dask task failed: {type(error).__name__}: {error}") from error
+            if time.monotonic() - last_seen_workers > _PATIENCE_SECONDS:
+                raise EngineError(f"the Dask cluster has had no workers for {_PATIENCE_SECONDS:g} s")
+
+
+@contextmanager
+def _blaming_dask() -> Iterator[None]:
+    try:
+        yield
+    except JoinCountError:
+        raise
+    except Exception as error:
+        raise EngineError(f"Dask failed: {type(error).__name__}: {error}") from error
 
 
 Sent = tuple[Any, dict[int, list[bytes]]]  # a task's outcome, and its parcels by receiver

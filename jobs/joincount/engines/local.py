@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import closing
 from typing import Any, TypeVar
 
@@ -103,13 +103,21 @@ class LocalEngine(Engine):
             return outcome
 
         pending: deque[Future[T]] = deque()
-        with self.run.stopping_on_error():
-            for item in items:
-                pending.append(self.pool.submit(run_task, item))
-                if len(pending) == ahead:
-                    yield pending.popleft().result()
-            while pending:
-                yield pending.popleft().result()
+        try:
+            with self.run.stopping_on_error():
+                for item in items:
+                    pending.append(self.pool.submit(run_task, item))
+                    if len(pending) == ahead:
+                        yield _take_first(pending)
+                while pending:
+                    yield _take_first(pending)
+        finally:  # no store may close its file under a thread that writes to it
+            wait([future for future in pending if not future.cancel()])
+
+
+def _take_first(pending: deque[Future[T]]) -> T:
+    wait([pending[0]])
+    return pending.popleft().result()
 
 
 def _size_of(unit: Unit) -> int:

@@ -6,15 +6,18 @@ import time
 from collections.abc import Callable, Coroutine, Iterator
 from concurrent.futures import wait
 from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import IO, Any
 
 from joincount_udfs.errors import EngineError
 from joincount_udfs.report import BadDataError
 from joincount_udfs.shards import FileShard
+from joincount_udfs.store import scratch_error
 
 REQUEST_SECONDS = 30.0  # to connect, and between two reads
 ATTEMPTS = 3
 _PROBE_BYTES = 1 << 20
+_check: ContextVar[Callable[[], None]] = ContextVar("check", default=lambda: None)
 
 
 def filesystem(url: str) -> Any:
@@ -55,14 +58,16 @@ def _describe(error: BaseException) -> str:
     return f"the server answered {status}" if status else f"the request failed ({type(error).__name__})"
 
 
-def download(shard: FileShard, target: IO[bytes], check: Callable[[], None] = lambda: None) -> None:
+def download(shard: FileShard, target: IO[bytes], scratch: str | None, check: Callable[[], None]) -> None:
+    """`target` is in `scratch`, and has no buffer: on a full disk, closing one would fail again."""
     limit = _PROBE_BYTES if shard.probe and not shard.is_parquet and shard.compression != "zip" else None
     files = filesystem(shard.path)
     for attempt in range(1, ATTEMPTS + 1):
+        check()
         target.seek(0)
         target.truncate()
         try:
-            complete(_copy(files, shard, target, limit), files, check)
+            complete(_copy(files, shard, target, scratch, limit), files, check)
             return
         except RequestError as error:
             if error.is_final:
@@ -85,14 +90,16 @@ def complete(request: Coroutine[Any, Any, Any], files: Any, check: Callable[[], 
     return transfer.result()
 
 
-async def _copy(files: Any, shard: FileShard, target: IO[bytes], limit: int | None) -> None:
+async def _copy(
+    files: Any, shard: FileShard, target: IO[bytes], scratch: str | None, limit: int | None
+) -> None:
     async def drain(stream: Any) -> None:
         while (limit is None or target.tell() < limit) and (data := await stream.read(1 << 20)):
             try:
-                target.write(data)
-                target.flush()
+                while data:
+                    data = data[target.write(data) :]
             except OSError as error:
-                raise EngineError(f"cannot write to the scratch folder: {error.strerror}") from None
+                raise scratch_error(scratch, error) from None
 
     if shard.path.startswith("s3:"):
         async with await files.open_async(shard.path, "rb") as stream:
@@ -100,8 +107,14 @@ async def _copy(files: Any, shard: FileShard, target: IO[bytes], limit: int | No
         if limit is None and target.tell() != shard.size:
             raise EOFError
     else:  # fsspec's own download would first ask for the size, a second slow request
+        from yarl import URL
+
         session = await files.set_session()
-        async with session.get(shard.path) as response:
+        is_quoted = shard.path.isascii() and " " not in shard.path  # quoting again would break a signature
+        # Servers often declare a .gz file's own compression as its encoding.
+        as_stored = {"auto_decompress": False, "headers": {"Accept-Encoding": "identity"}}
+        options = as_stored if shard.compression else {}
+        async with session.get(URL(shard.path, encoded=is_quoted), **options) as response:
             if response.status == 404:
                 raise FileNotFoundError
             response.raise_for_status()
@@ -109,8 +122,18 @@ async def _copy(files: Any, shard: FileShard, target: IO[bytes], limit: int | No
 
 
 @contextmanager
+def stopped_by(check: Callable[[], None]) -> Iterator[None]:
+    """Within the block, this thread's readers give up their downloads when `check` raises."""
+    token = _check.set(check)
+    try:
+        yield
+    finally:
+        _check.reset(token)
+
+
+@contextmanager
 def fetched(shard: FileShard, scratch: str | None) -> Iterator[IO[bytes]]:
-    with tempfile.TemporaryFile(dir=scratch) as file:
-        download(shard, file)
+    with tempfile.TemporaryFile(buffering=0, dir=scratch) as file:
+        download(shard, file, scratch, _check.get())
         file.seek(0)
         yield file
