@@ -23,8 +23,7 @@ def deliver(engine: Engine, plan: Plan, planner: Planner, destination: Destinati
             frame = _answer_for_frame(engine, plan, t1)
             if not destination:
                 return frame
-            is_pandas = frames.library_of(frame) == "pandas"
-            table = pa.Table.from_pandas(frame) if is_pandas else getattr(frame, "to_arrow", lambda: frame)()
+            table = frames.all_columns(frame)
             parts = (table.slice(start, BATCH_ROWS) for start in range(0, table.num_rows, BATCH_ROWS))
             return destination.write(table.schema, map(destination.render, parts))
         output = None

@@ -18,6 +18,7 @@ from joincount_udfs.errors import EngineError, InputError, printable, quoted
 from joincount_udfs.finish import MATCHES
 from joincount_udfs.plan import Output, Plan
 from joincount_udfs.reading.spellings import arrow_type
+from joincount_udfs.reading.typed import kind_of, plain
 from joincount_udfs.report import TableReport
 from joincount_udfs.shards import fold
 
@@ -110,6 +111,8 @@ class Destination:
     def render(self, table: Any) -> Any:
         if self.delimiter is None:
             return table
+        columns = [plain(column) if _is_text_view(column.type) else column for column in table.columns]
+        table = pa.table(columns, names=table.column_names)
         for quoting in ("none", "needed"):  # Arrow's "needed" quotes all text, so try without first
             sink = pa.BufferOutputStream()
             options = pyarrow.csv.WriteOptions(
@@ -126,6 +129,8 @@ class Destination:
                 (self._write_csv if self.delimiter else _write_parquet)(file, schema, rendered)
         except BrokenPipeError:
             raise
+        except pa.ArrowNotImplementedError as error:
+            raise InputError(f"{self.label} cannot hold a column of t1 ({error}); cast it first") from None
         except OSError as error:
             raise EngineError(f"cannot write {self.label}: {error.strerror or error}") from None
 
@@ -154,6 +159,11 @@ class Destination:
         finally:
             with suppress(FileNotFoundError):
                 os.remove(draft)
+
+
+def _is_text_view(arrow_type: Any) -> bool:
+    """Arrow's CSV writer takes no views, bare or in a dictionary."""
+    return kind_of(arrow_type).label == "string_view"
 
 
 def _write_parquet(file: IO[bytes], schema: Any, tables: Iterable[Any]) -> None:

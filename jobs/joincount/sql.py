@@ -175,7 +175,7 @@ def _offset(node: Any, sign: int) -> Offset | None:
     text = f"{quantity.name} {node.unit.name if node.unit else ''}".lower().strip()
     term = r"([+-]?\d{1,18}(?:\.\d{1,9})?) *([a-z]+?)s?\b *"
     months = seconds = Decimal(0)
-    if not re.fullmatch(f"(?:{term})+", text):
+    if not re.fullmatch(f"(?>{term})+", text):  # atomic, or each plural doubles the time to fail
         return None
     for amount, unit in re.findall(term, text):
         if unit not in _MONTHS and unit not in _SECONDS:

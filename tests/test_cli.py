@@ -1,0 +1,131 @@
+"""The command: what it prints where, and how it exits."""
+
+import json
+import os
+import pty
+import select
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import joincount
+from joincount.cli import main
+from joincount.engines.local import LocalEngine
+from joincount.options import parse_options
+
+pytestmark = pytest.mark.oldest
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("t1.csv").write_text("a,b\n1,5\n1,2\n,3\n")
+    Path("t2.csv").write_text("a,b\n1,1\n1,3\n")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "text"), [("--version", joincount.__version__), ("count --help", "--per")]
+)
+def test_help_and_version(arguments, text, capsys):
+    with pytest.raises(SystemExit, match="0"):
+        main(arguments.split())
+    assert text in capsys.readouterr().out
+
+
+def test_standard_output_holds_the_answer_alone(capsys):
+    assert main(["count", ".", "--stats"]) == 0
+    out, err = capsys.readouterr()
+    assert out == "3\n"
+    assert "skipped 1 row of t1" in err and "peak memory" in err
+
+
+def test_json(capsys):
+    assert main(["count", "t1.csv", "--json", "t2.csv"]) == 0
+    facts = json.loads(capsys.readouterr().out)
+    assert (facts["count"], facts["rows_read"]) == (3, {"t1": 3, "t2": 2})
+
+
+def test_explain(capsys):
+    assert main(["explain", "."]) == 0
+    assert "about 4 with equal keys" in capsys.readouterr().out
+
+
+def test_flags_win_over_the_config_file(capsys):
+    Path("job.toml").write_text('on = "t1.a = t2.a"')
+    for flags in ([], ["--on", "true"]):
+        assert main(["count", ".", "--config", "job.toml", *flags]) == 0
+    assert capsys.readouterr().out == "4\n6\n"
+
+
+def test_the_example_config_is_valid():
+    options = parse_options({"config": Path(__file__).parents[1] / "conf/example.toml"})
+    assert (options.hot_key_rows, options.memory_limit, options.types[1]) == (
+        100_000,
+        10**9,
+        {"b": "integer"},
+    )
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("nope.csv t2.csv", "nope.csv"),
+        ("x*.csv t2.csv", "matches no file"),
+        ("pipe t2.csv", "is a pipe"),
+        ("a b c", "give two tables"),
+        (". --threads 0", "--threads takes"),
+        (". --nope", "unrecognized"),
+        (". --config nope.toml", "nope.toml"),
+    ],
+)
+def test_bad_arguments_exit_with_2(arguments, message, capsys):
+    os.mkfifo("pipe")
+    assert main(["count", *arguments.split()]) == 2
+    out, err = capsys.readouterr()
+    assert not out and message in err
+
+
+@pytest.mark.parametrize(
+    ("error", "status"), [(MemoryError, 1), (joincount.CountTimeoutError, 124), (KeyboardInterrupt, 130)]
+)
+def test_other_exit_statuses(error, status, monkeypatch):
+    def fail(*_):
+        raise error
+
+    monkeypatch.setattr(LocalEngine, "count", fail)
+    assert main(["count", "."]) == status
+
+
+def test_a_terminal_gets_a_progress_bar(monkeypatch, capsys):
+    import termios
+
+    screen, terminal = pty.openpty()
+    termios.tcsetwinsize(terminal, (24, 80))
+    count = LocalEngine.count
+
+    def count_once_drawn(*arguments):
+        assert select.select([screen], [], [], 30)[0]
+        return count(*arguments)
+
+    with open(screen, "rb", 0) as shown, open(terminal, "w") as stderr, monkeypatch.context() as patch:
+        patch.setattr(LocalEngine, "count", count_once_drawn)
+        patch.setattr(sys, "stderr", stderr)
+        assert main(["count", "."]) == 0
+        assert b"%|" in shown.read(4096)
+    assert capsys.readouterr().out == "3\n"
+
+
+def modules_after(code):
+    command = [sys.executable, "-c", f"{code}\nimport sys; print(*sys.modules)"]
+    return set(subprocess.run(command, check=True, capture_output=True, text=True).stdout.split())
+
+
+def test_optional_libraries_stay_unimported():
+    modules = modules_after("import joincount; joincount.count('t2.csv', 't2.csv')")
+    assert not modules & {"pandas", "polars", "pyspark", "distributed", "celery", "fsspec", "sqlglot"}
+
+
+def test_the_workers_package_never_imports_the_drivers():
+    assert "joincount" not in modules_after("import joincount_udfs.tasks, joincount_udfs.spark.rank")

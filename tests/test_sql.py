@@ -1,0 +1,55 @@
+"""The conditions that are accepted, and how the others are refused."""
+
+from datetime import date
+
+import pyarrow as pa
+import pytest
+
+import joincount
+
+pytestmark = pytest.mark.oldest
+TABLE = pa.table(
+    {"a": [1, 1, 2], "b": [1, 2, 3], "s": ["x", "y", "5"], "d": [date(2024, 1, n) for n in (1, 2, 3)]}
+)
+ACCEPTED = {
+    "T1.A = T2.`a` -- a remark": 5,
+    't1."a" != t2.a': 4,
+    "t1.b > 1 + t2.b": 1,
+    "t1.b > t2.b and t2.b < t1.b": 3,
+    "t1.b between 1 and t2.b": 6,
+    "t1.a = '1'": 6,
+    "t1.d > '2024-01-01'": 6,
+    "t1.d > t2.d + 1": 1,
+    "t1.d > t2.d - interval '1 day 2 hours'": 8,
+    "t1.d > t2.d - interval 1000000 years": 9,
+    "(" * 20 + "t1.a = t2.a" + ")" * 20: 5,
+}
+REFUSED = [
+    ("", "not one condition|not valid SQL"),
+    ("t1.a = t2.a; drop table x", "not valid SQL"),
+    ("t1.a = t2.a or t1.b = t2.b", "(?s)OR t1.b.*A condition is an AND of"),
+    ("t1.a > t2.a and t1.b > t2.b", "more than one range"),
+    ("t1.a = t1.b", "two columns of one table"),
+    ("t1.a + 1 = t2.a", "equality with an offset"),
+    ("a = t2.a", "not a column of t1 or t2"),
+    ("t1.b > 1 - t2.b", "'1 - t2.b' is not a constant"),
+    ("t1.nope = t2.a", "nope.*b"),
+    ("t1.s = t2.a", "t1.s .*t2.a .*no common type"),
+    ("t1.a > t2.a + interval 1 day", "cannot take that offset"),
+    ("t1.d > '2024-13-01'", "not a valid"),
+    ("t1.d > t2.d - interval '1.5' months", "whole number of months"),
+    ("t1.d > t2.d - interval '" + "1 days " * 50 + "!'", "not a constant"),
+    ("(" * 21 + "t1.a = t2.a" + ")" * 21, "nested more than 20"),
+    ("t1.a = t2.a" + " " * 10_000, "the limit is 10,000"),
+]
+
+
+@pytest.mark.parametrize("on", ACCEPTED)
+def test_accepted_forms(on):
+    assert joincount.count(TABLE, TABLE, on) == ACCEPTED[on]
+
+
+@pytest.mark.parametrize(("on", "message"), REFUSED, ids=lambda text: text[:40])
+def test_refusals_say_what_is_at_fault(on, message):
+    with pytest.raises(joincount.InputError, match=message):
+        joincount.count(TABLE, TABLE, on)
