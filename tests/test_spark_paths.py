@@ -1,0 +1,131 @@
+"""Paths that only Spark can open, and paths that its executors cannot."""
+
+import gzip
+
+import pyarrow as pa
+import pyarrow.parquet
+import pytest
+from spark_sql import settings
+
+import joincount
+from joincount.engines.spark import SparkEngine, carried
+
+ROWS = 3000
+
+
+@pytest.fixture
+def t2(tmp_path):
+    (tmp_path / "t2.csv").write_text("a,b\n1,1\n1,5\n2,3\n")
+    return tmp_path / "t2.csv"
+
+
+@pytest.fixture(params=["whole", "lines"])
+def count(request, spark, far, tmp_path, t2, monkeypatch):
+    """Writes files and counts them as t1, carried whole, or as lines in many splits."""
+
+    def write_and_count(files, function=joincount.count, **options):
+        for name, content in files.items():
+            path = tmp_path / "t1" / name
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return function(far(tmp_path / "t1"), t2, engine=spark, **options)
+
+    if request.param == "lines":
+        monkeypatch.setattr(carried, "WHOLE_BYTES", 0)
+    with settings(spark, {"spark.sql.files.maxPartitionBytes": "9001"}):
+        yield write_and_count
+
+
+def test_shards_of_every_kind(count):
+    files = {
+        "0.csv": "\ufeffa,b\r\n" + "1,6\r\n" * ROWS + "2,4",
+        "odd [1] {x} 50% +#.csv": "b;a\n2;1\n",
+        "deep/1.csv.gz": gzip.compress(b"a,b\n" + b"2,4\n" * ROWS),
+        "empty.csv": "",
+        "_SUCCESS": "",
+        "_temporary/0.csv": "a,b\n1,6\n",
+    }
+    assert count(files) == 3 * ROWS + 2
+
+
+def test_quoted_line_breaks_across_splits(count):
+    assert count({"x.csv": "a,note,b\n" + '1,"x\n1,y,9\n",2\n' * ROWS}) == ROWS
+
+
+def test_a_fault_has_its_true_line(count):
+    with pytest.raises(joincount.InputError, match=rf"x\.csv, line {2 * ROWS + 3}: .*about 7"):
+        count({"x.csv": "a,b\n" + "1,6\n" * 2 * ROWS + "\n1,about 7\n"})
+
+
+def test_a_truncated_gzip_is_refused(spark, count):
+    with (
+        settings(spark, {"spark.sql.files.ignoreCorruptFiles": "true"}),
+        pytest.raises(joincount.InputError, match=r"x\.csv\.gz.* truncated"),
+    ):
+        count({"x.csv.gz": gzip.compress(b"a,b\n" + b"1,6\n" * ROWS)[:-12]})
+
+
+def test_per_row_with_partition_folders_and_an_encoding(count):
+    files = {"a=1/x.csv": "b,note\n6,é\n".encode("cp1252"), "a=2/x.csv": "b,note\n1,x\n"}
+    found = count(files, joincount.count_per_row, encoding="cp1252")
+    assert sorted(map(tuple, found.collect())) == [(1, "x", 2, 0), (6, "é", 1, 2)]
+
+
+@pytest.mark.oldest
+def test_csv_and_parquet_on_either_session(any_spark, far, tmp_path, t2):
+    for key in (1, 2):
+        (folder := tmp_path / "t1" / f"a={key}").mkdir(parents=True)
+        pa.parquet.write_table(pa.table({"b": [4, 6, None]}), folder / "x.parquet")
+    assert joincount.count(far(tmp_path / "t1"), far(t2), engine=any_spark, strategy="rank") == 5
+
+
+def test_a_path_on_the_far_side_of_connect(connect_spark, tmp_path_factory, t2):
+    (server_folder,) = tmp_path_factory.getbasetemp().glob("connect0")
+    (server_folder / "only-there.csv").write_text("a,b\n1,6\n")
+    assert joincount.count("only-there.csv", t2, engine=connect_spark) == 2
+
+
+@pytest.mark.parametrize(
+    ("log", "form"),
+    [("_delta_log/0.json", "Delta"), (".hoodie/x", "Hudi"), ("metadata/v1.metadata.json", "Iceberg")],
+)
+def test_a_versioned_table_is_refused(spark, far, tmp_path, t2, log, form):
+    (path := tmp_path / "t1" / log).parent.mkdir(parents=True)
+    path.write_text("{}")
+    pa.parquet.write_table(pa.table({"a": [1], "b": [9]}), tmp_path / "t1" / "x.parquet")
+    with pytest.raises(joincount.InputError, match=rf"{form}.*spark\.read\.table"):
+        joincount.count(far(tmp_path / "t1"), t2, engine=spark)
+
+
+@pytest.mark.parametrize(
+    ("path", "message"),
+    [
+        ("viewfs:/far/nothing.csv", "does not exist"),
+        ("viewfs:/far/*.no", "matches no"),
+        ("odd:/x.csv", "odd"),
+    ],
+)
+def test_a_path_that_spark_cannot_find(any_spark, t2, path, message):
+    with pytest.raises(joincount.InputError, match=message):
+        joincount.count(path, t2, engine=any_spark)
+
+
+@pytest.mark.parametrize("strategy", ["rank", "broadcast"])
+def test_a_path_that_executors_cannot_see(spark, t2, monkeypatch, strategy):
+    def complete_and_hide(engine, sample, complete=SparkEngine.complete):
+        t2.unlink()
+        return complete(engine, sample)
+
+    monkeypatch.setattr(SparkEngine, "complete", complete_and_hide)
+    with pytest.raises(joincount.InputError, match=r"t2\.csv: a worker cannot see this file"):
+        joincount.count(t2, t2, engine=spark, strategy=strategy)
+
+
+@pytest.mark.parametrize("strategy", ["rank", "shuffle-hash", "grouped"])
+def test_a_workers_fault_reads_as_on_the_local_engine(any_spark, tmp_path, t2, strategy):
+    (t1 := tmp_path / "t1.csv").write_text("a,b\n" + "1,6\n" * 100_000 + "1,2,3\n")
+    with pytest.raises(joincount.InputError) as locally:
+        joincount.count(t1, t2)
+    with pytest.raises(joincount.InputError) as on_spark:
+        joincount.count(t1, t2, engine=any_spark, strategy=strategy)
+    assert str(on_spark.value) == str(locally.value)

@@ -1,0 +1,115 @@
+"""The session is left as it was, stops when asked, and is used within the limits of serverless."""
+
+import time
+
+import pytest
+from spark_sql import column
+
+import joincount
+from joincount.engines.spark import SparkEngine
+
+
+def wait_until(holds):
+    deadline = time.monotonic() + 60
+    while not holds():
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+
+
+class Stall:
+    """A table whose two tasks hold both cores for minutes, once it is armed."""
+
+    def __init__(self, spark, folder):
+        self.armed, self.started = armed, started = folder / "armed", folder / "started"
+
+        def read(batches):
+            if armed.exists():
+                started.touch()
+                time.sleep(300)
+            yield from batches
+
+        self.table = (
+            spark.range(0, 10, 1, 2).selectExpr("id as a", "id as b").mapInArrow(read, "a long, b long")
+        )
+
+
+def test_nothing_is_left_behind(spark):
+    context, table = spark.sparkContext, column(spark, "int", 1, 2)
+
+    def state():
+        cached = (
+            context._jsc.getPersistentRDDs().size(),
+            spark._jsparkSession.sharedState().cacheManager().isEmpty(),
+        )
+        tags = spark.getTags(), context.getJobTags(), context.getLocalProperty("spark.job.description")
+        return spark.conf.getAll, spark.catalog.listTables(), cached, tags
+
+    context.setJobDescription("the caller's")
+    try:
+        before = state()
+        assert joincount.count(table, table, strategy="broadcast", hot_key_rows=1) == 1
+        assert joincount.count_per_row(table, table).count() == 2
+        with pytest.raises(joincount.EngineError, match="its own fault"):
+            joincount.count(table.selectExpr("a", "b + int(raise_error('its own fault')) as b"), table)
+        assert state() == before
+    finally:
+        context.setJobDescription(None)
+
+
+def test_jobs_are_described(spark):
+    table = column(spark, "int", 1, 2)
+    joincount.count(table, table, strategy="grouped")
+    context = spark.sparkContext._jsc.sc()
+    context.listenerBus().waitUntilEmpty()
+    latest = context.statusStore().jobsList(None).head()
+    assert "joincount: scan and count (grouped)" in latest.description().get()
+
+
+def test_within_the_limits_of_serverless(connect_spark, monkeypatch):
+    def refuse(*_, **__):
+        raise RuntimeError("not available on serverless compute")
+
+    def get_only_for_pyspark(self, name, *default):
+        is_pysparks = name.startswith(("spark.sql.execution.", "spark.sql.connect.", "spark.sql.pyspark."))
+        return get(self, name, *default) if is_pysparks else refuse()
+
+    table, conf = column(connect_spark, "int", 1, 2, 3), type(connect_spark.conf)
+    get = conf.get
+    monkeypatch.setattr(conf, "get", get_only_for_pyspark)
+    for kind, names in (
+        (conf, ["set"]),
+        (type(connect_spark), ["addArtifact", "addArtifacts"]),
+        (type(table), ["cache", "persist", "checkpoint", "localCheckpoint"]),
+    ):
+        for name in names:
+            monkeypatch.setattr(kind, name, refuse)
+    assert not hasattr(connect_spark, "sparkContext")
+    assert [joincount.count(table, table, strategy=name) for name in ("rank", "broadcast")] == [3, 3]
+
+
+@pytest.mark.oldest
+def test_a_timeout_stops_the_job(any_spark, tmp_path):
+    stall = Stall(any_spark, tmp_path)
+    stall.armed.touch()
+    future = joincount.submit(stall.table, stall.table, timeout=2)
+    assert isinstance(future.exception(60), joincount.CountTimeoutError)
+    stall.armed.unlink()
+    assert joincount.submit(stall.table, stall.table, "t1.a = t2.a").result(60) == 10
+
+
+@pytest.mark.parametrize("writes", [False, True], ids=["total", "written"])
+def test_cancelling_stops_the_job(any_spark, tmp_path, monkeypatch, writes):
+    stall = Stall(any_spark, tmp_path)
+
+    def complete_and_arm(engine, sample, complete=SparkEngine.complete):
+        stall.armed.touch()
+        return complete(engine, sample)
+
+    monkeypatch.setattr(SparkEngine, "complete", complete_and_arm)
+    options = {"per": "row", "output": tmp_path / "out.csv"} if writes else {}
+    future = joincount.submit(stall.table, stall.table, strategy="rank", **options)
+    wait_until(stall.started.exists)
+    assert future.cancel()
+    other = column(any_spark, "int", 1, 2)
+    assert joincount.submit(other, other, strategy="rank").result(60) == 1  # so the cores are free
+    wait_until(lambda: sorted(path.name for path in tmp_path.iterdir()) == ["armed", "started"])
