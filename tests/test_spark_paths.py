@@ -1,5 +1,6 @@
 """Paths that only Spark can open, and paths that its executors cannot."""
 
+import bz2
 import gzip
 
 import pyarrow as pa
@@ -63,6 +64,11 @@ def test_a_truncated_gzip_is_refused(spark, count):
         pytest.raises(joincount.InputError, match=r"x\.csv\.gz.* truncated"),
     ):
         count({"x.csv.gz": gzip.compress(b"a,b\n" + b"1,6\n" * ROWS)[:-12]})
+
+
+def test_a_truncated_bz2_is_refused(count):
+    with pytest.raises(joincount.InputError, match=r"x\.csv\.bz2.* truncated"):
+        count({"x.csv.bz2": bz2.compress(b"a,b\n" + b"1,6\n" * ROWS)[:-12]})
 
 
 def test_per_row_with_partition_folders_and_an_encoding(count):

@@ -93,6 +93,9 @@ class CarriedTable(FileTable):
                 raise InputError(
                     f"{file.label} is too large to carry whole, and has no plain lines; convert it"
                 )
+            if not is_small and file.compression == "bz2":
+                reason = "Spark would not notice if it were truncated"
+                raise InputError(f"{file.label} is too large to carry whole, and {reason}; use gzip")
             (self.small if is_small else self.large).append(file)
         if encoding != "utf-8":
             self.uncuttable = {file.path for file in self.large}
