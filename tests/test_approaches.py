@@ -77,7 +77,7 @@ def test_fit_recovers_constants_and_keeps_them_non_negative() -> None:
 
 def test_filling_a_page_replaces_its_block_and_nothing_else(tmp_path: Path) -> None:
     pytest.importorskip("matplotlib")
-    from benchmarks.study.page import Page
+    from benchmarks.page import Page
 
     page = Page(tmp_path / "page.md")
     page.path.write_text("above\n<!-- x -->\nold\n<!-- /x -->\nbelow\n")

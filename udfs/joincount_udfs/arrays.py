@@ -9,8 +9,11 @@ from typing import Any, TypeAlias
 import numpy as np
 import pyarrow as pa
 
+from joincount_udfs import short_text
+
 Array: TypeAlias = np.ndarray[Any, Any]
 # Integers in NumPy, or byte strings in an Arrow large_binary array. Both order as the values they encode.
+# A key, which needs no order, may also be short text in two dimensions; see short_text.
 Column: TypeAlias = Any
 
 INT64_MIN, INT64_MAX = -(2**63), 2**63 - 1
@@ -108,14 +111,26 @@ def is_numeric(column: Column) -> bool:
 
 def take(column: Column, places: Array) -> Column:
     if is_numeric(column):
-        return column.take(places, mode="wrap")  # the places are known to be in range; this skips the check
+        return column.take(places, 0, mode="wrap")  # the places are in range; this mode skips the check
     return pc.take(column, to_arrow(places), boundscheck=False)
 
 
 def concatenate(columns: Sequence[Column]) -> Column:
     if len(columns) == 1:
         return columns[0]
-    return np.concatenate(columns) if is_numeric(columns[0]) else pa.concat_arrays(columns)
+    if not all(map(is_numeric, columns)):
+        return pa.concat_arrays([short_text.from_words(c) if is_numeric(c) else c for c in columns])
+    if columns[0].ndim == 2 and len(widths := {column.shape[1] for column in columns}) > 1:
+        columns = [np.pad(column, ((0, 0), (0, max(widths) - column.shape[1]))) for column in columns]
+    return np.concatenate(columns)
+
+
+def shortened(key: Column) -> Column:
+    if is_numeric(key):
+        return key
+    offsets, content = parts_of(key)
+    is_short = np.diff(offsets).max(initial=0) <= short_text.MAX_BYTES
+    return short_text.to_words(offsets, content) if is_short else key
 
 
 def compare(left: Column, operator: str, right: Column) -> Array:

@@ -32,25 +32,30 @@ def to_buffers(block: Block) -> list[Any]:
     keys = _PACKED if isinstance(events, Packed) else len(events.keys)
     buffers: list[Any] = [_HEADER.pack(block.table, block.carry, events.length, keys)]
     if isinstance(events, Packed):
-        return [
-            *buffers,
-            _PACKING.pack(*events.packing),
-            events.words.data.cast("B") if events.length else b"",
-        ]
+        words = events.words.data.cast("B") if events.length else b""
+        return [*buffers, _PACKING.pack(*events.packing), words, bytes(-len(words) % 8)]
     for column in (*events.keys, *events[1:]):
         parts = [] if column is None else [column] if is_numeric(column) else parts_of(column)
         size = sum(part.nbytes for part in parts)
-        form = _ABSENT if column is None else column.itemsize if is_numeric(column) else _TEXT
+        form = _ABSENT if column is None else _form_of(column)
         buffers += [_COLUMN.pack(form, size), *(part.tobytes() for part in parts), bytes(-size % 8)]
     return buffers
+
+
+def _form_of(column: Any) -> int:
+    """An integer's bytes; or below zero, text in Arrow or in so many words."""
+    if not is_numeric(column):
+        return _TEXT
+    return int(column.itemsize if column.ndim == 1 else _TEXT - column.shape[1])
 
 
 def from_bytes(data: Any) -> Block:
     table, carry, length, keys = _HEADER.unpack_from(data)
     place = _HEADER.size
     if keys == _PACKED:
-        words = np.frombuffer(data, np.uint64, length, place + _PACKING.size)
-        return Block(Packed(words, Packing(*_PACKING.unpack_from(data, place))), table, carry)
+        packing = Packing(*_PACKING.unpack_from(data, place))
+        words = np.frombuffer(data, packing.dtype, length, place + _PACKING.size)
+        return Block(Packed(words, packing), table, carry)
     columns: list[Any] = []
     for _ in range(keys + len(Events._fields) - 1):
         form, size = _COLUMN.unpack_from(data, place)
@@ -60,6 +65,8 @@ def from_bytes(data: Any) -> Block:
             columns.append(
                 binary_of(offsets, np.frombuffer(data, np.uint8, offsets[-1], place + offsets.nbytes))
             )
+        elif form < _TEXT:
+            columns.append(np.frombuffer(data, np.uint64, size // 8, place).reshape(length, _TEXT - form))
         else:
             columns.append(None if form == _ABSENT else np.frombuffer(data, _DTYPES[form], length, place))
         place += size + -size % 8

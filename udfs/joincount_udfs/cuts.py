@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from joincount_udfs import sorting
-from joincount_udfs.arrays import Array, Column, concatenate, run_starts, take
+from joincount_udfs.arrays import Array, Column, concatenate, take
 from joincount_udfs.events import Events
 from joincount_udfs.plan import Cuts
 from joincount_udfs.sorting import dense_ids, ranks, sort_order
@@ -74,8 +74,3 @@ def split_leads(cuts: Cuts | None) -> set[int]:
 def carried_lead(cuts: Cuts | None, partition: int) -> int | None:
     """The key that began in an earlier partition, if there is one."""
     return int(cuts.leads[partition - 1]) if cuts and partition and cuts.split[partition - 1] else None
-
-
-def distinct_leads(cuts: Cuts) -> Array:
-    leads: Array = cuts.leads[cuts.split]
-    return leads.take(run_starts(leads))

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from joincount_udfs import arrays
-from joincount_udfs.arrays import INT64_MIN, Array, Column, compare, present, take, to_arrow
+from joincount_udfs.arrays import INT64_MIN, Array, Column, compare, present, shortened, take, to_arrow
 from joincount_udfs.encode import encode
 from joincount_udfs.plan import Plan, Side, Term
 from joincount_udfs.reading.reader import Batch
@@ -94,11 +94,11 @@ def events_of(batch: Batch, rows: Rows, plan: Plan, table: int, first_row: int) 
     side, numbers = plan.sides[table], None
     if plan.per:
         numbers = (np.arange(batch.rows) if rows.places is None else rows.places) + first_row
-    events = []
+    keys, events = tuple(map(shortened, rows.keys)), []
     for end in side.ends:
         values = _lowest(side, rows.length) if end.value is None else rows.values[end.value]
         tags = np.full(rows.length, end.tag, np.uint8)
-        events.append(Events(rows.keys, ~values if plan.descending else values, tags, numbers))
+        events.append(Events(keys, ~values if plan.descending else values, tags, numbers))
     if plan.per == "key" and table == 0 and rows.places is not None:
         keyed = filled_places(batch, [key.column for key in side.keys])
         idle = np.setdiff1d(

@@ -10,16 +10,16 @@ from joincount_udfs.packing import PIECE
 
 def total_matches(words: Array, key_shift: int, asks: Sequence[int], offers: Sequence[int]) -> int:
     """For sorted words with the key above `key_shift` and the tag in the lowest bits."""
-    words = words.view(np.int64)
     total, last_key, running = 0, None, 0
-    keys, tags, offered, asked = np.empty((4, min(PIECE, len(words))), np.int64)
+    keys = np.empty(min(PIECE, len(words)), words.dtype)
+    tags, offered, asked = np.empty((3, len(keys)), np.int64)
     for start in range(0, len(words), PIECE):
         piece = words[start : start + PIECE]
         if len(piece) < len(keys):
             keys, tags, offered, asked = (buffer[: len(piece)] for buffer in (keys, tags, offered, asked))
         np.right_shift(piece, key_shift, out=keys)
         ends = np.flatnonzero(keys[1:] != keys[:-1])  # of every run but the last
-        np.bitwise_and(piece, (1 << (len(asks) - 1).bit_length()) - 1, out=tags)
+        np.bitwise_and(piece, (1 << (len(asks) - 1).bit_length()) - 1, out=tags, casting="unsafe")
         if len(asks) == 2:
             # Each event either offers 1 or asks 1, so one running sum gives the other.
             if offers[0]:

@@ -1,7 +1,7 @@
 """Events whose key, value and tag fit one 64-bit word together: the fast path."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -25,8 +25,13 @@ class Packing(NamedTuple):
         return (self.value_high - self.value_low).bit_length() + self.tag_bits
 
     @property
-    def fits(self) -> bool:
-        return (self.key_high - self.key_low).bit_length() + self.key_shift < 64
+    def bits(self) -> int:
+        return (self.key_high - self.key_low).bit_length() + self.key_shift
+
+    @property
+    def dtype(self) -> Any:
+        """Half the width sorts twice as fast."""
+        return np.uint32 if self.bits <= 32 and self.key_shift < 32 else np.uint64
 
     @property
     def origin(self) -> int:
@@ -52,7 +57,7 @@ class Packed(NamedTuple):
         return Packed(self.words.take(places), self.packing).unpack()
 
     def unpack(self) -> Events:
-        packing, words = self.packing, self.words.view(np.int64)
+        packing, words = self.packing, self.words.astype(np.int64)
         values = ((words & ((1 << packing.key_shift) - 1)) >> packing.tag_bits) + packing.value_low
         tags = words.astype(np.uint8) & ((1 << packing.tag_bits) - 1)
         return Events(((words >> packing.key_shift) + packing.key_low,), values, tags)
@@ -68,9 +73,9 @@ class Packed(NamedTuple):
             words += np.where(
                 values < value_low, 0, np.where(values > value_high, np.uint64(1 << shift), inside)
             )
-        return np.where(
-            leads < low, 0, np.where(leads > high, len(self.words), self.words.searchsorted(words))
-        )
+        is_past = (leads > high) | (words > np.iinfo(self.words.dtype).max)
+        places = np.where(is_past, len(self.words), self.words.searchsorted(words.astype(self.words.dtype)))
+        return np.where(leads < low, 0, places)
 
 
 def pack(parts: Sequence[Events], leads: Sequence[Array], tag_bits: int) -> Packed | None:
@@ -82,23 +87,28 @@ def pack(parts: Sequence[Events], leads: Sequence[Array], tag_bits: int) -> Pack
         for part, lead in zip(parts, leads, strict=True)
     ]
     packing = _covering(extremes, tag_bits)
-    if not packing.fits:
+    if packing.bits > 63:
         return None
-    words = np.empty(sum(part.length for part in parts), np.int64)
-    spare, filled = np.empty(PIECE, np.int64), 0
-    origin = np.uint64(packing.origin % 2**64).view(np.int64)
+    dtype = packing.dtype
+    words, spare, filled = np.empty(sum(part.length for part in parts), dtype), np.empty(PIECE, dtype), 0
     for part, lead in zip(parts, leads, strict=True):
         for start in range(0, part.length, PIECE):
             piece = slice(start, start + PIECE)
             target = words[filled : filled + len(lead[piece])]
+            low_bits = spare[: len(target)]
             # Each step may wrap round; the sum cannot.
-            np.left_shift(lead[piece], packing.key_shift, out=target, dtype=np.int64)
-            target += np.left_shift(part.values[piece], tag_bits, out=spare[: len(target)], dtype=np.int64)
-            target += part.tags[piece]
-            target -= origin
+            np.left_shift(part.values[piece], dtype(tag_bits), out=low_bits, dtype=dtype, casting="unsafe")
+            low_bits += part.tags[piece]
+            low_bits -= _wrapped(packing.origin, dtype)
+            np.left_shift(lead[piece], dtype(packing.key_shift), out=target, dtype=dtype, casting="unsafe")
+            target += low_bits
             filled += len(target)
     words.sort()
-    return Packed(words.view(np.uint64), packing)
+    return Packed(words, packing)
+
+
+def _wrapped(number: int, dtype: Any) -> Any:
+    return dtype(number & (0xFFFFFFFF if dtype is np.uint32 else 0xFFFFFFFFFFFFFFFF))
 
 
 def merge_packed(parts: Sequence[Packed]) -> Packed | None:
@@ -108,17 +118,17 @@ def merge_packed(parts: Sequence[Packed]) -> Packed | None:
         first, last = (own.key_low + (words.item(end) >> own.key_shift) for end in (0, -1))
         extremes.append((first, last, own.value_low, own.value_high))
     packing = _covering(extremes, parts[0].packing.tag_bits)
-    if not packing.fits:
+    if packing.bits > 63:
         return None
-    merged, filled = np.empty(sum(part.length for part in parts), np.uint64), 0
-    shift, origin = packing.key_shift, packing.origin
+    shift, origin, dtype = packing.key_shift, packing.origin, packing.dtype
+    merged, filled = np.empty(sum(part.length for part in parts), dtype), 0
     for words, own in parts:
         target = merged[filled : filled + len(words)]
         filled += len(words)
         move = (own.key_low << shift) + (own.value_low << own.tag_bits) - origin
-        np.add(words, np.uint64(move % 2**64), out=target)
+        np.add(words, _wrapped(move, dtype), out=target, dtype=dtype, casting="unsafe")
         if own.key_shift != shift:
-            target += (words >> np.uint64(own.key_shift)) * np.uint64((1 << shift) - (1 << own.key_shift))
+            target += (words >> own.key_shift).astype(dtype) * dtype((1 << shift) - (1 << own.key_shift))
     merged.sort()
     return Packed(merged, packing)
 

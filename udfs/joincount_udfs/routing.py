@@ -5,13 +5,13 @@ from collections.abc import Sequence
 import numpy as np
 
 from joincount_udfs import arrays, events
-from joincount_udfs.arrays import Array, is_numeric, take
+from joincount_udfs.arrays import Array, take
 from joincount_udfs.blocks import Block
-from joincount_udfs.cuts import distinct_leads, with_leads
+from joincount_udfs.cuts import with_leads
 from joincount_udfs.events import Events
 from joincount_udfs.packing import Packed, pack
 from joincount_udfs.plan import Cuts, Plan
-from joincount_udfs.sorting import ranks, sort_order
+from joincount_udfs.sorting import distances, ranks, rough_order, sort_order
 
 
 def route(parts: Sequence[Events], table: int, plan: Plan, cuts: Cuts | None) -> dict[int, Block]:
@@ -38,27 +38,27 @@ def route(parts: Sequence[Events], table: int, plan: Plan, cuts: Cuts | None) ->
 
 
 def _sort_at_cuts(unordered: Events, cuts: Cuts) -> tuple[Events, Array, Array]:
-    """Sort by lead, and by value only within the keys that are split."""
-    order = sort_order([unordered.leads])
-    leads = take(unordered.leads, order)
-    key_starts = leads.searchsorted(cuts.leads)
+    """Sort roughly by lead, and fully only in the buckets where a cut falls."""
+    leads = unordered.leads
+    order, buckets, low, shift = rough_order(leads)
+    clipped = cuts.leads.astype(np.int64).clip(low, int(leads.max()))
+    cut_buckets = (distances(clipped, low) >> np.uint64(shift)).astype(buckets.dtype)
+    cut_into, bucket_of_cut = np.unique(cut_buckets, return_inverse=True)
+    starts = buckets.searchsorted(cut_into)
+    lengths = buckets.searchsorted(cut_into, "right") - starts
+    gaps = starts - (np.cumsum(lengths) - lengths)  # the events before each bucket that stay as they are
+    inside = np.repeat(gaps, lengths) + np.arange(lengths.sum())
+    rows, splits = order.take(inside), np.flatnonzero(cuts.split)
+    columns = [np.concatenate([cuts.leads[splits], take(leads, rows)])]
+    if len(splits):  # these cuts are sorted along with the events, each ahead of the events that equal it
+        columns.append(ranks(arrays.concatenate([take(cuts.values, splits), take(unordered.values, rows)])))
+        columns.append(np.concatenate([cuts.tags[splits] * 2, take(unordered.tags, rows) * 2 + 1]))
+    together = sort_order(columns)
+    is_cut = together < len(splits)
+    order[inside] = rows = rows.take((together.compress(~is_cut) if len(splits) else together) - len(splits))
+    key_starts = take(leads, rows).searchsorted(cuts.leads) + gaps[bucket_of_cut]
     places = key_starts.copy()
-    if cuts.split.any():
-        hot = distinct_leads(cuts)
-        starts = leads.searchsorted(hot)
-        lengths = leads.searchsorted(hot, "right") - starts
-        earlier = np.cumsum(lengths) - lengths
-        inside = np.repeat(starts - earlier, lengths) + np.arange(lengths.sum())
-        rows, splits = order[inside], np.flatnonzero(cuts.split)
-        # The cuts are sorted along with the events, each ahead of the events that equal it.
-        cut_keys = hot.searchsorted(cuts.leads[splits])
-        keys = np.concatenate([cut_keys, np.repeat(np.arange(len(hot)), lengths)])
-        values = arrays.concatenate([take(cuts.values, splits), take(unordered.values, rows)])
-        tags = np.concatenate([cuts.tags[splits] * 2, unordered.tags[rows] * 2 + 1])
-        together = sort_order([keys, values if is_numeric(values) else ranks(values), tags])
-        is_cut = together < len(splits)
-        order[inside] = rows[together[~is_cut] - len(splits)]
-        places[splits] += np.flatnonzero(is_cut) - np.arange(len(splits)) - earlier[cut_keys]
+    places[splits] = np.flatnonzero(is_cut) - np.arange(len(splits)) + gaps[bucket_of_cut[splits]]
     return unordered.take(order), key_starts, places
 
 

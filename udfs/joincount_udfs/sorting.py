@@ -3,12 +3,13 @@
 from collections.abc import Sequence
 
 import numpy as np
+import pyarrow as pa
 
+from joincount_udfs import short_text
 from joincount_udfs.arrays import Array, Column, is_numeric, numbers_of, parts_of, pc, to_arrow
 
 _ODD = np.uint64(0x9E3779B97F4A7C15)
-_HASHED_WORDS = 64  # of a long text's start; its length and last word count too
-_MASKS = np.array([(1 << 8 * size) - 1 for size in range(9)], np.uint64)
+_HASHED_WORDS = 64  # of a long text's end; its start counts too
 
 
 def span(column: Array) -> tuple[int, int]:
@@ -52,6 +53,24 @@ def sort_order(columns: Sequence[Array]) -> Array:
     return order
 
 
+def rough_order(column: Array) -> tuple[Array, Array, int, int]:
+    """The order by leading bits alone, in 32-bit words, which sort twice as fast.
+
+    Also those bits in order, and the least value and the shift that gave them.
+    """
+    number_bits = (len(column) - 1).bit_length()
+    dtype = np.uint32 if number_bits <= 22 else np.uint64
+    low, bits = span(column)
+    shift = max(bits + number_bits - 8 * np.dtype(dtype).itemsize, 0)
+    words = (distances(column, low) >> np.uint64(shift)).astype(dtype, copy=False)
+    words <<= dtype(number_bits)
+    words |= np.arange(len(column), dtype=dtype)
+    words.sort()
+    order = np.bitwise_and(words, dtype((1 << number_bits) - 1), dtype=np.int64, casting="unsafe")
+    words >>= dtype(number_bits)
+    return order, words, low, shift
+
+
 def _break_ties(order: Array, ties_next: Array, left_out: list[tuple[Array, int, int]]) -> None:
     pairs = np.flatnonzero(ties_next)
     first, second = order.take(pairs), order.take(pairs + 1)
@@ -71,7 +90,7 @@ def dense_ids(keys: Sequence[Column], length: int) -> Array:
     bits = 0
     enough = length.bit_length() + 2
     for key in keys if length else ():
-        low, key_bits = span(key) if is_numeric(key) else (0, 64)
+        low, key_bits = span(key) if is_numeric(key) and key.ndim == 1 else (0, 64)
         if key_bits > enough:
             key = _numbered(key)
             low, key_bits = span(key)
@@ -84,7 +103,10 @@ def dense_ids(keys: Sequence[Column], length: int) -> Array:
 
 
 def _numbered(column: Column) -> Array:
-    return numbers_of(pc.dictionary_encode(to_arrow(column) if is_numeric(column) else column).indices)
+    if is_numeric(column):
+        is_one_word = column.ndim == 1 or column.shape[1] == 1
+        column = to_arrow(column.ravel()) if is_one_word else to_arrow(column, None, pa.binary(column[0].nbytes))
+    return numbers_of(pc.dictionary_encode(column).indices)
 
 
 def ranks(values: Column) -> Array:
@@ -99,37 +121,44 @@ def ranks(values: Column) -> Array:
 
 def hash_keys(keys: Sequence[Column]) -> Array:
     """31 bits that only route: the keys themselves decide equality."""
-    state = np.zeros(len(keys[0]), np.uint64)
-    for key in keys:
-        _stir(state, key.astype(np.uint64) if is_numeric(key) else _hash_text(key))
-    state *= _ODD
-    return (state >> np.uint64(33)).astype(np.int32)
+    state = _hash(keys[0]) * _ODD
+    for key in keys[1:]:
+        state ^= state >> np.uint64(29)
+        state += _hash(key)
+        state *= _ODD
+    state >>= np.uint64(33)
+    return state.astype(np.int32)
 
 
-def _stir(state: Array, words: Array) -> None:
-    state ^= words
-    state *= _ODD
-    state ^= state >> np.uint64(29)
+def _hash(key: Column) -> Array:
+    """Text hashes alike in words of any width and in Arrow, since words of zeros add nothing."""
+    if not is_numeric(key):
+        offsets, content = parts_of(key)
+        return np.asarray(_hash(short_text.to_words(offsets, content)) + _hash_of_tails(offsets, content))
+    if key.ndim == 1:
+        return np.asarray(key.astype(np.uint64))
+    state = key[:, 0] * _ODD
+    state ^= state >> np.uint64(32)
+    for place in range(1, key.shape[1]):
+        state += _mixed(key[:, place], place)
+    return np.asarray(state)
 
 
-def _hash_text(text: Column) -> Array:
-    offsets, content = parts_of(text)
-    padded = np.concatenate([content, np.zeros(8, np.uint8)])
-    word_at = np.ndarray(len(content) + 1, np.uint64, padded, strides=(1,))
-    starts, lengths = offsets[:-1], np.diff(offsets)
-    shortest, longest = int(lengths.min(initial=2**62)), int(lengths.max(initial=0))
-    state = lengths.astype(np.uint64) * _ODD
-    for skip in range(0, min(longest, 8 * _HASHED_WORDS), 8):
-        if shortest == longest:
-            _stir(state, word_at[skip : len(content) : longest] & _MASKS[min(longest - skip, 8)])
-        elif skip < shortest:
-            _stir(state, word_at[starts + skip] & _MASKS.take(lengths - skip, mode="clip"))
-        else:
-            places = np.flatnonzero(lengths > skip)
-            part = state[places]
-            _stir(part, word_at[starts[places] + skip] & _MASKS.take(lengths[places] - skip, mode="clip"))
-            state[places] = part
-    if longest > 8 * _HASHED_WORDS:
-        places = np.flatnonzero(lengths > 8 * _HASHED_WORDS)
-        state[places] ^= word_at[offsets[1:][places] - 8]
+def _mixed(words: Array, place: int) -> Array:
+    mixed: Array = words * np.uint64(pow(int(_ODD), place + 1, 2**64))
+    mixed ^= mixed >> np.uint64(32)
+    return mixed
+
+
+def _hash_of_tails(offsets: Array, content: Array) -> Array:
+    """Of what short text has no room for, word by word from the end."""
+    state = np.zeros(len(offsets) - 1, np.uint64)
+    word_at = np.ndarray(max(len(content) - 7, 0), np.uint64, content, strides=(1,))
+    lengths = np.diff(offsets)
+    places = np.arange(len(lengths))
+    for word in range(_HASHED_WORDS):
+        places = places[lengths[places] > short_text.MAX_BYTES + 8 * word]
+        if not len(places):
+            break
+        state[places] += _mixed(word_at[offsets[1:][places] - 8 * word - 8], short_text.MAX_WORDS + word)
     return state
