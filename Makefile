@@ -1,7 +1,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
-INSTALL := "$(BIN)/python" -m uv pip install --quiet --python "$(BIN)/python"
+INSTALL := "$(BIN)/python" -m uv pip install --quiet --compile-bytecode --python "$(BIN)/python"
 PINNED := $(INSTALL) --constraint conf/constraints.txt
 # Through the environment, so that the shell takes a path as it was typed.
 T1 ?= data/t1-*.csv
@@ -39,6 +39,7 @@ lint: $(VENV)/.test
 	"$(BIN)/mypy"
 
 benchmark: $(VENV)/.benchmarks
+	"$(BIN)/python" -m compileall -q jobs udfs benchmarks  # as an installed package would be
 	"$(BIN)/python" -m benchmarks.speed $(ARGS)
 
 study: $(VENV)/.benchmarks

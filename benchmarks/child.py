@@ -31,7 +31,7 @@ class Server:
         return time.perf_counter() - began
 
     def digest(self, job: Job) -> str:
-        if job.question.per == "total":
+        if isinstance(self.answer, int) or job.question.per == "total":
             return str(self.answer)
         from benchmarks.checksum import checksum
 

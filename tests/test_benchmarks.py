@@ -12,6 +12,7 @@ from benchmarks import contenders, datasets, peers, report, results, speed
 from benchmarks.checksum import checksum
 from benchmarks.contenders.arrow import load_frame
 from benchmarks.job import Files, Job, Question
+from benchmarks.page import Page
 from benchmarks.reference import expected_count
 from benchmarks.results import Result, Timing
 from benchmarks.suites import SUITES
@@ -178,7 +179,7 @@ def test_verdicts(figures, cells):
 def test_runs_merge_into_the_stored_results_unless_partial_or_wrong(tmp_path, monkeypatch):
     page = tmp_path / "speed.md"
     page.write_text("before\n<!-- local -->\nstale\n<!-- /local -->\nafter\n")
-    monkeypatch.setattr(speed, "PAGE", page)
+    monkeypatch.setattr(speed, "PAGE", Page(page))
     monkeypatch.setattr(results, "FOLDER", tmp_path)
     monkeypatch.setattr(
         speed.Bench,
@@ -196,4 +197,4 @@ def test_runs_merge_into_the_stored_results_unless_partial_or_wrong(tmp_path, mo
 
     assert run("--report") == 0
     tables = report.markdown("local", results.load("local"))
-    assert page.read_text() == f"before\n<!-- local -->\n{tables}\n<!-- /local -->\nafter\n"
+    assert page.read_text() == f"before\n<!-- local -->\n\n{tables}\n\n<!-- /local -->\nafter\n"

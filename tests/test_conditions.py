@@ -22,7 +22,13 @@ def database():
 
 
 def check(case, tables, expected):
-    assert joincount.count(*tables, on=case.on) == sum(expected), case.on
+    try:
+        assert joincount.count(*tables, on=case.on) == sum(expected), case.on
+    except joincount.InputError as error:
+        assert "give both ends one type" in str(error)
+        ends = [field.type for table in case[:2] for field in table.schema if field.name in ("low", "high")]
+        assert sorted(map(pa.types.is_floating, ends)) == [False, True], case.on
+        return
     per_row = joincount.count_per_row(*tables, on=case.on)
     assert per_row["matches"].to_pylist() == expected, case.on
     assert per_row["id"].equals(case.t1["id"])

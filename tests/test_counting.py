@@ -13,6 +13,7 @@ from joincount.tables import MemoryTable
 from joincount_udfs import packing, sorting
 from joincount_udfs.count import Partial, merge
 from joincount_udfs.shards import TableShard
+from joincount_udfs.sieve import Sieve
 
 pytestmark = pytest.mark.oldest
 
@@ -36,8 +37,9 @@ POOLS = [
     [2**63 - 3, 2**63 - 2, 2**63 - 1],
 ]
 TEXT_POOLS = [
+    ["short"] * 99 + ["y" * 9, "y" * 20, "y" * 45],
     ["x"],
-    ["", "a", "a\0", "ab", "é", "z" * 600, "z" * 601],
+    ["", "a", "a\0", "ab", "é", "y" * 7, "y" * 8, "y" * 39, "y" * 40, "z" * 600, "z" * 601],
     ["hot"] * 40 + [f"k{n}" for n in range(40)],
 ]
 
@@ -138,3 +140,28 @@ def test_sort_order_is_lexicographic(seed):
     chance = random.Random(seed)
     columns = [np.array(chance.choices(chance.choice(POOLS), k=500)) for _ in range(chance.randint(1, 4))]
     assert sorting.sort_order(columns).tolist() == np.lexsort(columns[::-1]).tolist()
+
+
+@pytest.mark.parametrize(
+    "keys", [np.arange(5000) - 99, np.arange(5000).astype(str)], ids=["integers", "text"]
+)
+@pytest.mark.parametrize("is_t1_small", [True, False])
+def test_a_large_table_is_sifted_by_a_small_one(keys, is_t1_small, monkeypatch):
+    chance, sifted, sift = np.random.default_rng(0), [], Sieve.sift
+    monkeypatch.setattr(Sieve, "sift", lambda *arguments: sifted.append(kept := sift(*arguments)) or kept)
+    tables = [
+        pa.table({"a": chance.choice(keys, rows), "b": chance.integers(0, 9, rows)}) for rows in (40, 9000)
+    ]
+    t1, t2 = tables if is_t1_small else tables[::-1]
+    expected = nested_loop(t1.to_pylist(), t2.to_pylist(), ["a"], RANGES["t1.b > t2.b"])
+    assert joincount.count(t1, t2) == sum(expected) > 0
+    assert 0 < sum(events.length for events in sifted) < 200
+    assert joincount.count_per_row(t1, t2)["matches"].to_pylist() == expected
+    assert joincount.count_per_key(t1, t2)["a"] == pa.chunked_array([t1["a"].unique()])
+
+
+def test_a_range_with_one_double_end_is_refused_where_rounding_would_change_the_count():
+    on = "t1.b > t2.low and t1.b < t2.high"
+    assert joincount.count(pa.table({"b": [5]}), pa.table({"low": [4], "high": [5.5]}), on=on) == 1
+    with pytest.raises(joincount.InputError, match="give both ends one type"):
+        joincount.count(pa.table({"b": [2**60 + 1]}), pa.table({"low": [2**60], "high": [1e30]}), on=on)

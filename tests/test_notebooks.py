@@ -29,8 +29,8 @@ def test_the_databricks_notebook_counts_paths(spark, tmp_path):
     found, (figure, per_row) = run_databricks_notebook(spark, t1=str(t1), t2=str(t2))
     tables = f"read_csv('{t1}', names = ['a', 'b']) t1 join read_csv('{t2}', names = ['a', 'b']) t2"
     query = f"select count(*) from {tables} on t1.a = t2.a and "
-    assert found["total"] == duckdb.sql(query + "t1.b > t2.b").fetchone()[0]
-    in_window = duckdb.sql(query + "t2.b between t1.b - 1000 and t1.b").fetchone()[0]
+    assert found["total"] == duckdb.sql(query + "t1.b > t2.b").fetchall()[0][0]
+    in_window = duckdb.sql(query + "t2.b between t1.b - 1000 and t1.b").fetchall()[0][0]
     assert per_row.agg({"matches": "sum"}).first()[0] == in_window
     assert len(figure.axes[0].patches) == 15
 

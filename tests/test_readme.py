@@ -36,11 +36,15 @@ def test_shell_examples_give_the_counts_of_duckdb(tmp_path):
         t1, t2 = (
             f"read_csv('{tmp_path}/sample/{name}-*.csv', names = ['a', 'b']) {name}" for name in ("t1", "t2")
         )
-        return duckdb.sql(f"select count(*) from {t1} join {t2} on t1.a = t2.a and {condition}").fetchone()[0]
+        return duckdb.sql(f"select count(*) from {t1} join {t2} on t1.a = t2.a and {condition}").fetchall()[
+            0
+        ][0]
 
     assert int(total) == int(submitted.split()[-1]) == expected("t1.b > t2.b")
     assert int(window) == expected("t2.b between t1.b - 500 and t1.b")
-    assert duckdb.read_parquet(str(tmp_path / "per-key.parquet")).sum("matches").fetchone()[0] == int(total)
+    assert duckdb.read_parquet(str(tmp_path / "per-key.parquet")).sum("matches").fetchall()[0][0] == int(
+        total
+    )
     assert "tab, no header" in explanation
 
 

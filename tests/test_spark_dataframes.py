@@ -88,6 +88,8 @@ def test_text_is_neither_trimmed_nor_normalised(spark):
         ("timestamp", "timestamp_ntz", "+ interval 1 day"),
         ("timestamp", "date", ""),
         ("date", "date", "+ interval 1 month"),
+        ("timestamp", "date", "+ interval 3 hours"),
+        ("date", "date", "- interval 47 hours"),
     ],
 )
 def test_times_follow_the_sessions_zone(spark, first, second, offset):

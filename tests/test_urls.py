@@ -13,6 +13,7 @@ from aiohttp import web
 from schedulers import JOINCOUNT, PATIENCE, free_port, staircase, wait_until
 
 import joincount
+from joincount.engines.staged import StagedEngine
 from joincount_udfs.reading import remote
 
 TEXT = staircase(100)
@@ -219,3 +220,15 @@ def test_what_s3_does_not_have_is_named(s3, stairs, url):
 def test_s3_keys_in_a_url_are_refused_and_not_repeated(s3, stairs):
     with pytest.raises(joincount.InputError, match=r"^s3://tables/t1: give S3 credentials in"):
         joincount.count("s3://key:hunter2/x@tables/t1", stairs)
+
+
+def test_a_url_that_changes_before_its_rows_are_fetched_again(dask_client, web_server, stairs, monkeypatch):
+    url, parts = web_server.add("t.csv", TEXT), StagedEngine.parts
+
+    def change_and_finish(*arguments):
+        web_server.add("t.csv", TEXT.replace("99", "11"))
+        return parts(*arguments)
+
+    monkeypatch.setattr(StagedEngine, "parts", change_and_finish)
+    with pytest.raises(joincount.InputError, match="changed during the run"):
+        joincount.count_per_row(url, stairs, engine=dask_client)

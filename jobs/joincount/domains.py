@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from fractions import Fraction
 from typing import Any, NamedTuple
 
 import pyarrow as pa
@@ -13,6 +14,7 @@ from joincount_udfs.errors import InputError, quoted
 from joincount_udfs.plan import CsvOptions, Domain, Kind, Offset
 from joincount_udfs.reading import cells
 from joincount_udfs.report import Census
+from joincount_udfs.times import DAY
 
 _CLASSES = dict.fromkeys(("integer", "decimal", "double", "float"), "number")
 _CLASSES |= dict.fromkeys(cells.TIME_FAMILIES, "time") | {"binary": "text"}
@@ -49,7 +51,15 @@ def choose_domain(members: Sequence[Member], width: int, semantics: Semantics) -
         is_single = not semantics.is_ansi and families <= {"float", "integer"} and are_whole
         return Domain("float" if is_single else "double")
     scales = [member.kind.scale for member in members] + [places_of(offset.amount) for offset in offsets]
-    return Domain("exact", max([0, *scales]), width, semantics.zone, "instant" in families)
+    is_zoned = any(_is_instant(member) for member in members)
+    return Domain("exact", max([0, *scales]), width, semantics.zone, is_zoned)
+
+
+def _is_instant(member: Member) -> bool:
+    """As in Spark SQL, a date plus some hours is one."""
+    offset = member.offset
+    has_hours = offset is not None and offset.interval and Fraction(offset.amount) % DAY != 0
+    return member.kind.family == "instant" or (member.kind.family == "date" and has_hours)
 
 
 def _check(member: Member, first: Member) -> None:

@@ -1,12 +1,12 @@
-"""What is known of the tables' types so far, and the plan that follows from it."""
+"""What is known of the tables' types so far."""
 
-from joincount.arrangement import arrange
 from joincount.condition import Condition, Operand
-from joincount.domains import Member, Semantics, choose_domain, class_of, read_constant
+from joincount.domains import Member, Semantics, class_of
 from joincount.options import Options
+from joincount.plans import build_plan
 from joincount.readings import choose_reading, kind_of_reading
 from joincount_udfs.errors import InputError, quoted
-from joincount_udfs.plan import TABLES, WORD, End, Filter, Kind, Plan, Reading, Side, Source, Term
+from joincount_udfs.plan import TABLES, WORD, Kind, Plan, Reading, Side, Source
 from joincount_udfs.report import Census, Report
 from joincount_udfs.shards import fold
 
@@ -70,7 +70,8 @@ class Evidence:
         ]
         try:
             self.clash = None
-            return self._full_plan(sources, readings)
+            members = {op: self._members(op, readings) for group in self.condition.groups for op in group}
+            return build_plan(self.condition, sources, members, self.widths, self.semantics, self.options.per)
         except InputError as clash:
             if not self.censuses and len(self.kinds) == len(self.columns):
                 raise
@@ -112,42 +113,3 @@ class Evidence:
         csv_column = column if (table, column) in self.censuses else None
         kinds = self._kinds((table, column), readings)
         return [Member(f"{TABLES[table]}.{column}", kind, offset, csv_column) for kind in kinds]
-
-    def _full_plan(self, sources: list[Source], readings: dict[tuple[int, str], Reading]) -> Plan:
-        condition, domains = self.condition, []
-        filters: tuple[list[Filter], ...] = ([], [])
-        first_restriction = len(condition.groups) - len(condition.restrictions)
-        for group, operands in enumerate(condition.groups):
-            members = [member for operand in operands for member in self._members(operand, readings)]
-            width = max(self.widths.get(group, WORD), *(readings[operand[:2]].width for operand in operands))
-            if group < first_restriction:
-                domains.append(choose_domain(members, width, self.semantics))
-                continue
-            operand, operator, constant = condition.restrictions[group - first_restriction]
-            cell, kind = read_constant(constant, members[0] if members else Member("", Kind("null")))
-            domain = choose_domain([*members, Member(quoted(constant.text), kind)], width, self.semantics)
-            filters[operand.table].append(
-                Filter(Term(operand.column, domain, group, operand.offset), operator, cell)
-            )
-        ranged = len(condition.equalities)
-        arrangement = arrange(condition, bool(condition.range) and domains[ranged].is_word)
-        roles = arrangement.roles
-        sides = tuple(
-            Side(
-                sources[table],
-                tuple(
-                    Term((pair.right if table else pair.left).column, domains[i], i)
-                    for i, pair in enumerate(condition.equalities)
-                ),
-                tuple(
-                    Term(op.column, domains[ranged], ranged, op.offset) for op in arrangement.values[table]
-                ),
-                tuple(filters[table]),
-                tuple(End(role.value, tag) for tag, role in enumerate(roles) if role.table == table),
-                arrangement.nonempty[table],
-            )
-            for table in (0, 1)
-        )
-        idle = (0,) * (self.options.per == "key")
-        asks, offers = ((*(role.sign * (role.table == table) for role in roles), *idle) for table in (0, 1))
-        return Plan(sides, asks, offers, arrangement.comparisons, arrangement.descending, self.options.per)

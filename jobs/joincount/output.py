@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.csv
 
 from joincount.tables import FileTable, Table
-from joincount_udfs.errors import EngineError, InputError, printable, quoted
+from joincount_udfs.errors import CountTimeoutError, EngineError, InputError, printable, quoted
 from joincount_udfs.finish import MATCHES
 from joincount_udfs.plan import Output, Plan
 from joincount_udfs.reading.spellings import arrow_type
@@ -67,7 +67,7 @@ def output_of_files(table: FileTable, seen: TableReport, plan: Plan, is_text: bo
     else:
         shown = list(fields.values())
     refuse_matches_column(field.name for field in shown)
-    return Output(pa.schema(shown), verbatim)
+    return Output(pa.schema(shown), verbatim, tuple(seen.checksums.values()))
 
 
 def _unified(known: Any, other: Any) -> Any:
@@ -127,7 +127,7 @@ class Destination:
         try:
             with self._opened() as file:
                 (self._write_csv if self.delimiter else _write_parquet)(file, schema, rendered)
-        except BrokenPipeError:
+        except (BrokenPipeError, CountTimeoutError):  # both are OSErrors
             raise
         except pa.ArrowNotImplementedError as error:
             raise InputError(f"{self.label} cannot hold a column of t1 ({error}); cast it first") from None

@@ -2,13 +2,17 @@
 
 from collections.abc import Sequence
 from itertools import count
+from typing import Any
+
+import pyarrow as pa
 
 from joincount.evidence import Evidence
 from joincount.run import Run
 from joincount.sampling import Sample, TableSample
 from joincount.tables import FileTable, Shard, Table
+from joincount_udfs.arrays import numbers_of, without_nulls
 from joincount_udfs.errors import InputError
-from joincount_udfs.plan import Plan
+from joincount_udfs.plan import Plan, Side
 from joincount_udfs.reading.reader import Batch, Reader
 from joincount_udfs.report import Fault, Report
 from joincount_udfs.scan import unit_events
@@ -29,23 +33,26 @@ class Planner:
         if self._plans > _MAX_PLANS:
             raise InputError("the input kept changing during the run; count again when it is complete")
         plan = self.evidence.plan()
+        most = 1  # the first guesses at the types are cheaper to correct on one probe of each table
         for attempt in count():
-            probes = ((table.number, table.probes(self.probe_count)) for table in self.tables)
-            batches, reports = zip(
-                *(self._read(table, shards, plan) for table, shards in probes), strict=True
-            )
+            probes = [table.probes(self.probe_count) for table in self.tables]
+            batches, reports = zip(*(self._read(t, probes[t][:most], plan) for t in (0, 1)), strict=True)
             # A fault under one reading can hide the rows that chose it, round and round. A scan settles that.
             if not self._has_scanned and attempt < _MAX_PLANS:
                 were_misread = self._learn(reports)
                 read_with, plan = plan, self.evidence.plan()
                 if were_misread or _readings(plan) != _readings(read_with):
                     continue
+            if most < max(map(len, probes)):
+                most = max(map(len, probes))
+                continue
             report = Report()
             events = [list(unit_events(batches[t], Unit(0, t, ()), plan, report)) for t in (0, 1)]
             if not report.overflows:
                 break
             self.evidence.learn_types(Report(overflows=report.overflows))
             plan = self.evidence.plan()
+        plan = plan._replace(sides=tuple(map(_with_small_columns, plan.sides, batches)))
         self.sample_has_faults = not all(report.fits for report in reports)
         seen = [reports[table].tables[table] for table in (0, 1)]
         return Sample(
@@ -116,6 +123,15 @@ class Planner:
         if line is not None:
             place = fault.path + (f", line {line}" if line else "")
             raise InputError(f"{place}: {fault.message}" if place else fault.message)
+
+
+def _with_small_columns(side: Side, batches: list[Batch]) -> Side:
+    def is_small(values: Any) -> bool:
+        numbers = numbers_of(without_nulls(values)) if values.type == pa.int64() else None
+        return numbers is not None and numbers.min(initial=0) >= 0 and numbers.max(initial=0) < 2**31
+
+    small = (name for name in side.source.readings if all(is_small(batch.columns[name]) for batch in batches))
+    return side._replace(source=side.source._replace(small=tuple(small)))
 
 
 def _readings(plan: Plan) -> list[object]:

@@ -77,7 +77,7 @@ class FileTable(Table):
             return [file._replace(probe=True, stop=count * PROBE_BYTES) for file in files]
         ends, chance = list(accumulate(file.size for file in files)), random.Random(self.number)
         if files[0].is_parquet:  # each probe decodes a page of every column
-            count, size = min(count, 2 * _SLOW_PROBES), max(count * 16, 512)
+            count, size = max(count // 8, 3), 2048
         else:
             size = PROBE_BYTES
         found: dict[tuple[str, int], FileShard] = {}

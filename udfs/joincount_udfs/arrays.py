@@ -3,6 +3,7 @@
 The bridges go through buffers because `pa.array` and `to_numpy` import pandas when it is installed.
 """
 
+import math
 from collections.abc import Sequence
 from typing import Any, TypeAlias
 
@@ -29,6 +30,16 @@ class _Compute:
 
 
 pc = _Compute()
+
+
+# Freeing one large array makes malloc keep arrays up to that size, instead of mapping each one afresh.
+np.empty(16 << 20, np.uint8)
+
+
+def empty(shape: tuple[int, ...], dtype: Any) -> Array:
+    """From Arrow's pool, which reuses freed memory; malloc returns it, and fresh pages are slow to touch."""
+    length = math.prod(shape) * np.dtype(dtype).itemsize
+    return np.frombuffer(pa.allocate_buffer(length), dtype).reshape(shape)
 
 
 def whole(array: Any) -> Any:
@@ -111,7 +122,8 @@ def is_numeric(column: Column) -> bool:
 
 def take(column: Column, places: Array) -> Column:
     if is_numeric(column):
-        return column.take(places, 0, mode="wrap")  # the places are in range; this mode skips the check
+        target = empty((len(places), *column.shape[1:]), column.dtype)
+        return column.take(places, 0, target, "wrap")  # the places are in range; this mode needs no copy
     return pc.take(column, to_arrow(places), boundscheck=False)
 
 
@@ -122,7 +134,8 @@ def concatenate(columns: Sequence[Column]) -> Column:
         return pa.concat_arrays([short_text.from_words(c) if is_numeric(c) else c for c in columns])
     if columns[0].ndim == 2 and len(widths := {column.shape[1] for column in columns}) > 1:
         columns = [np.pad(column, ((0, 0), (0, max(widths) - column.shape[1]))) for column in columns]
-    return np.concatenate(columns)
+    shape = (sum(map(len, columns)), *columns[0].shape[1:])
+    return np.concatenate(columns, out=empty(shape, np.result_type(*{column.dtype for column in columns})))
 
 
 def shortened(key: Column) -> Column:

@@ -13,7 +13,7 @@ from joincount_udfs.blocks import Block
 from joincount_udfs.cuts import carried_lead, choose_cuts, split_leads
 from joincount_udfs.errors import EngineError
 from joincount_udfs.events import Events
-from joincount_udfs.packing import Packed
+from joincount_udfs.packing import unpacked
 from joincount_udfs.plan import Cuts, Plan
 from joincount_udfs.routing import route
 from joincount_udfs.scan import Check, never_stop
@@ -94,7 +94,7 @@ def _count(partition: Partition, context: _Context) -> Partial:
 
 
 def _plain(blocks: Sequence[Block]) -> Events:
-    parts = [block.events.unpack() if isinstance(block.events, Packed) else block.events for block in blocks]
+    parts = [unpacked(block.events) for block in blocks]
     if len({len(part.keys) for part in parts}) > 1:  # packed words have a key even when the join has none
         parts = [part._replace(keys=()) for part in parts]
     return event_lists.concatenate(parts)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from joincount_udfs import sorting
-from joincount_udfs.arrays import Array, Column, concatenate, take
+from joincount_udfs.arrays import Array, Column, concatenate, run_starts, take
 from joincount_udfs.events import Events
 from joincount_udfs.plan import Cuts
 from joincount_udfs.sorting import dense_ids, ranks, sort_order
@@ -39,8 +39,8 @@ def choose_cuts(sample: Events, weights: Array, partitions: int, first_hot_lead:
     starts = np.append(np.flatnonzero(is_new), sample.length)
     runs = starts.searchsorted(places, "right") - 1
     is_heavy = split & (before[starts[runs + 1]] - before[starts[runs]] > share / 2)
-    marks = np.unique(np.concatenate([starts[runs] * 3 + split, starts[runs][is_heavy] * 3 + 2]))
-    places, kinds = np.divmod(marks, 3)
+    marks = np.sort(np.concatenate([starts[runs] * 3 + split, starts[runs][is_heavy] * 3 + 2]))
+    places, kinds = np.divmod(marks[run_starts(marks)], 3)
     cut_tags = (tags[places] + (kinds == 2)).astype(np.uint8)
     return Cuts(
         leads[places], take(sample.values, order[places]), cut_tags, kinds > 0, hot_keys, first_hot_lead

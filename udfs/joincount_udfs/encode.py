@@ -45,6 +45,8 @@ def encode(values: Any, term: Term) -> Column:
         return np.empty(0, np.int64) if domain.is_word else pa.array([], pa.large_binary())
     if domain.kind == "bytes":
         return values.view(pa.large_binary())
+    if values.type == pa.uint32() and numbers_of(values).max() < 2**31:
+        values = values.view(pa.int32())
     if domain.kind != "exact":
         return _ordered_bits(_doubles(values, term))
     exact = _exact(values, term, domain.scale)
@@ -90,6 +92,9 @@ def _exact(values: Any, term: Term, scale: int) -> _Sum:
 
 def _calendar_shift(seconds: Array, family: str, months: int, amount: Fraction, zone: str | None) -> Array:
     """The seconds that months and the zone add, over and above `amount`."""
+    if zone and family == "date" and amount % times.DAY:  # Spark first makes it the day's first instant
+        midnights = times.to_instants(seconds, zone)
+        return np.asarray(midnights - seconds + _calendar_shift(midnights, "instant", months, amount, zone))
     if zone and family == "instant":
         days = int(amount / times.DAY)  # Spark moves whole days by the local calendar
         moved = (
@@ -114,7 +119,7 @@ def _as_words(exact: _Sum) -> Array | None:
         if isinstance(ticks, list):
             return None
         if not isinstance(ticks, np.ndarray):
-            words = numbers_of(ticks, f"{ticks.type.byte_width // 8}i8")
+            words = numbers_of(ticks, (np.int64, ticks.type.byte_width // 8))
             ticks = words[:, 0]
             if (words[:, 1:] != (ticks >> 63)[:, None]).any():
                 return None
@@ -140,7 +145,7 @@ def _as_decimals(exact: _Sum) -> Any:
             total = pc.add(total, pa.scalar(Decimal(exact.constant), pa.decimal256(70, 0)))
     except pa.ArrowInvalid:
         return None
-    content = numbers_of(total, "32u1")[:, ::-1].copy()
+    content = numbers_of(total, (np.uint8, 32))[:, ::-1].copy()
     content[:, 0] ^= 0x80
     return binary_of(np.arange(len(content) + 1) * 32, content.ravel())
 
@@ -202,6 +207,7 @@ def rounds_to_double(values: Any, term: Term) -> bool:
     values = values.drop_null()
     if not len(values):
         return False
-    words = _as_words(_exact(values, term, kind_of(values.type).scale))
-    limit = 2**24 if term.domain.kind == "float" else 2**53 if pa.types.is_integer(values.type) else 10**15
+    scale = max(kind_of(values.type).scale, places_of((term.offset or Offset()).amount))
+    words = _as_words(_exact(values, term, scale))
+    limit = 2**24 if term.domain.kind == "float" else 10**15 if scale else 2**53
     return words is None or max(-int(words.min()), int(words.max())) > limit

@@ -107,7 +107,11 @@ def events_of(batch: Batch, rows: Rows, plan: Plan, table: int, first_row: int) 
         # Any value will do, and one of the others keeps the range of values narrow.
         values = take(events[0].values, np.zeros_like(idle)) if rows.length else _lowest(side, len(idle))
         tags = np.full(len(idle), len(plan.asks) - 1, np.uint8)
-        events.append(Events(encode_terms(batch, side.keys, idle), values, tags, idle + first_row))
+        events.append(
+            Events(
+                tuple(map(shortened, encode_terms(batch, side.keys, idle))), values, tags, idle + first_row
+            )
+        )
     return [part for part in events if part.length]
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from joincount_udfs.arrays import Array, pc, to_arrow, whole
+from joincount_udfs.arrays import Array, parts_of, pc, to_arrow, whole
 from joincount_udfs.count import PAGE_SHIFT
 from joincount_udfs.errors import InputError, quoted
 from joincount_udfs.events import Events
@@ -26,9 +26,9 @@ def unit_of_page(page: int) -> int:
 
 
 def finish(
-    unit: Unit, plan: Plan, output: Output, answers: Store, check: Check = never_stop
+    unit: Unit, plan: Plan, output: Output, answers: Store, check: Check, kept: Iterable[Batch] | None = None
 ) -> Iterator[Any]:
-    """Read the unit again, and yield its part of the answer as Arrow tables."""
+    """A unit's part of the answer, as Arrow tables. It is read again, unless its batches were kept."""
     if plan.per == "key" and unit.number not in map(unit_of_page, list(answers.partitions)):
         return
     source, report = plan.sides[0].source, Report()
@@ -37,9 +37,12 @@ def finish(
     if output.schema.names == [POSITION]:  # the caller has the rows
         source = source._replace(readings={})
     batches = Reader(unit, source, report, plan.limits.scratch, shows_originals(plan, output)).batches()
-    yield from with_matches(
-        (shown(batch, plan, output) for batch in batches), unit.number, plan, answers, check
-    )
+    tables = (shown(batch, plan, output) for batch in (batches if kept is None else kept))
+    yield from with_matches(tables, unit.number, plan, answers, check)
+    if report.fault:  # in a column that the scan did not need, or a file that has changed since
+        raise InputError(f"{report.fault.path}: {report.fault.message}")
+    if not set(report.tables[0].checksums.values()) <= set(output.checksums):
+        raise InputError("a URL of t1 changed during the run; count again")
     require_unchanged(report)
 
 
@@ -70,8 +73,8 @@ def shown(batch: Batch, plan: Plan, output: Output) -> Any:
             column = batch.columns[name]
         else:
             column = found[0] if found else pa.nulls(batch.rows, field.type)
-        if column.type == pa.large_string() and field.metadata:  # CSV text, in which empty is null
-            column = whole(column)
+        is_csv_text = column.type == pa.large_string() and field.metadata
+        if is_csv_text and not np.diff(parts_of(column := whole(column))[0]).all():  # empty is null
             column = pc.if_else(
                 pc.binary_length(column).cast(pa.bool_()), column, pa.scalar(None, column.type)
             )

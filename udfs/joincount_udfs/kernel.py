@@ -11,7 +11,7 @@ from joincount_udfs.packing import PIECE
 def total_matches(words: Array, key_shift: int, asks: Sequence[int], offers: Sequence[int]) -> int:
     """For sorted words with the key above `key_shift` and the tag in the lowest bits."""
     total, last_key, running = 0, None, 0
-    keys = np.empty(min(PIECE, len(words)), words.dtype)
+    keys: Array = np.empty(min(PIECE, len(words)), words.dtype)
     tags, offered, asked = np.empty((3, len(keys)), np.int64)
     for start in range(0, len(words), PIECE):
         piece = words[start : start + PIECE]

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from joincount_udfs.arrays import Array, is_numeric
+from joincount_udfs.arrays import Array, empty, is_numeric
 from joincount_udfs.events import Events
 
 PIECE = 1 << 16  # rows that stay in a core's cache between two NumPy calls
@@ -78,6 +78,10 @@ class Packed(NamedTuple):
         return np.where(leads < low, 0, places)
 
 
+def unpacked(events: Events | Packed) -> Events:
+    return events.unpack() if isinstance(events, Packed) else events
+
+
 def pack(parts: Sequence[Events], leads: Sequence[Array], tag_bits: int) -> Packed | None:
     """The events as sorted words, with `leads` for their keys, if they fit."""
     if not is_numeric(parts[0].values):
@@ -90,7 +94,7 @@ def pack(parts: Sequence[Events], leads: Sequence[Array], tag_bits: int) -> Pack
     if packing.bits > 63:
         return None
     dtype = packing.dtype
-    words, spare, filled = np.empty(sum(part.length for part in parts), dtype), np.empty(PIECE, dtype), 0
+    words, spare, filled = empty((sum(part.length for part in parts),), dtype), np.empty(PIECE, dtype), 0
     for part, lead in zip(parts, leads, strict=True):
         for start in range(0, part.length, PIECE):
             piece = slice(start, start + PIECE)
@@ -121,7 +125,7 @@ def merge_packed(parts: Sequence[Packed]) -> Packed | None:
     if packing.bits > 63:
         return None
     shift, origin, dtype = packing.key_shift, packing.origin, packing.dtype
-    merged, filled = np.empty(sum(part.length for part in parts), dtype), 0
+    merged, filled = empty((sum(part.length for part in parts),), dtype), 0
     for words, own in parts:
         target = merged[filled : filled + len(words)]
         filled += len(words)

@@ -48,6 +48,7 @@ class Source(NamedTuple):
     kinds: dict[str, tuple[Kind, ...]]  # the types that typed columns are expected to have
     options: CsvOptions = CsvOptions()
     headers: tuple[tuple[str, ...], ...] = ()  # those seen so far; they name the columns of bare shards
+    small: tuple[str, ...] = ()  # integer columns that may well fit uint32, which Arrow parses faster
 
 
 class Offset(NamedTuple):
@@ -76,6 +77,7 @@ class Term(NamedTuple):
     domain: Domain
     group: int  # terms that are compared with each other share it
     offset: Offset | None = None
+    if_rounded: str = ""  # why the count must be refused if the domain cannot tell this column's values apart
 
 
 class Filter(NamedTuple):
@@ -127,6 +129,7 @@ class Output(NamedTuple):
 
     schema: Any  # a field of the null type takes the column as it comes
     verbatim: bool = False  # even the condition's columns are shown as they came
+    checksums: tuple[int, ...] = ()  # of the downloads that were scanned
 
 
 class Plan(NamedTuple):

@@ -49,6 +49,7 @@ class TableReport:
     headers: dict[tuple[str, ...], tuple[int, str]] = field(default_factory=dict)  # first unit and layout
     bare: dict[tuple[str, ...], tuple[int, str]] = field(default_factory=dict)  # shards with no header
     schemas: dict[bytes, int] = field(default_factory=dict)  # of typed shards, serialised; first unit
+    checksums: dict[str, int] = field(default_factory=dict)  # of downloads, which have no time of change
 
     def census(self, column: str) -> Census:
         return self.censuses.setdefault(column, Census())
@@ -57,6 +58,7 @@ class TableReport:
         self.rows += other.rows
         self.skipped += other.skipped
         self.stored_bytes += other.stored_bytes
+        self.checksums |= other.checksums
         for column, census in other.censuses.items():
             self.census(column).counts += census.counts
             self.census(column).most |= census.most

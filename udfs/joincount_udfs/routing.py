@@ -9,7 +9,7 @@ from joincount_udfs.arrays import Array, take
 from joincount_udfs.blocks import Block
 from joincount_udfs.cuts import with_leads
 from joincount_udfs.events import Events
-from joincount_udfs.packing import Packed, pack
+from joincount_udfs.packing import Packed, pack, unpacked
 from joincount_udfs.plan import Cuts, Plan
 from joincount_udfs.sorting import distances, ranks, rough_order, sort_order
 
@@ -65,6 +65,5 @@ def _sort_at_cuts(unordered: Events, cuts: Cuts) -> tuple[Events, Array, Array]:
 def _offered(ordered: Events | Packed, starts: Array, stops: Array, plan: Plan) -> Array:
     if min(plan.offers) >= 0 or (starts == stops).all():
         return np.asarray(stops - starts)
-    tags = ordered.unpack().tags if isinstance(ordered, Packed) else ordered.tags
-    before = np.concatenate([[0], np.cumsum(np.array(plan.offers).take(tags))])
+    before = np.concatenate([[0], np.cumsum(np.array(plan.offers).take(unpacked(ordered).tags))])
     return np.asarray(before[stops] - before[starts])

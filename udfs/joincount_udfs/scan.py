@@ -6,10 +6,11 @@ from joincount_udfs.blocks import Block
 from joincount_udfs.encode import TooWideError, rounds_to_double
 from joincount_udfs.events import Events, encode_rows, events_of
 from joincount_udfs.plan import Plan
-from joincount_udfs.reading.reader import Batch, Reader
+from joincount_udfs.reading.reader import Batch
 from joincount_udfs.report import Fault, Report
 from joincount_udfs.routing import route
 from joincount_udfs.shards import Unit
+from joincount_udfs.sieve import Sieve
 
 UNIT_SHIFT = 40  # a row's number is its unit's, then its own place in the unit
 Check = Callable[[], None]  # raises when the run has been stopped
@@ -19,18 +20,20 @@ def never_stop() -> None:
     pass
 
 
-def scan(unit: Unit, plan: Plan, report: Report, check: Check = never_stop) -> Iterator[dict[int, Block]]:
-    batches = Reader(unit, plan.sides[unit.table].source, report, plan.limits.scratch).batches()
-    return scan_batches(batches, unit, plan, report, check)
-
-
-def scan_batches(
-    batches: Iterable[Batch], unit: Unit, plan: Plan, report: Report, check: Check = never_stop
+def scan(
+    batches: Iterable[Batch],
+    unit: Unit,
+    plan: Plan,
+    report: Report,
+    check: Check = never_stop,
+    sieve: Sieve | None = None,
 ) -> Iterator[dict[int, Block]]:
+    """`batches` are what a Reader makes of the unit."""
     gathered: list[Events] = []
     nbytes = 0
     for events in unit_events(batches, unit, plan, report, check):
-        if plan.survey:
+        events = sieve.sift(events) if sieve else events
+        if plan.survey or not events.length:
             continue
         gathered.append(events)
         nbytes += events.nbytes
@@ -55,10 +58,9 @@ def unit_events(
         except TooWideError as error:
             report.overflows.add(error.group)
             continue
-        for key in side.keys if plan.per == "key" and unit.table == 0 else ():
-            if rounds_to_double(batch.columns[key.column], key):
-                message = f"t1.{key.column} has keys that t2's floating-point keys cannot tell apart"
-                report.fault = Fault(unit.number, "", 0, 0, f"{message}; cast one side, or count per row")
+        for term in (*side.keys, *side.values):
+            if term.if_rounded and rounds_to_double(batch.columns[term.column], term):
+                report.fault = Fault(unit.number, "", 0, 0, term.if_rounded)
         report.tables[unit.table].skipped += rows.skipped
         first_row += batch.rows
         yield from events

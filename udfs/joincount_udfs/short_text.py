@@ -40,4 +40,6 @@ def from_words(words: Words) -> Any:
     cells = np.ascontiguousarray(words).view(np.uint8)
     offsets = np.concatenate([[0], np.cumsum(cells[:, 0], dtype=np.int64)])
     content = cells[_masks(words.shape[1]).view(bool).take(cells[:, 0], 0)]
-    return pa.Array.from_buffers(pa.large_binary(), len(words), [None, *map(pa.py_buffer, (offsets, content))])
+    return pa.Array.from_buffers(
+        pa.large_binary(), len(words), [None, *map(pa.py_buffer, (offsets, content))]
+    )

@@ -1,6 +1,7 @@
 """Every sort is NumPy's SIMD sort of 64-bit words, which is several times faster than its argsort."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -59,10 +60,10 @@ def rough_order(column: Array) -> tuple[Array, Array, int, int]:
     Also those bits in order, and the least value and the shift that gave them.
     """
     number_bits = (len(column) - 1).bit_length()
-    dtype = np.uint32 if number_bits <= 22 else np.uint64
+    dtype: Any = np.uint32 if number_bits <= 22 else np.uint64
     low, bits = span(column)
     shift = max(bits + number_bits - 8 * np.dtype(dtype).itemsize, 0)
-    words = (distances(column, low) >> np.uint64(shift)).astype(dtype, copy=False)
+    words: Array = (distances(column, low) >> np.uint64(shift)).astype(dtype, copy=False)
     words <<= dtype(number_bits)
     words |= np.arange(len(column), dtype=dtype)
     words.sort()
@@ -105,7 +106,9 @@ def dense_ids(keys: Sequence[Column], length: int) -> Array:
 def _numbered(column: Column) -> Array:
     if is_numeric(column):
         is_one_word = column.ndim == 1 or column.shape[1] == 1
-        column = to_arrow(column.ravel()) if is_one_word else to_arrow(column, None, pa.binary(column[0].nbytes))
+        column = (
+            to_arrow(column.ravel()) if is_one_word else to_arrow(column, None, pa.binary(column[0].nbytes))
+        )
     return numbers_of(pc.dictionary_encode(column).indices)
 
 

@@ -15,6 +15,7 @@ from joincount_udfs.blocks import Block, to_parcel
 from joincount_udfs.count import Partial, count, merge, split_key_pages
 from joincount_udfs.finish import finish, unit_of_page
 from joincount_udfs.plan import Output, Plan
+from joincount_udfs.reading.reader import read
 from joincount_udfs.reading.remote import stopped_by
 from joincount_udfs.report import Report
 from joincount_udfs.scan import Check, scan
@@ -32,7 +33,7 @@ class ScanTask(NamedTuple):
     def __call__(self, parcels: Iterable[bytes], send: Send, check: Check) -> Report:
         report, started = Report(), time.thread_time()
         with stopped_by(check):
-            for blocks in scan(self.unit, self.plan, report, check):
+            for blocks in scan(read(self.unit, self.plan, report), self.unit, self.plan, report, check):
                 send_blocks(blocks, self.counters, send)
         report.cpu_seconds = time.thread_time() - started
         return report

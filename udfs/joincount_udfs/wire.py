@@ -25,7 +25,7 @@ _BUILDERS: dict[str, Any] = {
     "dict": lambda *pairs: dict(pairs),
     "Counter": lambda *pairs: Counter(dict(pairs)),
     "bytes": base64.b64decode,
-    "numbers": lambda dtype, data: np.frombuffer(data, dtype),
+    "numbers": lambda dtype, shape, data: np.frombuffer(data, dtype).reshape(shape),
     "table": table_from_bytes,
     "array": lambda table: table.column(0).combine_chunks(),
     "schema": lambda data: pa.ipc.read_schema(pa.py_buffer(data)),
@@ -48,7 +48,7 @@ def _flatten(value: Any) -> Any:
     if isinstance(value, bytes):
         parts = [base64.b64encode(value).decode()]
     elif isinstance(value, np.ndarray):
-        name, parts = "numbers", [value.dtype.str, value.tobytes()]
+        name, parts = "numbers", [value.dtype.str, value.shape, value.tobytes()]
     elif isinstance(value, pa.Table):
         name, parts = "table", [table_to_bytes(value)]
     elif isinstance(value, pa.Array):

@@ -10,12 +10,15 @@ from joincount import resources
 from joincount.engines import Engine
 from joincount.output import Render
 from joincount.planner import Planner
+from joincount.tables import FileTable
 from joincount_udfs.count import Partial, count, merge, split_key_pages
 from joincount_udfs.finish import finish
 from joincount_udfs.plan import Limits, Output, Plan
+from joincount_udfs.reading.reader import Batch, read
 from joincount_udfs.report import Report
 from joincount_udfs.scan import scan
 from joincount_udfs.shards import FileShard, Unit
+from joincount_udfs.sieve import MAX_EVENTS, Sieve
 from joincount_udfs.store import Store
 
 T = TypeVar("T")
@@ -43,12 +46,11 @@ class LocalEngine(Engine):
 
     def count(self, plan: Plan, planner: Planner) -> bool:
         self.work = self.units(planner.tables)
-        with closing(
-            Store(self.limits.store_bytes * (2 if plan.per else 3) // 3, self.limits.scratch)
-        ) as blocks:
+        for_answers = self.limits.store_bytes // 3 if plan.per else 0
+        with closing(Store(self.limits.store_bytes - for_answers, self.limits.scratch)) as blocks:
             if not planner.accept(plan, self._scan(plan, blocks)):
                 return False
-            self.answers = answers = Store(self.limits.store_bytes // 3, self.limits.scratch)
+            self.answers = answers = Store(for_answers, self.limits.scratch)
             self.stack.callback(answers.close)
 
             def count_partition(number: int) -> Partial:
@@ -65,26 +67,46 @@ class LocalEngine(Engine):
         return True
 
     def _scan(self, plan: Plan, blocks: Store) -> Report:
-        total, first_fault = Report(), len(self.work)
+        total, first_fault, sieve = Report(), len(self.work), None
+        # An answer that is returned whole holds all of t1 anyway, so t1 need not be read twice.
+        is_returned = not (self.options.output or self.options.is_command)
+        keeps_rows = plan.per == "row" and is_returned and isinstance(self.tables[0], FileTable)
+        self.kept: dict[int, list[Batch]] = {}
 
         def scan_unit(unit: Unit) -> Report:
             nonlocal first_fault
-            report = Report()
+            report, is_kept = Report(), keeps_rows and unit.table == 0
             if unit.number < first_fault:  # earlier units go on, so that the first fault is the one told
-                for found in scan(unit, plan, report, self.run.check):
+                batches: Iterable[Batch] = self.run.checking(read(unit, plan, report, is_kept))
+                if is_kept:
+                    batches = self.kept[unit.number] = list(batches)
+                for found in scan(batches, unit, plan, report, self.run.check, sieve):
                     blocks.put(found.items())
             if report.fault:
                 first_fault = min(first_fault, unit.number)
             return report
 
+        small = self._small_table(plan)
         with self.run.phase("scan", len(self.work)):
-            for report in self._map(scan_unit, self.work):
+            for report in self._map(scan_unit, [unit for unit in self.work if unit.table == small]):
+                total.add(report)
+            if small is not None and total.tables[small].rows <= MAX_EVENTS:
+                sieve = Sieve(block for partition in blocks.partitions.values() for block in partition)
+            for report in self._map(scan_unit, [unit for unit in self.work if unit.table != small]):
                 total.add(report)
         return total
 
+    def _small_table(self, plan: Plan) -> int | None:
+        """One whose keys are worth sifting the other by. A count per key needs all the keys of t1."""
+        small, large = sorted(self.tables, key=lambda table: table.cost)
+        is_lopsided = small.cost * 16 < large.cost and small.cost < 64 * MAX_EVENTS
+        can_sift = plan.sides[0].keys and not (plan.per == "key" and large.number == 0)
+        return small.number if is_lopsided and can_sift else None
+
     def parts(self, plan: Plan, output: Output, render: Render) -> Iterator[Any]:
         def finish_unit(unit: Unit) -> Iterable[Any]:
-            parts = map(render, finish(unit, plan, output, self.answers, self.run.check))
+            kept = self.kept.pop(unit.number, None)
+            parts = map(render, finish(unit, plan, output, self.answers, self.run.check, kept))
             return parts if _size_of(unit) > 2 * self.max_unit_bytes else list(parts)  # too large to hold
 
         units = [unit for unit in self.work if unit.table == 0]

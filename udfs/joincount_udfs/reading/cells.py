@@ -98,7 +98,7 @@ def _parsed_by_arrow(values: Any, reading: Reading, census: Census) -> Any:
     )
     if len(fractions):
         census.measure(places=1)
-    if reading.family != "integer" or values.type == pa.int64():
+    if reading.family != "integer" or values.type != pa.float64():
         return values
     if len(fractions):
         raise MisfitError(str(fractions[0]), "does not fit a column of integers")

@@ -19,6 +19,7 @@ from joincount_udfs.reading.records import (
     UNCLOSED,
     closed_length,
     count_lines,
+    highest_byte,
     last_line_end,
 )
 from joincount_udfs.report import BadDataError
@@ -88,7 +89,7 @@ def chunks(shard: FileShard, file: Any, source: Source) -> Generator[Chunk, None
 
 
 def check_text(data: bytes, encoding: str) -> None:
-    if not data.isascii():
+    if highest_byte(data) > 127:
         try:
             data.decode()
         except UnicodeDecodeError as error:
@@ -182,6 +183,8 @@ def _rows_at_top(data: bytes) -> int:
 
 def _stream(shard: FileShard, file: Any, source: Source) -> Iterator[Chunk]:
     size = max(shard.stop or 0, HEAD_BYTES) if shard.probe else CHUNK_BYTES
+    if shard.modified and not shard.compression:  # a larger read would cost a small file dearly
+        size = min(size, shard.size + 1)
     data, at_end, layout, body = _top(shard, file, source, size)
     if layout is None:
         return

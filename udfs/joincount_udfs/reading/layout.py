@@ -18,7 +18,7 @@ from joincount_udfs.shards import fold
 DELIMITERS = {b"\t": "tab", b";": "semicolon", b"|": "bar", b",": "comma", b" ": "spaces"}
 HEADER_SEARCH_ROWS = 100
 BOM = b"\xef\xbb\xbf"
-_INTEGER_ROW = re.compile(rb"-?\d+([\t,])-?\d+(?:\1-?\d+)*")
+_FIGURES_ROW = re.compile(rb"-?\d[\d.:eT+-]*([\t,])-?\d[\d.:eT+-]*(?:\1-?\d[\d.:eT+-]*)*")
 _SEP_LINE = re.compile(rb'"?sep=([ -~\t])"?[,;\t ]*(?:\r\n|\n|\r|\Z)', re.IGNORECASE)
 _FIGURE = re.compile(
     r"[-+(]?[$€£]?[.,]?\d[\d.,:/+\-eETZ' )%]*(?:[AP]M|UTC)?|[-+]?inf(?:inity)?", re.IGNORECASE
@@ -67,7 +67,7 @@ def find_layout(head: bytes, source: Source, given: frozenset[str]) -> tuple[Lay
     line, end = _line_at(head, start)
     if layout := _plain_layout(line[:65536], needed, options, source.headers):
         return layout, end if layout.headed else start
-    delimiters = [options.delimiter.encode()] if options.delimiter else list(DELIMITERS)
+    delimiters = [options.delimiter.encode()] if options.delimiter else _possible_delimiters(head)
     readings = {delimiter: list(_rows(head, delimiter, start)) for delimiter in delimiters}
     if not all(readings.values()) and not head[start:].strip(b" \r\n" + b"".join(delimiters) + b'"'):
         return None, len(head)
@@ -88,6 +88,12 @@ def find_layout(head: bytes, source: Source, given: frozenset[str]) -> tuple[Lay
     return Layout(delimiter, names, False), start
 
 
+def _possible_delimiters(head: bytes) -> list[bytes]:
+    """Those that occur, and one that does not, which stands for a single column."""
+    absent = [delimiter for delimiter in DELIMITERS if delimiter not in head]
+    return [delimiter for delimiter in DELIMITERS if delimiter not in absent[1:]]
+
+
 def unknown_column(table: str, missing: frozenset[str] | set[str], names: Sequence[str]) -> str:
     shown = ", ".join(map(quoted, names[:60])) + (", ..." if len(names) > 60 else "")
     return f"{table} has no column {quoted(min(missing))}; its columns are {shown}"
@@ -102,14 +108,14 @@ def _plain_layout(
     line: bytes, needed: frozenset[str], options: CsvOptions, headers: tuple[tuple[str, ...], ...]
 ) -> Layout | None:
     """The layout when the first line settles it, which keeps thousands of small files cheap."""
-    integers = _INTEGER_ROW.fullmatch(line)
-    if integers and not options.header and options.delimiter in (None, integers[1].decode()):
-        return _integer_layout(integers[1], line.count(integers[1]) + 1, needed, headers)
+    figures = _FIGURES_ROW.fullmatch(line)
+    if figures and not options.header and options.delimiter in (None, figures[1].decode()):
+        return _bare_layout(figures[1], line.count(figures[1]) + 1, needed, headers)
     return _header_layout(line, needed, options) if options.header is not False else None
 
 
 @lru_cache(maxsize=64)
-def _integer_layout(
+def _bare_layout(
     delimiter: bytes, width: int, needed: frozenset[str], headers: tuple[tuple[str, ...], ...]
 ) -> Layout | None:
     names = _bare_names(width, width, needed, headers)

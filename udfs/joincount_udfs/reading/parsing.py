@@ -13,7 +13,7 @@ from joincount_udfs.errors import quoted
 from joincount_udfs.plan import WORD, CsvOptions, Reading, Source
 from joincount_udfs.reading.chunks import Chunk
 from joincount_udfs.reading.layout import Layout
-from joincount_udfs.reading.records import LINE_END, Record, records
+from joincount_udfs.reading.records import LINE_END, Record, highest_byte, records
 from joincount_udfs.reading.spellings import LONG_NUMBER, NULL_WORDS, arrow_type
 from joincount_udfs.report import BadDataError
 from joincount_udfs.shards import fold
@@ -22,13 +22,15 @@ TEXT = pa.large_string()
 
 
 def parse_clean(
-    data: bytes, layout: Layout, readings: dict[int, Reading | None], options: CsvOptions
+    data: bytes, layout: Layout, readings: dict[int, Reading | None], options: CsvOptions, small: set[int]
 ) -> dict[int, Any] | None:
     """The columns at the given places, typed where Arrow can be trusted to; None if the rows need tidying."""
     types = {place: _trusted_type(reading, layout, options) for place, reading in readings.items()}
     if pa.int64() in types.values() and _has_hex(data):
         types = {place: TEXT if kind == pa.int64() else kind for place, kind in types.items()}
-    columns = _parse(data, layout, types or {0: TEXT}, options.null)
+    narrow = {place: pa.uint32() for place in small if types[place] == pa.int64()}
+    columns = _parse(data, layout, types | narrow, options.null) if narrow else None
+    columns = columns or _parse(data, layout, types or {0: TEXT}, options.null)
     if columns is None:
         return None
     doubles = (column for column in columns.values() if column.type == pa.float64())
@@ -118,7 +120,7 @@ def _wraps_nanoseconds() -> bool:
 
 def _has_hex(data: bytes) -> bool:
     """Arrow reads 0x10 as an integer."""
-    if b"x" not in data and b"X" not in data:
+    if highest_byte(data) < ord("X") or (b"x" not in data and b"X" not in data):
         return False
     text = np.frombuffer(data, np.uint8)
     exes = np.flatnonzero((text | 32) == ord("x"))

@@ -1,5 +1,6 @@
 """Reads the shards of a unit as batches of typed columns, and reports what it met."""
 
+import zlib
 from collections.abc import Iterator
 from contextlib import closing
 from typing import Any, NamedTuple
@@ -8,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from joincount_udfs.arrays import to_arrow
-from joincount_udfs.plan import Reading, Source
+from joincount_udfs.plan import Plan, Reading, Source
 from joincount_udfs.reading import cells, parsing, typed
 from joincount_udfs.reading.chunks import (
     CHUNK_BYTES,
@@ -31,6 +32,18 @@ class Batch(NamedTuple):
     originals: list[tuple[str, Any]]  # all of them as they came, if asked for
 
 
+def read(unit: Unit, plan: Plan, report: Report, originals: bool = False) -> Iterator[Batch]:
+    return Reader(unit, plan.sides[unit.table].source, report, plan.limits.scratch, originals).batches()
+
+
+def _checksum(file: Any) -> int:
+    checksum = 0
+    while data := file.read(CHUNK_BYTES):
+        checksum = zlib.crc32(data, checksum)
+    file.seek(0)
+    return checksum
+
+
 class Reader:
     """Bad input does not raise here. It goes to the report, and the driver tells the first of it."""
 
@@ -42,6 +55,7 @@ class Reader:
         self.seen = report.tables[unit.table]
         self.pending: list[Chunk] = []  # small files are parsed together
         self.pending_bytes = 0
+        self.small = source.small  # until a chunk proves otherwise
 
     def batches(self) -> Iterator[Batch]:
         """After a misfit it reads on for the census alone, and yields nothing."""
@@ -81,6 +95,8 @@ class Reader:
     def _file(self, shard: FileShard) -> Iterator[Batch]:
         try:
             with opened(shard, self.scratch) as file:
+                if shard.is_remote:
+                    self.seen.checksums[shard.path] = _checksum(file)
                 if shard.is_parquet:
                     yield from self._parquet(shard, file)
                     return
@@ -139,10 +155,13 @@ class Reader:
         wanted: dict[int, Reading | None] = {place: readings[name] for name, place in places.items()}
         if self.wants_originals:
             wanted = dict.fromkeys(range(len(layout.names))) | wanted
+        options, small = self.source.options, {places[name] for name in self.small if name in places}
         with blaming(chunk):
-            check_text(chunk.data, self.source.options.encoding)
-            parsed = chunk.is_regular and parsing.parse_clean(chunk.data, layout, wanted, self.source.options)
+            check_text(chunk.data, options.encoding)
+            parsed = chunk.is_regular and parsing.parse_clean(chunk.data, layout, wanted, options, small)
             parsed = parsed or parsing.parse_untidy(chunk, self.source)
+        if any(parsed[place].type != pa.uint32() for place in small):
+            self.small = ()
         rows = len(next(iter(parsed.values())))
         columns = {name: self._cells(chunk, name, parsed[place], place) for name, place in places.items()}
         originals = [(name, parsed[place]) for place, name in enumerate(layout.names) if self.wants_originals]

@@ -92,6 +92,11 @@ def last_line_end(data: bytes) -> int:
     return max(newline, data.rfind(b"\r", newline + 1, len(data) - 1)) + 1
 
 
+def highest_byte(data: bytes) -> int:
+    """Quicker than any method of bytes, and it lets other threads run."""
+    return int(np.frombuffer(data, np.uint8).max(initial=0))
+
+
 def count_lines(data: bytes) -> int:
     text = np.frombuffer(data, np.uint8)
     feeds = text == ord("\n")

@@ -16,7 +16,7 @@ from joincount_udfs.errors import EngineError
 from joincount_udfs.events import encode_terms, filled_places
 from joincount_udfs.finish import shows_originals
 from joincount_udfs.plan import Output, Plan, Side
-from joincount_udfs.reading.reader import Batch, Reader
+from joincount_udfs.reading.reader import Batch, read
 from joincount_udfs.reading.typed import BATCH_ROWS
 from joincount_udfs.report import Report
 from joincount_udfs.shards import FileShard, TableShard, Unit
@@ -47,7 +47,7 @@ def read_units(rows: Iterable[Any], feed: Feed, work: Work) -> Iterator[tuple[Un
     for unit in _units(rows, feed):
         side, report = work.plan.sides[unit.table], Report()
         originals = unit.table == 0 and work.output is not None and shows_originals(work.plan, work.output)
-        batches = Reader(unit, side.source, report, work.plan.limits.scratch, originals).batches()
+        batches = read(unit, work.plan, report, originals)
         yield unit, (_chosen(batch, side, work) for batch in batches) if work.hot_keys else batches, report
 
 

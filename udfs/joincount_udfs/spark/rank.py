@@ -19,7 +19,7 @@ from joincount_udfs.events import Events
 from joincount_udfs.finish import require_unchanged, shown, with_matches
 from joincount_udfs.reading.reader import Batch
 from joincount_udfs.report import Report
-from joincount_udfs.scan import scan_batches
+from joincount_udfs.scan import scan
 from joincount_udfs.spark.feeds import Feed, Work, read_units
 from joincount_udfs.store import Store
 from joincount_udfs.tasks import Send, gather, send_blocks, send_pages
@@ -73,7 +73,7 @@ def _scan(rows: Iterable[Any], feed: Feed, work: Work, receivers: int) -> Iterat
         stamps = [0]
         if work.output and unit.table == 0:
             batches = _sending_rows(batches, unit.number, work, receivers, outbox, stamps)
-        for blocks in scan_batches(batches, unit, work.plan, report):
+        for blocks in scan(batches, unit, work.plan, report):
             send_blocks(blocks, receivers, _into(outbox))
             if len(stamps) > 1:
                 stamp = _STAMP.pack(unit.number, len(stamps) - 1, stamps[-1])
