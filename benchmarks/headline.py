@@ -25,7 +25,7 @@ def write() -> None:
     figure = Figure(figsize=(10, 3.4), layout="constrained")
     machine = ""
     for axes, (title, (suite, names)) in zip(figure.subplots(1, 2), PANELS.items(), strict=True):
-        if not (stored := results.load(suite)):
+        if not (stored := results.load(suite)) or not set(names) <= stored.cases.keys():
             return
         machine, ratios, labels = stored.machine, [], []
         for result in (stored.cases[name] for name in names):

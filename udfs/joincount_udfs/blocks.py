@@ -18,7 +18,7 @@ class Block(NamedTuple):
 
 
 _HEADER = struct.Struct("<4q")
-_PACKING = struct.Struct("<5q")
+_PACKING = struct.Struct("<7q")
 _COLUMN = struct.Struct("<2q")
 _FRAME = struct.Struct("<2q")
 _PACKED = -1
@@ -32,8 +32,19 @@ def to_buffers(block: Block) -> list[Any]:
     keys = _PACKED if isinstance(events, Packed) else len(events.keys)
     buffers: list[Any] = [_HEADER.pack(block.table, block.carry, events.length, keys)]
     if isinstance(events, Packed):
-        words = events.words.data.cast("B") if events.length else b""
-        return [*buffers, _PACKING.pack(*events.packing), words, bytes(-len(words) % 8)]
+        first, numbers = 0, events.words
+        if numbers.itemsize == 8 and events.length and numbers[-1] - numbers[0] < events.length << 29:
+            steps = np.diff(numbers, prepend=numbers[:1])  # between sorted words, and often half as wide
+            first, numbers = (
+                (numbers.item(0), steps.astype(np.uint32)) if steps.max() < 2**32 else (0, numbers)
+            )
+        data = numbers.data.cast("B") if events.length else b""
+        return [
+            *buffers,
+            _PACKING.pack(numbers.itemsize, first, *events.packing),
+            data,
+            bytes(-len(data) % 8),
+        ]
     for column in (*events.keys, *events[1:]):
         parts = [] if column is None else [column] if is_numeric(column) else parts_of(column)
         size = sum(part.nbytes for part in parts)
@@ -53,8 +64,11 @@ def from_bytes(data: Any) -> Block:
     table, carry, length, keys = _HEADER.unpack_from(data)
     place = _HEADER.size
     if keys == _PACKED:
-        packing = Packing(*_PACKING.unpack_from(data, place))
-        words = np.frombuffer(data, packing.dtype, length, place + _PACKING.size)
+        width, first, *extremes = _PACKING.unpack_from(data, place)
+        packing, words = Packing(*extremes), np.frombuffer(data, f"u{width}", length, place + _PACKING.size)
+        if words.dtype != packing.dtype:
+            words = np.cumsum(words, dtype=np.uint64)
+            words += np.uint64(first)
         return Block(Packed(words, packing), table, carry)
     columns: list[Any] = []
     for _ in range(keys + len(Events._fields) - 1):

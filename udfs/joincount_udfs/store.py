@@ -6,10 +6,12 @@ import threading
 from array import array
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from typing import IO
+from typing import IO, Any
 
 from joincount_udfs.blocks import Block, from_bytes, from_parcel, to_buffers
 from joincount_udfs.errors import EngineError
+
+_MAX_BUFFERS = 1024  # for one call of pwritev
 
 
 class Partition:
@@ -60,7 +62,7 @@ class Store:
 
     def _spill(self, blocks: list[tuple[int, Block]]) -> None:
         bodies = [to_buffers(block) for _, block in blocks]
-        data = memoryview(b"".join(buffer for body in bodies for buffer in body))
+        buffers = [buffer for body in bodies for buffer in body if len(buffer)]
         try:
             with self._lock:
                 self.file = self.file or tempfile.TemporaryFile(dir=self.scratch)  # noqa: SIM115
@@ -69,9 +71,7 @@ class Store:
                     size = sum(map(len, body))
                     self.partitions[number].extents.extend((self.spilled_bytes, size))
                     self.spilled_bytes += size
-            while data:
-                written = os.pwrite(self.file.fileno(), data, offset)
-                data, offset = data[written:], offset + written
+            _write(self.file.fileno(), buffers, offset)
         except OSError as error:
             raise scratch_error(self.scratch, error) from None
 
@@ -83,6 +83,15 @@ class Store:
         self.partitions.clear()
         if self.file:
             self.file.close()
+
+
+def _write(file: int, buffers: list[Any], offset: int) -> None:
+    for start in range(0, len(buffers), _MAX_BUFFERS):
+        some = buffers[start : start + _MAX_BUFFERS]
+        written, size = os.pwritev(file, some, offset), sum(map(len, some))
+        while written < size:  # a short write, as just before a disk is full
+            written += os.pwrite(file, b"".join(some)[written:], offset + written)
+        offset += size
 
 
 def scratch_error(folder: str | None, error: OSError) -> EngineError:

@@ -37,6 +37,7 @@ class Work(NamedTuple):
     output: Output | None = None
     hot_keys: tuple[Any, ...] = ()  # if there are any, take either them or the rest
     takes_hot_keys: bool = False
+    fragment_bytes: int = 0  # if set, no row of the shuffle is larger
 
 
 def file_key(uri: str) -> str:

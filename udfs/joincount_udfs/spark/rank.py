@@ -1,5 +1,6 @@
 """Scan, count and finish as Arrow UDFs. Their rows are messages: a few large ones instead of millions."""
 
+import os
 import pickle
 import struct
 import time
@@ -26,17 +27,43 @@ from joincount_udfs.tasks import Send, gather, send_blocks, send_pages
 
 COLUMNS = ["receiver", "kind", "body"]
 MESSAGE_SCHEMA = "receiver int, kind int, body binary"
-BLOCKS, REPORT, PARTIAL, ROWS, STAMP = range(5)
+BLOCKS, REPORT, PARTIAL, ROWS, STAMP, FRAGMENT = range(6)
 Message = tuple[int, int, Any]
 _STAMP = struct.Struct("<3q")  # a unit, a block's place in it, and a checksum of the rows so far
+_FRAGMENT = struct.Struct("<16s3i")  # its message's name and kind, its place, and how many there are
 
 
 def scan_udf(rows: Iterable[Any], feed: Feed, work: Work, receivers: int) -> Iterator[Any]:
-    return to_batches(_scan(rows, feed, work, receivers))
+    messages = _scan(rows, feed, work, receivers)
+    return to_batches(_fragments(messages, work.fragment_bytes) if work.fragment_bytes else messages)
+
+
+def _fragments(messages: Iterable[Message], size: int) -> Iterator[Message]:
+    for receiver, kind, body in messages:
+        name, starts = os.urandom(16), range(0, len(body), size)
+        for place, start in enumerate(starts):
+            yield (
+                receiver,
+                FRAGMENT,
+                _FRAGMENT.pack(name, kind, place, len(starts)) + body[start : start + size],
+            )
+
+
+def _whole(messages: Iterable[Message]) -> Iterator[Message]:
+    unfinished: defaultdict[bytes, dict[int, bytes]] = defaultdict(dict)
+    for receiver, kind, body in messages:
+        if kind == FRAGMENT:
+            name, kind, place, total = _FRAGMENT.unpack_from(body)
+            unfinished[name][place] = body[_FRAGMENT.size :]
+            if len(unfinished[name]) < total:
+                continue
+            body = b"".join(map(unfinished.pop(name).__getitem__, range(total)))
+        yield receiver, kind, body
+    assert not unfinished
 
 
 def count_udf(rows: Iterable[Any], work: Work, receivers: int) -> Iterator[Any]:
-    return to_batches(count_messages(_from_batches(rows), work, receivers))
+    return to_batches(count_messages(_whole(_from_batches(rows)), work, receivers))
 
 
 def to_batches(messages: Iterable[Message]) -> Iterator[Any]:
@@ -58,8 +85,7 @@ def to_batches(messages: Iterable[Message]) -> Iterator[Any]:
 
 def _from_batches(rows: Iterable[Any]) -> Iterator[Message]:
     for batch in rows:
-        for receiver, kind, body in zip(*batch.columns, strict=True):
-            yield receiver.as_py(), kind.as_py(), body.as_py()
+        yield from zip(*(column.to_pylist() for column in batch.columns), strict=True)
 
 
 def _into(outbox: list[Message]) -> Send:

@@ -2,6 +2,7 @@
 
 import pickle
 from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
 from typing import Any
 
 from pyspark.sql import functions as sf
@@ -102,7 +103,16 @@ class SparkEngine(Engine):
         return True
 
     def _count_blocks(self, work: Work, by_groups: bool) -> tuple[Report, int]:
-        messages = queries.counted(self._feeds(self.tables), work, self.tasks, by_groups).collect()
+        feeds, side = self._feeds(self.tables), work.plan.sides[0]
+        terms = (*side.keys, *side.values, *(f.term for side in work.plan.sides for f in side.filters))
+        has_small_rows = all(feed.form == "rows" for _, feed in feeds) and all(
+            t.domain.is_word for t in terms
+        )
+        is_unweighed = has_small_rows and not by_groups
+        with session.unweighed_batches(self.spark) if is_unweighed else nullcontext(0) as size:
+            messages = queries.counted(
+                feeds, work._replace(fragment_bytes=size), self.tasks, by_groups
+            ).collect()
         partials = self._collect(messages, rank.PARTIAL)
         return merge_outcomes([Report(), *self._collect(messages, rank.REPORT)]), merge(partials).total
 

@@ -30,6 +30,7 @@ _BROADCAST_FAILURES = (
     "Can not build a HashedRelation",
 )
 _QUIET_LOG = (Path(__file__).parent / "quiet.properties").as_uri()
+_BATCH_BYTES = "spark.sql.execution.arrow.maxBytesPerBatch"
 BROADCAST_WAY_OUT = "use --strategy rank (or auto), which holds neither table in memory"
 
 
@@ -146,6 +147,28 @@ def jobs(spark: Any, run: Run, description: str) -> Iterator[None]:
             with suppress(Exception):
                 interrupt(tag)
             raise
+
+
+@contextmanager
+def unweighed_batches(spark: Any) -> Iterator[int]:
+    """Spark weighs an Arrow batch after every row that it adds, which costs more than the row.
+
+    A property of this thread's jobs, not of the session, turns that off. Then rows must be small: this
+    yields the bytes that one may have, or 0 if nothing was changed.
+    """
+    context, rows = (
+        context_of(spark),
+        int(setting(spark, "spark.sql.execution.arrow.maxRecordsPerBatch", "0")),
+    )
+    if not context or not 0 < rows <= 1 << 15:
+        yield 0
+        return
+    earlier = context.getLocalProperty(_BATCH_BYTES)
+    context.setLocalProperty(_BATCH_BYTES, str(2**31 - 1))
+    try:
+        yield (80 << 20) // rows
+    finally:
+        context.setLocalProperty(_BATCH_BYTES, earlier)
 
 
 def _show_progress(tracker: Any, run: Run, stages: set[int]) -> None:
