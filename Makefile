@@ -4,6 +4,9 @@ BIN := $(abspath $(VENV))/bin
 INSTALL := "$(BIN)/python" -m uv pip install --quiet --compile-bytecode --python "$(BIN)/python"
 PINNED := $(INSTALL) --constraint conf/constraints.txt
 # Through the environment, so that the shell takes a path as it was typed.
+ifneq ($(if $(T1),given),$(if $(T2),given))
+$(error give both T1 and T2, or neither)
+endif
 T1 ?= data/t1-*.csv
 T2 ?= data/t2-*.csv
 override export T1 := $(value T1)

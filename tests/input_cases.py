@@ -211,7 +211,18 @@ FILES = {
     "CSV and Parquet": Case({"1.csv": CLEAN, "2.parquet": parquet(a=[3], b=[25])}, ("1.csv", "2.parquet")),
     "workbook": Case({"data.xlsx": zipped(sheet="")}, ("data.xlsx", "CSV")),
 }
-CASES = DIALECTS | HEADERS | NUMBERS | TEXT_AND_DATES | FILES
+DUMPS_AND_LOGS = {
+    "psql": Case(" a \n---\n x\n y\n(2 rows)\n\n", 2, "a\nx\ny\n---\n(2 rows)\nz\n", {"on": ON_KEY}),
+    "psql with bars": Case(" a | b\n---+----\n 3 | 25\n 4 | 12\n(2 rows)\n", 3),
+    "Markdown": Case("| a | b |\n|---|--:|\n| 3 | 25 |\n| 4 | 12 |\n", 3),
+    "web server times": Case("a,b\n3,10/Oct/2023:13:55:36 -0700\n", ("line 2", "--date-format"), SPRING),
+    "durations in order": Case("a,b\n3,9 days 00:00:00\n3,10 days 00:00:00\n", ("line 2", "unit")),
+    "amounts in order": Case("a,b\n3,USD 9\n3,USD 10\n", ("line 2", "unit")),
+    "seats as keys": Case("a,b\n12A,5\n9C,5\n", 1, "a,b\n12A,1\n12B,1\n"),
+    "t and f": Case("a,b\n3,t\n3,f\n", 1, "a,b\n3,false\n", {"type": {"b": "boolean"}}),
+    "every line skipped": Case(CLEAN, ("data.csv", "--skip-rows 9"), options={"t1_skip_rows": 9}),
+}
+CASES = DIALECTS | HEADERS | NUMBERS | TEXT_AND_DATES | FILES | DUMPS_AND_LOGS
 
 
 def write_table(files, folder):

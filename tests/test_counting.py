@@ -14,6 +14,7 @@ from joincount_udfs import packing, sorting
 from joincount_udfs.count import Partial, merge
 from joincount_udfs.shards import TableShard
 from joincount_udfs.sieve import Sieve
+from joincount_udfs.store import Store
 
 pytestmark = pytest.mark.oldest
 
@@ -165,3 +166,15 @@ def test_a_range_with_one_double_end_is_refused_where_rounding_would_change_the_
     assert joincount.count(pa.table({"b": [5]}), pa.table({"low": [4], "high": [5.5]}), on=on) == 1
     with pytest.raises(joincount.InputError, match="give both ends one type"):
         joincount.count(pa.table({"b": [2**60 + 1]}), pa.table({"low": [2**60], "high": [1e30]}), on=on)
+
+
+def test_many_threads_do_not_multiply_the_blocks(monkeypatch):
+    blocks, put = [], Store.put
+    monkeypatch.setattr(
+        Store, "put", lambda store, found: blocks.extend(found := list(found)) or put(store, found)
+    )
+    rows = 4_000_000
+    table = pa.table({"a": np.arange(rows) % 1000, "b": np.arange(rows)})
+    assert joincount.count(table, table, threads=64, memory_limit="64GB") == 1000 * 4000 * 3999 // 2
+    assert len({partition for partition, _ in blocks}) == 64
+    assert len(blocks) <= 64 * 66

@@ -99,3 +99,9 @@ def test_no_workers_and_then_a_closed_client(stairs, monkeypatch):
         joincount.count(stairs, stairs, engine=client)
     with pytest.raises(joincount.InputError, match="Client that is open"):
         joincount.count(stairs, stairs, engine=client)
+
+
+@pytest.mark.parametrize("address", ["127.0.0.1:abc", "redis://127.0.0.1:6379/0"])
+def test_an_address_that_cannot_be_a_schedulers(address, stairs):
+    with pytest.raises(joincount.InputError, match="tcp://HOST:8786"):
+        joincount.count(stairs, stairs, engine="dask", address=address)

@@ -50,6 +50,12 @@ class Condition(NamedTuple):
         """Of two comparisons, the table whose one column lies between two of the other's."""
         return int(self.range[0].right == self.range[1].right)
 
+    @property
+    def ordered_columns(self) -> set[tuple[int, str]]:
+        """Those whose order matters, and not only their equality."""
+        parts = (part for part in (*self.range, *self.restrictions) if part[1] not in ("=", "<>"))
+        return {operand[:2] for part in parts for operand in part if isinstance(operand, Operand)}
+
     def columns(self, table: int) -> list[str]:
         return list(dict.fromkeys(op.column for group in self.groups for op in group if op.table == table))
 

@@ -68,7 +68,11 @@ def _check(member: Member, first: Member) -> None:
         raise InputError(f"{name} is {kind.label}, which cannot be compared; cast it first")
     if class_of(kind) != class_of(first.kind):
         columns = [other.csv_column for other in (member, first) if other.csv_column]
-        hint = f"--type {quoted(columns[0] + '=text')} or another type" if columns else "a cast of one side"
+        hint = (
+            f"--type {quoted(columns[0] + '=text')}, or the type that you mean,"
+            if columns
+            else "a cast of one side"
+        )
         message = f"{first.name} ({first.kind.label}) and {name} ({kind.label}) have no common type"
         raise InputError(f"{message}; {hint} settles it")
     if offset and offset.interval:

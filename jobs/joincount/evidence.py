@@ -82,9 +82,8 @@ class Evidence:
         def choose(column: tuple[int, str], prefers_decimal: bool = False) -> Reading:
             if column not in self.censuses and column not in self.declared:
                 return Reading("integer")  # the first guess, and the cheapest to try
-            return choose_reading(
-                self.censuses.get(column, Census()), self.declared.get(column), prefers_decimal
-            )
+            census, is_ordered = self.censuses.get(column, Census()), column in self.condition.ordered_columns
+            return choose_reading(census, self.declared.get(column), prefers_decimal, is_ordered)
 
         readings = {column: choose(column) for column in self.columns}
         groups = [[operand[:2] for operand in group] for group in self.condition.groups]

@@ -81,8 +81,8 @@ def _as_arrow(frame: Any, table: int, places: Sequence[int]) -> Any:
                 _from_pandas(frame.iloc[:, place]) if library == "pandas" else _from_polars(frame[:, place])
             )
         except _CONVERSION_ERRORS as error:
-            message = f"{TABLES[table]}'s column {quoted(names[place])} does not have one type ({error})"
-            raise InputError(f"{message}; convert it first") from None
+            message = f"{TABLES[table]}'s column {quoted(names[place])} does not have one type"
+            raise InputError(f"{message} that Arrow can hold ({error}); convert it first") from None
     return pa.table(columns, names=[names[place] for place in places])
 
 

@@ -6,11 +6,17 @@ from joincount_udfs.reading import spellings
 from joincount_udfs.report import Census
 
 
-def choose_reading(census: Census, declared: str | None, prefers_decimal: bool = False) -> Reading:
+def choose_reading(
+    census: Census, declared: str | None, prefers_decimal: bool = False, is_ordered: bool = False
+) -> Reading:
     counts = census.counts
     numbers = sum(counts[spelling] for spelling in (*spellings.NUMBERS, spellings.MARKED))
     dates = sum(counts[spelling] for spelling in (*spellings.DATES, spellings.SPELLED))
     words = counts[spellings.TEXT_WORD] + counts[spellings.BOOLEAN]
+    if is_ordered:
+        numbers += counts[spellings.QUANTITY]
+    else:
+        words += counts[spellings.QUANTITY]
     if words > numbers + dates or not numbers + dates:  # placeholders never outvote numbers or dates
         words += counts[spellings.PLACEHOLDER]
     family = declared

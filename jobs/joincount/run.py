@@ -6,6 +6,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, wait
 from contextlib import ExitStack, contextmanager
 from typing import Any, NamedTuple, TypeVar
 
@@ -118,6 +119,13 @@ class Run:
                 if isinstance(self._stopped_by, CountTimeoutError):
                     self.check()  # a timeout is an OSError, and may have been taken for a file's
                 raise
+
+
+def result_of(future: Future[T]) -> T:
+    """Wakes often, because a signal that lands on another thread does not end this one's wait."""
+    while not wait([future], 0.1).done:
+        pass
+    return future.result()
 
 
 class _Bar:

@@ -46,10 +46,9 @@ class Sample:
 
     @cached_property
     def packs(self) -> bool:
-        if self.plan.hashed or self.plan.per or not self.events.length:
+        if not self.plan.may_pack or not self.events.length:
             return False
-        ends = self.events.slice(0, self.events.length)
-        return pack([ends], [ends.leads], self.plan.tag_bits) is not None
+        return pack([self.events], [self.events.leads], self.plan.tag_bits) is not None
 
     @property
     def event_bytes(self) -> float:

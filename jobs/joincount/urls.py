@@ -13,7 +13,7 @@ from joincount.listing import (
     refuse_versioned,
     without_secrets,
 )
-from joincount.run import Run
+from joincount.run import Run, result_of
 from joincount_udfs.errors import InputError
 from joincount_udfs.reading import remote
 from joincount_udfs.report import BadDataError
@@ -84,5 +84,5 @@ def download_all(files: Sequence[FileShard], folder: str, run: Run) -> dict[str,
         ThreadPoolExecutor(CONCURRENT_REQUESTS) as pool,
         run.stopping_on_error(),
     ):
-        copies = pool.map(fetch, range(len(distinct)), distinct)
+        copies = map(result_of, [pool.submit(fetch, *numbered) for numbered in enumerate(distinct)])
         return {file.path: copy for file, copy in zip(distinct, copies, strict=True)}

@@ -155,5 +155,10 @@ class Plan(NamedTuple):
         return len(keys) > 1 or any(not key.domain.is_word for key in keys)
 
     @property
+    def may_pack(self) -> bool:
+        """Whether an event is no more than a key, a value and a tag."""
+        return not (self.hashed or self.per)
+
+    @property
     def partitions(self) -> int:
         return len(self.cuts.leads) + 1 if self.cuts else 1

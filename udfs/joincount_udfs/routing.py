@@ -19,7 +19,7 @@ def route(parts: Sequence[Events], table: int, plan: Plan, cuts: Cuts | None) ->
     if plan.hashed:
         hot_keys, first_hot_lead = (cuts.hot_keys, cuts.first_hot_lead) if cuts else ((), -1)
         parts = [with_leads(part, hot_keys, first_hot_lead) for part in parts]
-    packed = None if plan.hashed or plan.per else pack(parts, [part.leads for part in parts], plan.tag_bits)
+    packed = pack(parts, [part.leads for part in parts], plan.tag_bits) if plan.may_pack else None
     ordered: Events | Packed = packed or events.concatenate(parts)
     if cuts is None:
         return {0: Block(ordered, table)}

@@ -13,6 +13,7 @@ from joincount_udfs.shards import Unit
 from joincount_udfs.sieve import Sieve
 
 UNIT_SHIFT = 40  # a row's number is its unit's, then its own place in the unit
+_SPLIT_EVENT_BYTES = 48  # sorting within a split key takes that much more memory
 Check = Callable[[], None]  # raises when the run has been stopped
 
 
@@ -30,16 +31,17 @@ def scan(
 ) -> Iterator[dict[int, Block]]:
     """`batches` are what a Reader makes of the unit."""
     gathered: list[Events] = []
-    nbytes = 0
+    nbytes, limit = 0.0, plan.limits.block_bytes
+    least_bytes = _SPLIT_EVENT_BYTES if plan.cuts and plan.cuts.split.any() and not plan.may_pack else 16
     for events in unit_events(batches, unit, plan, report, check):
         events = sieve.sift(events) if sieve else events
-        if plan.survey or not events.length:
-            continue
-        gathered.append(events)
-        nbytes += events.nbytes
-        if nbytes >= plan.limits.block_bytes:
-            blocks, gathered, nbytes = route(gathered, unit.table, plan, plan.cuts), [], 0
-            yield blocks
+        event_bytes = max(events.nbytes / (events.length or 1), least_bytes)
+        for start in range(0, 0 if plan.survey else events.length, step := int(limit / event_bytes) + 1):
+            gathered.append(events.slice(start, start + step))
+            nbytes += gathered[-1].length * event_bytes
+            if nbytes >= limit:
+                blocks, gathered, nbytes = route(gathered, unit.table, plan, plan.cuts), [], 0
+                yield blocks
     if gathered and report.fits:
         yield route(gathered, unit.table, plan, plan.cuts)
 

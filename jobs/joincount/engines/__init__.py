@@ -74,21 +74,26 @@ class Engine:
             prefix="joincount-", dir=self.options.scratch, ignore_cleanup_errors=True
         )
 
+    @property
+    def wanted_tasks(self) -> int:
+        """Several for each worker even out the load, but the blocks grow as the square of their number."""
+        return self.workers * min(max(32 // self.workers, 1), 4)
+
     def probes(self, cost: float) -> int:
         """About two for each partition, so that even sorted input is cut evenly."""
-        return int(min(max(cost / (4 << 20), 8 * self.workers, 16), 2 * self.max_partitions))
+        return int(min(max(cost / (4 << 20), 2 * self.wanted_tasks, 16), 2 * self.max_partitions))
 
     def complete(self, sample: Sample) -> Plan:
         events, limits = sample.event_count, self.limits
         size = _PACKED_PARTITION if sample.packs else _PLAIN_PARTITION
         size = min(size, int(limits.partition_bytes / 2 / max(sample.event_bytes, 1)) + 1)
-        partitions = max(events / size, min(4 * self.workers, events / _SMALLEST_PARTITION))
+        partitions = max(events / size, min(self.wanted_tasks, events / _SMALLEST_PARTITION))
         return sample.plan._replace(
             cuts=sample.cuts(min(round(partitions), self.max_partitions)), limits=limits
         )
 
     def units(self, tables: Sequence[Table]) -> list[Unit]:
-        cost = sum(table.cost for table in tables if not table.is_spark) / (4 * self.workers)
+        cost = sum(table.cost for table in tables if not table.is_spark) / self.wanted_tasks
         return make_units(
             [table for table in tables if not table.is_spark], min(max(cost, 1 << 20), self.max_unit_bytes)
         )
@@ -108,7 +113,10 @@ def open_engine(options: Options, run: Run, values: Sequence[Any]) -> Iterator[E
     if name != "spark" and has_dataframes:
         raise InputError(f"a Spark DataFrame is counted on its own session, not on the {name} engine")
     if name != "spark" and (options.strategy not in ("auto", "rank") or options.hot_key_rows is not None):
-        raise InputError("--strategy and --hot-key-rows choose how Spark runs the count; add --engine spark")
+        raise InputError(
+            "--strategy and --hot-key-rows, as flags or in --config, choose how Spark runs the count; "
+            "drop them, or add --engine spark"
+        )
     if name == "local" and options.address:
         raise InputError("--address goes with --engine spark, dask or celery")
     try:

@@ -1,6 +1,7 @@
 """The Dask engine: chained futures. Parcels go from worker to worker, and results merge as a tree."""
 
 import logging
+import re
 import time
 import uuid
 from collections.abc import Callable, Iterator, Sequence
@@ -47,6 +48,12 @@ class DaskEngine(StagedEngine):
             if engine.asynchronous or engine.status != "running":
                 raise InputError("engine must be a Dask Client that is open, and not an asynchronous one")
             return engine
+        if address and not re.fullmatch(
+            r"((tcp|tls|wss?|ucx)://)?([\w.-]+|\[[\da-fA-F:.]+\]):\d{1,5}/?", address
+        ):
+            raise InputError(
+                f"--address {without_secrets(address)} is not a Dask scheduler's, as tcp://HOST:8786 is"
+            )
         try:
             if address:
                 return self.stack.enter_context(

@@ -4,12 +4,16 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import closing
+from itertools import chain
 from typing import Any, TypeVar
+
+import pyarrow as pa
 
 from joincount import resources
 from joincount.engines import Engine
 from joincount.output import Render
 from joincount.planner import Planner
+from joincount.run import result_of
 from joincount.tables import FileTable
 from joincount_udfs.count import Partial, count, merge, split_key_pages
 from joincount_udfs.finish import finish
@@ -17,12 +21,13 @@ from joincount_udfs.plan import Limits, Output, Plan
 from joincount_udfs.reading.reader import Batch, read
 from joincount_udfs.report import Report
 from joincount_udfs.scan import scan
-from joincount_udfs.shards import FileShard, Unit
+from joincount_udfs.shards import Unit
 from joincount_udfs.sieve import MAX_EVENTS, Sieve
 from joincount_udfs.store import Store
 
 T = TypeVar("T")
 _THREAD_BYTES = 48 << 20  # the least that a thread works in
+_LIBRARY_BYTES = 60 << 20  # for code that is yet to be loaded, and what the allocators hold back
 
 
 class LocalEngine(Engine):
@@ -31,14 +36,14 @@ class LocalEngine(Engine):
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
         limit = self.options.memory_limit or resources.usable_memory() * 3 // 4
-        budget = max(limit - resources.memory_in_use() - (30 << 20), limit // 4)
+        budget = max(limit - resources.memory_in_use() - _LIBRARY_BYTES, limit // 4)
         self.workers = max(
             1, min(self.options.threads or resources.usable_cores(), budget // 2 // _THREAD_BYTES)
         )
         share = budget // 2 // self.workers
-        self.limits = Limits(
-            min(share // 6, 16 << 20), min(share // 4, 64 << 20), budget // 3, self.options.scratch
-        )
+        # Python handles each block under the GIL, so more threads need fewer, larger ones.
+        block_bytes = min(share // 6, max(self.workers, 8) << 21)
+        self.limits = Limits(block_bytes, min(share // 4, 4 * block_bytes), budget // 4, self.options.scratch)
         self.max_unit_bytes = self.limits.block_bytes
         self.max_partitions = max(512, 8 * self.workers)
         self.pool = self.stack.enter_context(ThreadPoolExecutor(self.workers, "joincount"))
@@ -107,7 +112,13 @@ class LocalEngine(Engine):
         def finish_unit(unit: Unit) -> Iterable[Any]:
             kept = self.kept.pop(unit.number, None)
             parts = map(render, finish(unit, plan, output, self.answers, self.run.check, kept))
-            return parts if _size_of(unit) > 2 * self.max_unit_bytes else list(parts)  # too large to hold
+            ready, nbytes = [], 0
+            for part in parts:
+                ready.append(part)
+                nbytes += part.nbytes if isinstance(part, pa.Table) else len(part)
+                if nbytes > 2 * self.limits.block_bytes:  # the rest is made as it is written
+                    break
+            return chain(ready, parts)
 
         units = [unit for unit in self.work if unit.table == 0]
         self.run.steps = len(units)
@@ -138,11 +149,6 @@ class LocalEngine(Engine):
 
 
 def _take_first(pending: deque[Future[T]]) -> T:
-    wait([pending[0]])
-    return pending.popleft().result()
-
-
-def _size_of(unit: Unit) -> int:
-    """At most how many bytes its rows take."""
-    files = [shard for shard in unit.shards if isinstance(shard, FileShard)]
-    return sum(((file.stop or file.size) - file.start) * (50 if file.compression else 1) for file in files)
+    result = result_of(pending[0])
+    pending.popleft()
+    return result

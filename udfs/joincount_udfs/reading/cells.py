@@ -20,6 +20,7 @@ _OTHER_SPELLINGS = [
     (spellings.BOOLEAN, "(?i:true|false)"),
     (spellings.SPELLED, dates.SPELLED_PATTERN),
     (spellings.MARKED, numbers.MARKED_PATTERN),
+    (spellings.QUANTITY, numbers.QUANTITY_PATTERN),
 ]
 _TWO_MARKS = "could have a decimal mark or a thousands mark; --decimal or --thousands says which"
 _TWO_ORDERS = "; --date-format settles it, as in --date-format %d/%m/%Y"
@@ -28,6 +29,7 @@ _ADVICE = {
     spellings.SEMICOLON_POINT: _TWO_MARKS,
     spellings.COMMA_OR_THOUSANDS: _TWO_MARKS,
     spellings.MARKED: "is not a plain number; --thousands and --decimal name its marks, and units have to go",
+    spellings.QUANTITY: "is a number with a unit, and text would put 10 before 9; remove the units",
     spellings.DAY_OR_MONTH_FIRST: f"could start with the day or with the month{_TWO_ORDERS}",
     spellings.DAY_FIRST: f"starts with the day, and other dates of the column with the month{_TWO_ORDERS}",
     spellings.MONTH_FIRST: f"starts with the month, and other dates of the column with the day{_TWO_ORDERS}",
@@ -76,7 +78,7 @@ def convert(cells: Any, reading: Reading, options: CsvOptions, delimiter: bytes,
             otherwise += ", and if it is a date, give its --date-format"
         raise MisfitError(cells[first].as_py(), _ADVICE.get(SPELLINGS[codes[first]], otherwise))
     if reading.family == "boolean":
-        values, too_wide = pc.starts_with(cells, "t", ignore_case=True), None
+        values, too_wide = pc.match_substring_regex(cells, "^[tTyY1]"), None
     elif reading.family in TIME_FAMILIES:
         values, too_wide = dates.convert(times, reading, census)
     else:
@@ -128,6 +130,8 @@ def _classify(
                 rest = candidates if len(places) == len(cells) else candidates.take(to_arrow(places))
                 codes[places[numbers.matches(rest, pattern)]] = CODES[spelling]
 
+    if reading.declared and reading.family == "boolean":
+        mark(cells, [(spellings.BOOLEAN, "(?i:[tfyn01]|yes|no)")])
     if not (reading.declared and reading.family in TIME_FAMILIES):  # where 20240131 is no number
         mark(numbers.standardised(cells, options), numbers.patterns(options, delimiter))
     if len(places := np.flatnonzero(codes == 0)):
@@ -191,6 +195,8 @@ def _openings(nulls: tuple[str, ...]) -> Array:
     could[list(b"0123456789+-.,?($% \\#\xc2\xe2")] = True
     for word in (*dates.MONTHS, *dates.WEEKDAYS, "true", "false", "inf", "na", "n/a", "n.a.", "none", "null"):
         could[np.ix_(*(list((letter + letter.upper()).encode()) for letter in word[:2]))] = True
+    for currency in numbers.CURRENCIES:
+        could[ord(currency[0]), ord(currency[1])] = True
     could[[null.encode()[0] for null in nulls if null]] = True
     return could.ravel()
 

@@ -95,7 +95,9 @@ def check_text(data: bytes, encoding: str) -> None:
         except UnicodeDecodeError as error:
             found = data[max(error.start - 12, data.rfind(b"\n", 0, error.start) + 1) : error.end + 12]
             message = f"{quoted(found.decode(errors='replace'))} is not {encoding.upper()} text"
-            raise BadDataError(f"{message}; --encoding names another, such as cp1252", error.start) from None
+            raise BadDataError(
+                f"{message}; --encoding names another, such as cp1252 or utf-16", error.start
+            ) from None
 
 
 @contextmanager

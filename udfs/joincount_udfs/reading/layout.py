@@ -57,16 +57,18 @@ def find_layout(head: bytes, source: Source, given: frozenset[str]) -> tuple[Lay
     options, needed = source.options, frozenset(source.readings) - given
     start = len(BOM) if head.startswith(BOM) else 0
     for _ in range(options.skip_rows):
+        if head and start == len(head):
+            raise BadDataError(f"it has fewer lines than --skip-rows {options.skip_rows} would skip")
         start = _line_at(head, start)[1]
-        if start == len(head):
-            return None, start
+    if start == len(head):
+        return None, start
     if sep := _SEP_LINE.match(head, start):
         options, start = options._replace(delimiter=options.delimiter or sep[1].decode()), sep.end()
     if b"\0" in head[:256]:
         raise BadDataError("this is not text, or not in the stated encoding; --encoding names another")
     line, end = _line_at(head, start)
     if layout := _plain_layout(line[:65536], needed, options, source.headers):
-        return layout, end if layout.headed else start
+        return layout, _below_ruler(head, end) if layout.headed else start
     delimiters = [options.delimiter.encode()] if options.delimiter else _possible_delimiters(head)
     readings = {delimiter: list(_rows(head, delimiter, start)) for delimiter in delimiters}
     if not all(readings.values()) and not head[start:].strip(b" \r\n" + b"".join(delimiters) + b'"'):
@@ -76,7 +78,7 @@ def find_layout(head: bytes, source: Source, given: frozenset[str]) -> tuple[Lay
         list(records(head, delimiters[0], start))  # raises for the quote that hid every row
         return None, len(head)
     if options.header is not False and (found := _find_header(readings, needed, options)):
-        return found
+        return found[0], _below_ruler(head, found[1])
     delimiter = _likely_delimiter(readings)
     rows = readings[delimiter]
     if options.header or (options.header is None and _could_be_header(rows, source)):
@@ -97,6 +99,12 @@ def _possible_delimiters(head: bytes) -> list[bytes]:
 def unknown_column(table: str, missing: frozenset[str] | set[str], names: Sequence[str]) -> str:
     shown = ", ".join(map(quoted, names[:60])) + (", ..." if len(names) > 60 else "")
     return f"{table} has no column {quoted(min(missing))}; its columns are {shown}"
+
+
+def _below_ruler(head: bytes, start: int) -> int:
+    """Database shells and Markdown draw a line under the header."""
+    line, end = _line_at(head, start)
+    return end if b"--" in line and not line.strip(b"-+:|,; \t") else start
 
 
 def _line_at(head: bytes, start: int) -> tuple[bytes, int]:

@@ -19,6 +19,9 @@ _MARK = r"[,.'’ \x{a0}\x{202f}]"  # noqa: RUF001
 _AMOUNT = rf"(?:\d{{1,3}}(?:{_MARK}\d{{2,3}})*{_MARK}\d{{3}}|\d+)(?:[.,]\d+)?"
 _SIGN = r"[$€£¥₹%\-+−() \x{a0}]"  # noqa: RUF001
 MARKED_PATTERN = rf"{_SIGN}{{0,3}}{_AMOUNT}{_SIGN}{{0,3}}"
+CURRENCIES = ("USD", "EUR", "GBP", "CHF", "JPY", "CNY", "INR", "CAD", "AUD", "R$", "US$")
+_CURRENCY = "|".join(map(re.escape, CURRENCIES))
+QUANTITY_PATTERN = rf"[+-]?{_AMOUNT} ?[A-Za-zµ/°]+(?:,? [\d:.+]+ ?[a-z]*){{0,3}}|(?:{_CURRENCY}) ?-?{_AMOUNT}"
 IP_ADDRESS_PATTERN = r"\d{1,3}(?:\.\d{1,3}){3}"
 _PARTS = r"^[+-]?0*(?P<whole>\d*)\.?(?P<fraction>\d*?)0*$"
 

@@ -1,5 +1,6 @@
 """Reads the shards of a unit as batches of typed columns, and reports what it met."""
 
+import re
 import zlib
 from collections.abc import Iterator
 from contextlib import closing
@@ -24,6 +25,8 @@ from joincount_udfs.reading.chunks import (
 from joincount_udfs.reading.records import count_lines
 from joincount_udfs.report import BadDataError, Fault, Report
 from joincount_udfs.shards import POSITION, USUAL_COMPRESSION, FileShard, TableShard, Unit, fold
+
+_FOOTER = re.compile(rb"(?<![^\r\n])\(\d+ rows?(?: affected)?\)\s*\Z")  # as database shells end a result
 
 
 class Batch(NamedTuple):
@@ -123,6 +126,8 @@ class Reader:
             last = self.pending[-1]
             if (last.layout, last.shard.folders) != (chunk.layout, chunk.shard.folders):
                 yield from self._flush()
+        if footer := _FOOTER.search(chunk.data, max(len(chunk.data) - 64, 0)):
+            chunk = chunk._replace(data=chunk.data[: footer.start()])
         if chunk.data:
             self.pending.append(chunk)
             self.pending_bytes += len(chunk.data)

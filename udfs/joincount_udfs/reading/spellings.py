@@ -13,6 +13,7 @@ POINT_OR_THOUSANDS = "point or thousands"  # 1.234
 SEMICOLON_POINT = "point among semicolons"  # the same in a file whose locale is likely to mean 1234
 COMMA_OR_THOUSANDS = "comma or thousands"  # 1,234
 MARKED = "marked"  # 1,234,567 or $5 or 5%
+QUANTITY = "quantity"  # 9 ms or USD 9; a word, unless the column has to be put in order
 NUMBERS = (WHOLE, POINT, COMMA, POINT_OR_THOUSANDS, SEMICOLON_POINT, COMMA_OR_THOUSANDS)
 
 DATE = "date"  # reads one way only
@@ -27,7 +28,7 @@ NULL_WORD = "null word"
 PLACEHOLDER = "placeholder"  # - or None; no null, yet no sign of a text column either
 TEXT_WORD = "word"
 
-SPELLINGS = (TEXT_WORD, NULL_WORD, PLACEHOLDER, BOOLEAN, *NUMBERS, MARKED, *DATES, SPELLED)
+SPELLINGS = (TEXT_WORD, NULL_WORD, PLACEHOLDER, BOOLEAN, *NUMBERS, MARKED, QUANTITY, *DATES, SPELLED)
 CODES = {spelling: code for code, spelling in enumerate(SPELLINGS)}
 
 NULL_WORDS = ("NA", "N/A", "NULL", "NaN", "null", "nan", "n/a", "#N/A")

@@ -13,6 +13,7 @@ from joincount_udfs.report import BadDataError
 from joincount_udfs.shards import FileShard, fold
 
 BATCH_ROWS = 1 << 17
+_PAGE_BY_PAGE = {"buffer_size": 1 << 20, "pre_buffer": False}  # a row group may be larger than memory
 _SCALES = {"s": 0, "ms": 3, "us": 6, "ns": 9}
 _FAMILIES = {
     "integer": ("integer",),
@@ -74,7 +75,7 @@ def open_parquet(file: Any) -> Any:
     import pyarrow.parquet
 
     # Spark's INT96 times would wrap round as nanoseconds.
-    return pyarrow.parquet.ParquetFile(file, coerce_int96_timestamp_unit="us", buffer_size=1 << 20)
+    return pyarrow.parquet.ParquetFile(file, coerce_int96_timestamp_unit="us", **_PAGE_BY_PAGE)
 
 
 def parquet_batches(parquet: Any, shard: FileShard, columns: list[str] | None) -> Iterator[Any]:
