@@ -11,20 +11,22 @@ class Cost(NamedTuple):
     per_pair: float
 
 
-# From files, as fitted by `python -m benchmarks.study distinct`.
+# From files, rounded from the fit of `python -m benchmarks.study distinct`. Rank and grouped are level
+# there within the noise; rank is put first because it also survives an unlucky sample.
 COSTS = {
-    "rank": Cost(0.4, 4e-8, 0.0),
-    "grouped": Cost(0.5, 5e-8, 0.0),
-    "broadcast": Cost(0.7, 2e-7, 3e-9),
-    "shuffle-hash": Cost(0.7, 3e-7, 3e-9),
+    "rank": Cost(0.14, 5e-8, 0.0),
+    "grouped": Cost(0.16, 5e-8, 0.0),
+    "broadcast": Cost(0.15, 3.4e-7, 7e-9),
+    "shuffle-hash": Cost(0.21, 2.6e-7, 6.5e-9),
 }
 # From DataFrames, where rank pays to bring every row to Python and a hash join need not.
+# These are read off the Spark suite of `python -m benchmarks.speed`.
 DATAFRAME_COSTS = {
-    "rank": Cost(0.4, 8e-8, 0.0),
-    "broadcast": Cost(0.1, 2e-8, 3e-9),
-    "shuffle-hash": Cost(0.2, 1.4e-7, 3e-9),
+    "rank": Cost(0.2, 1.3e-7, 0.0),
+    "broadcast": Cost(0.1, 5e-8, 7e-9),
+    "shuffle-hash": Cost(0.1, 2.8e-7, 6.5e-9),
 }
-_BROADCAST_ROW_SECONDS = 4e-7  # the driver builds the table alone
+_BROADCAST_ROW_SECONDS = 6e-7  # the driver builds the table alone
 
 
 class Estimates(NamedTuple):
