@@ -102,3 +102,10 @@ def test_clean_integers_need_neither_arrow_compute_nor_pandas(tmp_path):
     tables = write_table(CLEAN, tmp_path / "t1"), write_table("3,10\n4,11\n", tmp_path / "t2")
     code = "print(joincount.count(*sys.argv[1:]), *{'pyarrow.compute', 'pandas'} & set(sys.modules))"
     assert run_python(code, *tables) == "2"
+
+
+@pytest.mark.parametrize("header", [None, True])
+def test_a_repeated_header_is_no_row_of_a_csv_answer(header, tmp_path):
+    (table := tmp_path / "t.csv").write_text("a,b\n1,01\na,b\n1,5\n,\n1,7\n")
+    joincount.count_per_row(table, table, header=header, output=tmp_path / "out.csv")
+    assert (tmp_path / "out.csv").read_text() == "a,b,matches\n1,01,0\n1,5,1\n1,7,2\n"

@@ -11,7 +11,7 @@ from joincount_udfs.arrays import Array, parts_of, pc, to_arrow, whole
 from joincount_udfs.count import PAGE_SHIFT
 from joincount_udfs.errors import InputError, quoted
 from joincount_udfs.events import Events
-from joincount_udfs.plan import Output, Plan, Reading
+from joincount_udfs.plan import Output, Plan
 from joincount_udfs.reading.reader import Batch, Reader
 from joincount_udfs.report import Report
 from joincount_udfs.scan import UNIT_SHIFT, Check, never_stop
@@ -31,9 +31,7 @@ def finish(
     """A unit's part of the answer, as Arrow tables. It is read again, unless its batches were kept."""
     if plan.per == "key" and unit.number not in map(unit_of_page, list(answers.partitions)):
         return
-    source, report = plan.sides[0].source, Report()
-    if output.verbatim:
-        source = source._replace(readings=dict.fromkeys(source.readings, Reading("text", declared=True)))
+    source, report = plan.sides[0].source._replace(verbatim=output.verbatim), Report()
     if output.schema.names == [POSITION]:  # the caller has the rows
         source = source._replace(readings={})
     batches = Reader(unit, source, report, plan.limits.scratch, shows_originals(plan, output)).batches()

@@ -74,9 +74,8 @@ def parse_untidy(chunk: Chunk, source: Source) -> dict[int, Any]:
         advice = "remove it, or say --header or --no-header to count it as data"
         raise BadDataError(f"{message}; {advice}", next(starts, None))
     keep = np.ones(len(columns[0]), bool)
-    keep[suspects[is_blank | (is_header & (source.options.header is not False and not could_be_data))]] = (
-        False
-    )
+    drops_headers = source.options.header is not False and not could_be_data
+    keep[suspects[is_blank | (is_header & drops_headers)]] = False
     return {place: column.filter(to_arrow(keep)) for place, column in columns.items()}
 
 

@@ -156,7 +156,8 @@ class Reader:
     def _csv(self, chunk: Chunk) -> Batch:
         assert chunk.layout
         layout, readings = chunk.layout, self.source.readings
-        places = {fold(name): place for place, name in enumerate(layout.names) if fold(name) in readings}
+        typed_names = () if self.source.verbatim else readings
+        places = {fold(name): place for place, name in enumerate(layout.names) if fold(name) in typed_names}
         wanted: dict[int, Reading | None] = {place: readings[name] for name, place in places.items()}
         if self.wants_originals:
             wanted = dict.fromkeys(range(len(layout.names))) | wanted
