@@ -23,7 +23,7 @@ PANELS = {
 
 def write() -> None:
     figure = Figure(figsize=(10, 3.4), layout="constrained")
-    machine = ""
+    machine, spans = "", []
     for axes, (title, (suite, names)) in zip(figure.subplots(1, 2), PANELS.items(), strict=True):
         if not (stored := results.load(suite)) or not set(names) <= stored.cases.keys():
             return
@@ -33,6 +33,7 @@ def write() -> None:
             assert peer
             ratios.append((peer.cap or peer.seconds) / result.ours.seconds)
             labels.append(f"{'over ' if peer.cap else ''}{ratios[-1]:.1f}x ({result.ours.seconds:.2g} s)")
+        spans.append(f"{min(ratios):.1f} to {max(ratios):.1f}")
         axes.bar_label(axes.barh(names, ratios, color="#3b75af"), labels, padding=3, fontsize=9)
         axes.axvline(1, color="0.3", linewidth=1, linestyle=":")
         axes.invert_yaxis()
@@ -40,4 +41,5 @@ def write() -> None:
         axes.title.set_fontsize(10)
     figure.savefig(ROOT / CHART, dpi=110)
     chart = f"![How many times as fast joincount is, on each workload]({CHART})"
-    Page(ROOT / "README.md").fill("headline", chart, f"Measured on {machine}.")
+    summary = "joincount is {} times as fast on one machine, and {} times as fast on Spark.".format(*spans)
+    Page(ROOT / "README.md").fill("headline", chart, f"{summary} Measured on {machine}.")
