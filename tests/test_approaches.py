@@ -48,7 +48,6 @@ def test_approach_agrees_with_a_nested_loop(name: str, shape: str, monkeypatch: 
 
 @pytest.mark.parametrize("loop", ["branching", "branch_free"])
 def test_compiled_slot_hash_agrees_with_a_nested_loop(loop: str) -> None:
-    pytest.importorskip("numba")
     from benchmarks.study import slot_loops
 
     for shape in SHAPES:
@@ -76,7 +75,6 @@ def test_fit_recovers_constants_and_keeps_them_non_negative() -> None:
 
 
 def test_filling_a_page_replaces_its_block_and_nothing_else(tmp_path: Path) -> None:
-    pytest.importorskip("matplotlib")
     from benchmarks.page import Page
 
     page = Page(tmp_path / "page.md")

@@ -19,9 +19,6 @@ from benchmarks.suites import SUITES
 from benchmarks.timing import Budget, in_process, race
 from benchmarks.workloads import SMALL, Workload
 
-pytest.importorskip("duckdb")
-pytest.importorskip("polars")
-
 # Every distinct question and layout of the suites that race the peers.
 CASES = [
     case
