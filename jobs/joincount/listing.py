@@ -75,6 +75,11 @@ def checked(files: list[FileShard], where: str) -> list[FileShard]:
     return files
 
 
+def glob_root(path: str) -> str:
+    """The folders above the first wildcard; the whole path if it has none."""
+    return re.split(r"[^/]*[*?[]", path)[0]
+
+
 def list_local(path: str) -> list[FileShard]:
     path = unquote(urlsplit(path).path) if path.startswith("file:/") else path
     path = path if os.path.lexists(path) else os.path.expanduser(path)
@@ -83,7 +88,7 @@ def list_local(path: str) -> list[FileShard]:
             return checked(list(_under(path, path.rstrip("/") + "/", set())), path)
         import glob
 
-        root = re.split(r"[^/]*[*?[]", path)[0]
+        root = glob_root(path)
         matches = [
             m for m in glob.glob(path, recursive=True) if not any(map(is_hidden, m[len(root) :].split("/")))
         ]

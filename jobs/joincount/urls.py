@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from joincount.listing import (
     checked,
     describe_file,
+    glob_root,
     is_hidden,
     natural_order,
     refuse_versioned,
@@ -41,7 +42,7 @@ def list_url(url: str, run: Run) -> list[FileShard]:
     if "@" in url.split("/")[2] or re.match(r"s3://[^/]*:", url):
         raise InputError(f"{label}: give S3 credentials in the AWS environment variables, not in the URL")
     files, path = remote.filesystem(url), url.removeprefix("s3://").rstrip("/")
-    root = re.split(r"[^/]*[*?[]", path)[0] if re.search(r"[*?[]", path) else path + "/"
+    root = glob_root(path) if re.search(r"[*?[]", path) else path + "/"
     listing = files._find(path, detail=True) if root == path + "/" else files._glob(path, detail=True)
     try:
         found = remote.complete(listing, files, run.check)

@@ -3,7 +3,6 @@
 import importlib.util
 import os
 import pickle
-import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -24,7 +23,7 @@ def is_sparks_path(spark: Any, path: str) -> bool:
         is_pythons = path.startswith("s3:") and importlib.util.find_spec("s3fs")
         return not (is_pythons or path.startswith(("http:", "https:", "file:")))
     # Under Connect, a path that is not here may be on the far side.
-    is_here = os.path.exists(os.path.expanduser(re.split(r"[^/]*[*?[]", path)[0] or "."))
+    is_here = os.path.exists(os.path.expanduser(listing.glob_root(path) or "."))
     return not is_here and context_of(spark) is None
 
 
