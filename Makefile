@@ -34,7 +34,7 @@ test-oldest: $(VENV)/.uv
 	"$(BIN)/python" -m uv venv --quiet --allow-existing --python "$(BIN)/python" $(VENV)-oldest
 	"$(BIN)/python" -m uv pip install --quiet --python $(VENV)-oldest/bin/python \
 		--constraint conf/constraints-oldest.txt -e '.[spark]' 'pyspark[connect]' pytest pytest-xdist chispa duckdb polars psutil
-	$(VENV)-oldest/bin/pytest -q -n 2 --dist loadfile -m oldest $$(grep -l mark.oldest tests/test_*.py)
+	$(VENV)-oldest/bin/pytest -q -n 2 --dist loadfile -m oldest $$(grep -rl --include="test_*.py" mark.oldest tests)
 
 lint: $(VENV)/.test
 	"$(BIN)/ruff" check .

@@ -17,8 +17,8 @@ pytest_plugins = ["sessions", "schedulers"]
 def tiny_cuts(monkeypatch):
     """Returns a function that makes small inputs take the paths of large ones, at sizes drawn by `chance`."""
     from joincount.engines import Engine
-    from joincount.tables import make_units
-    from joincount_udfs.plan import Limits
+    from joincount.sources.tables import make_units
+    from joincount_udfs.model.plan import Limits
 
     def apply(chance, spills=True):
         partitions, unit_bytes = chance.choice([1, 2, 3, 7, 20]), chance.choice([40, 300, 3000, 10**6])

@@ -11,7 +11,7 @@ import pyarrow.parquet
 import pytest
 
 import joincount
-from joincount_udfs.errors import InputError
+from joincount_udfs.model.errors import InputError
 
 MANY = 60_000  # rows; far more than are sampled
 # Against T2, the row 3,25 has two matches and 4,12 has one.

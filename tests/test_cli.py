@@ -128,4 +128,4 @@ def test_optional_libraries_stay_unimported():
 
 
 def test_the_workers_package_never_imports_the_drivers():
-    assert "joincount" not in modules_after("import joincount_udfs.tasks, joincount_udfs.spark.rank")
+    assert "joincount" not in modules_after("import joincount_udfs.steps.tasks, joincount_udfs.spark.rank")

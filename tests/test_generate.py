@@ -11,7 +11,7 @@ import pytest
 from pyarrow import csv
 
 from joincount.generate import add_arguments, bounded_zipf, generate
-from joincount_udfs.errors import InputError
+from joincount_udfs.model.errors import InputError
 
 TINY = {"t1_size": 25, "t2_size": 10, "shard_rows": 10}
 

@@ -18,7 +18,7 @@ from schedulers import JOINCOUNT, PATIENCE, staircase, started, wait_until
 import joincount
 from joincount import cli, resources
 from joincount.engines import local
-from joincount_udfs.store import Store
+from joincount_udfs.shuffle.store import Store
 
 ROWS = 200_000
 # The command, but with a least memory limit that small tables exceed.

@@ -6,7 +6,7 @@ from contextlib import ExitStack
 from typing import Any
 
 import joincount
-import joincount.job  # the API imports it on first use, which would count as running, not starting
+import joincount.driver  # the API imports it on first use, which would count as running, not starting
 from benchmarks.contenders import Contender
 from benchmarks.job import Job
 

@@ -14,7 +14,7 @@ from benchmarks.contenders import Contender
 from benchmarks.contenders.ours import ask
 from benchmarks.formulations import sql
 from benchmarks.job import ColumnType, Files, Job, OverCap, Refused
-from joincount_udfs.errors import JoinCountError
+from joincount_udfs.model.errors import JoinCountError
 
 SLOTS = 2
 TYPES: dict[ColumnType, str] = {"int": "bigint", "float": "double", "text": "string", "time": "timestamp_ntz"}

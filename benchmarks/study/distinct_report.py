@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from benchmarks.page import Page, rounded, short, table
 from benchmarks.study.charts import agreement, colour_scale, heat_map, panels
 from benchmarks.study.fit import errors, fit
-from joincount.costs import COSTS, predict_seconds
+from joincount.engines.spark.costs import COSTS, predict_seconds
 
 Cells = list[dict[str, Any]]
 

@@ -1,7 +1,7 @@
 """Exact counts of joins on equal keys and a range, without building the pairs."""
 
 from joincount.api import count, count_per_key, count_per_row, explain, submit
-from joincount_udfs.errors import CountTimeoutError, EngineError, InputError, JoinCountError
+from joincount_udfs.model.errors import CountTimeoutError, EngineError, InputError, JoinCountError
 
 __version__ = "0.1.0"
 __all__ = [

@@ -8,8 +8,8 @@ The heavy modules are imported on first use, so that `joincount --help` and `sub
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from joincount.explanation import Explanation
     from joincount.futures import CountFuture
+    from joincount.results.explanation import Explanation
 
 
 def count(t1: Any, t2: Any, on: str | None = None, **options: Any) -> int:
@@ -29,8 +29,8 @@ def count_per_row(t1: Any, t2: Any, on: str | None = None, **options: Any) -> An
 
 def explain(t1: Any, t2: Any, on: str | None = None, **options: Any) -> "Explanation":
     """How the tables would be read and counted, and why, from a sample of them."""
-    from joincount.explanation import explain
     from joincount.options import parse_options
+    from joincount.results.explanation import explain
 
     return explain(t1, t2, parse_options(options | {"on": on}))
 
@@ -43,10 +43,10 @@ def submit(t1: Any, t2: Any, on: str | None = None, **options: Any) -> "CountFut
 
 
 def _answer(t1: Any, t2: Any, keywords: dict[str, Any], per: str | None) -> Any:
-    from joincount.job import execute
+    from joincount.driver import execute
     from joincount.options import parse_options
     from joincount.run import Run
-    from joincount_udfs.errors import InputError
+    from joincount_udfs.model.errors import InputError
 
     if keywords.get("per", per) != per:
         raise InputError("per= goes with submit; otherwise call count, count_per_key or count_per_row")

@@ -8,7 +8,7 @@ from typing import Any, NoReturn
 
 from joincount import __version__, generate
 from joincount.options import GENERAL, READING, Option, Options, flag, parse_options
-from joincount_udfs.errors import InputError, JoinCountError, printable
+from joincount_udfs.model.errors import InputError, JoinCountError, printable
 
 _TABLES_HELP = """T1 and T2 are each a file, a folder, a quoted glob or a URL, of CSV or Parquet.
 One folder DIR may stand for both, if it holds t1.csv, t1-<n>.csv or t1/, and t2 alike."""
@@ -24,7 +24,7 @@ exit status: 0 done, 1 engine failure, 2 bad arguments or input, 124 timed out, 
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         if message.startswith("unrecognized arguments"):  # they may hold a URL's credentials
-            from joincount.listing import without_secrets
+            from joincount.sources.listing import without_secrets
 
             message = " ".join(map(without_secrets, message.split()[:8]))
         raise InputError(f"{message}; see {self.prog} --help")
@@ -73,7 +73,7 @@ def _parser() -> argparse.ArgumentParser:
 
 def _tables(paths: list[str]) -> list[Any]:
     if len(paths) == 1:
-        from joincount.listing import tables_in
+        from joincount.sources.listing import tables_in
 
         return tables_in(paths[0])
     if len(paths) != 2:
@@ -83,7 +83,7 @@ def _tables(paths: list[str]) -> list[Any]:
 
 
 def _count(t1: Any, t2: Any, options: Options) -> None:
-    from joincount.job import execute
+    from joincount.driver import execute
     from joincount.run import Run
 
     answer, facts = execute(t1, t2, options, Run())
@@ -99,7 +99,7 @@ def _explain(t1: Any, t2: Any, options: Options) -> None:
     import dataclasses
     import json
 
-    from joincount.explanation import explain
+    from joincount.results.explanation import explain
 
     explanation = explain(t1, t2, options)
     print(json.dumps(dataclasses.asdict(explanation)) if options.json else explanation)

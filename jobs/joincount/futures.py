@@ -56,7 +56,7 @@ class CountFuture(Future[Any]):
     def _work(self, t1: Any, t2: Any, keywords: dict[str, Any]) -> None:
         with suppress(InvalidStateError):  # it was cancelled
             try:
-                from joincount.job import execute
+                from joincount.driver import execute
                 from joincount.options import parse_options
 
                 answer = execute(t1, t2, parse_options(keywords), self._run).answer

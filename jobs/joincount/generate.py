@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from joincount_udfs.errors import InputError, quoted
+from joincount_udfs.model.errors import InputError, quoted
 
 if TYPE_CHECKING:
     import threading

@@ -6,8 +6,8 @@ import re
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
-from joincount_udfs.errors import InputError, quoted
-from joincount_udfs.plan import TABLES, CsvOptions
+from joincount_udfs.model.datatypes import TABLES, CsvOptions
+from joincount_udfs.model.errors import InputError, quoted
 
 ENGINES = ("local", "spark", "dask", "celery")
 STRATEGIES = ("auto", "rank", "broadcast", "shuffle-hash", "grouped")

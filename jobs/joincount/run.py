@@ -10,7 +10,7 @@ from concurrent.futures import Future, wait
 from contextlib import ExitStack, contextmanager
 from typing import Any, NamedTuple, TypeVar
 
-from joincount_udfs.errors import CountCancelledError, CountTimeoutError, JoinCountError
+from joincount_udfs.model.errors import CountCancelledError, CountTimeoutError, JoinCountError
 
 T = TypeVar("T")
 # How far along the run is when each phase starts and ends.

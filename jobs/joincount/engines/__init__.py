@@ -8,18 +8,19 @@ from typing import Any
 
 import pyarrow as pa
 
-from joincount.condition import Condition
-from joincount.domains import Semantics
-from joincount.frames import library_of
 from joincount.options import Options
-from joincount.output import Destination, Render, answer_schema
-from joincount.planner import Planner
+from joincount.planning.domains import Semantics
+from joincount.planning.estimates import Sample
+from joincount.planning.planner import Planner
+from joincount.planning.shown import answer_schema
+from joincount.query.condition import Condition
+from joincount.results.destination import Destination, Render
 from joincount.run import Run
-from joincount.sampling import Sample
-from joincount.tables import Table, make_units
-from joincount_udfs.errors import EngineError, InputError
-from joincount_udfs.plan import Limits, Output, Plan
-from joincount_udfs.shards import Unit
+from joincount.sources.frames import library_of
+from joincount.sources.tables import Table, make_units
+from joincount_udfs.model.errors import EngineError, InputError
+from joincount_udfs.model.plan import Limits, Output, Plan
+from joincount_udfs.model.units import Unit
 
 _ENGINE_OF_LIBRARY = {"pyspark": "spark", "distributed": "dask", "celery": "celery"}
 _CLASSES = {"local": "LocalEngine", "spark": "SparkEngine", "dask": "DaskEngine", "celery": "CeleryEngine"}

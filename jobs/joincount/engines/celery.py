@@ -15,9 +15,9 @@ from kombu import Exchange, Queue
 
 from joincount import resources
 from joincount.engines.staged import StagedEngine
-from joincount.listing import without_secrets
-from joincount_udfs import mailbox
-from joincount_udfs.errors import EngineError, InputError, JoinCountError
+from joincount.sources.listing import without_secrets
+from joincount_udfs.celery import mailbox
+from joincount_udfs.model.errors import EngineError, InputError, JoinCountError
 
 _EXCHANGE = Exchange("joincount", "direct")
 QUEUES = {

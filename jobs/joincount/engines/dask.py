@@ -14,9 +14,9 @@ import distributed
 from joincount import resources
 from joincount.engines import limits_for
 from joincount.engines.staged import StagedEngine
-from joincount.listing import without_secrets
-from joincount_udfs.errors import CountCancelledError, EngineError, InputError, JoinCountError
-from joincount_udfs.tasks import merge_outcomes
+from joincount.sources.listing import without_secrets
+from joincount_udfs.model.errors import CountCancelledError, EngineError, InputError, JoinCountError
+from joincount_udfs.steps.tasks import merge_outcomes
 
 _FAN_IN = 16
 _CONNECT_SECONDS = 10.0

@@ -11,19 +11,19 @@ import pyarrow as pa
 
 from joincount import resources
 from joincount.engines import Engine
-from joincount.output import Render
-from joincount.planner import Planner
+from joincount.planning.planner import Planner
+from joincount.results.destination import Render
 from joincount.run import result_of
-from joincount.tables import FileTable
-from joincount_udfs.count import Partial, count, merge, split_key_pages
-from joincount_udfs.finish import finish
-from joincount_udfs.plan import Limits, Output, Plan
-from joincount_udfs.reading.reader import Batch, read
-from joincount_udfs.report import Report
-from joincount_udfs.scan import scan
-from joincount_udfs.shards import Unit
-from joincount_udfs.sieve import MAX_EVENTS, Sieve
-from joincount_udfs.store import Store
+from joincount.sources.tables import FileTable
+from joincount_udfs.model.plan import Limits, Output, Plan
+from joincount_udfs.model.report import Report
+from joincount_udfs.model.units import Unit
+from joincount_udfs.read.reader import Batch, read
+from joincount_udfs.shuffle.sieve import MAX_EVENTS, Sieve
+from joincount_udfs.shuffle.store import Store
+from joincount_udfs.steps.count import Partial, count, merge, split_key_pages
+from joincount_udfs.steps.finish import finish
+from joincount_udfs.steps.scan import scan
 
 T = TypeVar("T")
 _THREAD_BYTES = 48 << 20  # the least that a thread works in

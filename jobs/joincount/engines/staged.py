@@ -4,12 +4,12 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from joincount.engines import Engine
-from joincount.output import Render
-from joincount.planner import Planner
-from joincount_udfs.arrays import table_from_bytes
-from joincount_udfs.plan import Output, Plan
-from joincount_udfs.shards import Unit
-from joincount_udfs.tasks import CountTask, FinishTask, ScanTask
+from joincount.planning.planner import Planner
+from joincount.results.destination import Render
+from joincount_udfs.model.arrays import table_from_bytes
+from joincount_udfs.model.plan import Output, Plan
+from joincount_udfs.model.units import Unit
+from joincount_udfs.steps.tasks import CountTask, FinishTask, ScanTask
 
 _MAX_PARCELS = 50_000  # scans times counters; each costs the scheduler a task, or a worker a read
 

@@ -10,16 +10,16 @@ from urllib.parse import unquote, urlsplit
 import numpy as np
 import pyarrow as pa
 
-from joincount_udfs.arrays import flags_of, numbers_of, parts_of, pc, to_arrow
-from joincount_udfs.cuts import find_keys
-from joincount_udfs.errors import EngineError
-from joincount_udfs.events import encode_terms, filled_places
-from joincount_udfs.finish import shows_originals
-from joincount_udfs.plan import Output, Plan, Side
-from joincount_udfs.reading.reader import Batch, read
-from joincount_udfs.reading.typed import BATCH_ROWS
-from joincount_udfs.report import Report
-from joincount_udfs.shards import FileShard, TableShard, Unit
+from joincount_udfs.encode.events import encode_terms, filled_places
+from joincount_udfs.model.arrays import flags_of, numbers_of, parts_of, pc, to_arrow
+from joincount_udfs.model.errors import EngineError
+from joincount_udfs.model.plan import Output, Plan, Side
+from joincount_udfs.model.report import Report
+from joincount_udfs.model.units import FileShard, TableShard, Unit
+from joincount_udfs.read.reader import Batch, read
+from joincount_udfs.read.typed import BATCH_ROWS
+from joincount_udfs.shuffle.cuts import find_keys
+from joincount_udfs.steps.finish import shows_originals
 
 
 class Feed(NamedTuple):

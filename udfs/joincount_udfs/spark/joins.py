@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from joincount_udfs.arrays import Column, is_numeric, spread, to_arrow
-from joincount_udfs.events import encode_rows, encode_terms, filled_places
-from joincount_udfs.finish import require_unchanged, shown
-from joincount_udfs.plan import Side
-from joincount_udfs.reading.reader import Batch
+from joincount_udfs.encode.events import encode_rows, encode_terms, filled_places
+from joincount_udfs.model.arrays import Column, is_numeric, spread, to_arrow
+from joincount_udfs.model.plan import Side
+from joincount_udfs.read.reader import Batch
 from joincount_udfs.spark.feeds import Feed, Work, read_units
+from joincount_udfs.steps.finish import require_unchanged, shown
 
 
 def encode_udf(rows: Iterable[Any], feed: Feed, work: Work, names: list[str]) -> Iterator[Any]:

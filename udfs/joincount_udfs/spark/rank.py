@@ -12,18 +12,18 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from joincount_udfs.arrays import binary_of, table_from_bytes, table_to_bytes
-from joincount_udfs.blocks import Block
-from joincount_udfs.count import Partial, count, merge, split_key_pages
-from joincount_udfs.errors import EngineError
-from joincount_udfs.events import Events
-from joincount_udfs.finish import require_unchanged, shown, with_matches
-from joincount_udfs.reading.reader import Batch
-from joincount_udfs.report import Report
-from joincount_udfs.scan import scan
+from joincount_udfs.encode.events import Events
+from joincount_udfs.model.arrays import binary_of, table_from_bytes, table_to_bytes
+from joincount_udfs.model.errors import EngineError
+from joincount_udfs.model.report import Report
+from joincount_udfs.read.reader import Batch
+from joincount_udfs.shuffle.blocks import Block
+from joincount_udfs.shuffle.store import Store
 from joincount_udfs.spark.feeds import Feed, Work, read_units
-from joincount_udfs.store import Store
-from joincount_udfs.tasks import Send, gather, send_blocks, send_pages
+from joincount_udfs.steps.count import Partial, count, merge, split_key_pages
+from joincount_udfs.steps.finish import require_unchanged, shown, with_matches
+from joincount_udfs.steps.scan import scan
+from joincount_udfs.steps.tasks import Send, gather, send_blocks, send_pages
 
 COLUMNS = ["receiver", "kind", "body"]
 MESSAGE_SCHEMA = "receiver int, kind int, body binary"

@@ -7,26 +7,27 @@ from typing import Any
 
 from pyspark.sql import functions as sf
 
-from joincount.condition import Condition
 from joincount.engines import Engine
 from joincount.engines.spark import carried, inputs, queries, session
 from joincount.engines.spark.choice import HASH_JOINS, choose
 from joincount.engines.spark.dataframes import SparkTable
 from joincount.engines.spark.schemas import for_spark
 from joincount.engines.spark.shipping import shipped
-from joincount.frames import library_of
-from joincount.output import Destination, Render, answer_schema
-from joincount.planner import Planner
-from joincount.sampling import Sample
-from joincount.tables import Table
-from joincount_udfs.arrays import table_from_bytes
-from joincount_udfs.count import merge
-from joincount_udfs.finish import MATCHES, require_unchanged
-from joincount_udfs.plan import Output, Plan
-from joincount_udfs.report import Report
+from joincount.planning.estimates import Sample
+from joincount.planning.planner import Planner
+from joincount.planning.shown import answer_schema
+from joincount.query.condition import Condition
+from joincount.results.destination import Destination, Render
+from joincount.sources.frames import library_of
+from joincount.sources.tables import Table
+from joincount_udfs.model.arrays import table_from_bytes
+from joincount_udfs.model.plan import MATCHES, Output, Plan
+from joincount_udfs.model.report import Report
 from joincount_udfs.spark import rank
 from joincount_udfs.spark.feeds import Work
-from joincount_udfs.tasks import merge_outcomes
+from joincount_udfs.steps.count import merge
+from joincount_udfs.steps.finish import require_unchanged
+from joincount_udfs.steps.tasks import merge_outcomes
 
 
 class SparkEngine(Engine):

@@ -9,13 +9,13 @@ from urllib.parse import unquote
 from pyspark.errors import AnalysisException
 from pyspark.sql import functions as sf
 
-from joincount import listing
 from joincount.engines.spark.session import jobs
 from joincount.run import Run
-from joincount.tables import FileTable, Shard
-from joincount_udfs.errors import InputError
-from joincount_udfs.report import Fault
-from joincount_udfs.shards import USUAL_COMPRESSION, FileShard
+from joincount.sources import listing
+from joincount.sources.tables import FileTable, Shard
+from joincount_udfs.model.errors import InputError
+from joincount_udfs.model.report import Fault
+from joincount_udfs.model.units import USUAL_COMPRESSION, FileShard
 from joincount_udfs.spark.feeds import Feed, file_key
 
 WHOLE_BYTES = 64 << 20  # a larger file comes as lines, so that no task has to hold it

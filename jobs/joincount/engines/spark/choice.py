@@ -4,14 +4,13 @@ import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from joincount import costs
-from joincount.engines.spark import session
+from joincount.engines.spark import costs, session
 from joincount.engines.spark.dataframes import SparkTable
 from joincount.options import Options
-from joincount.sampling import Sample
-from joincount.tables import Table
-from joincount_udfs.errors import InputError
-from joincount_udfs.plan import Plan
+from joincount.planning.estimates import Sample
+from joincount.sources.tables import Table
+from joincount_udfs.model.errors import InputError
+from joincount_udfs.model.plan import Plan
 
 HASH_JOINS = ("broadcast", "shuffle-hash")
 _BROADCAST_BYTES, _BROADCAST_ROWS = 8 << 30, 340_000_000  # Spark's own limits

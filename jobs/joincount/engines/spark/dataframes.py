@@ -8,14 +8,14 @@ from pyspark.sql import types
 
 from joincount.engines.spark.schemas import require_arrow_type
 from joincount.engines.spark.session import jobs
-from joincount.frames import places_of_columns
-from joincount.output import key_columns, refuse_matches_column
+from joincount.planning.shown import key_columns, refuse_matches_column
 from joincount.run import Run
-from joincount.tables import Shard, Table
-from joincount_udfs.errors import InputError
-from joincount_udfs.plan import Output, Plan
-from joincount_udfs.report import TableReport
-from joincount_udfs.shards import TableShard
+from joincount.sources.frames import places_of_columns
+from joincount.sources.tables import Shard, Table
+from joincount_udfs.model.errors import InputError
+from joincount_udfs.model.plan import Output, Plan
+from joincount_udfs.model.report import TableReport
+from joincount_udfs.model.units import TableShard
 from joincount_udfs.spark.feeds import Feed
 
 _COMPARABLE = (types.NumericType, types.StringType, types.BinaryType, types.BooleanType, types.DateType)

@@ -8,11 +8,11 @@ from typing import Any
 
 import pyarrow as pa
 
-from joincount import listing
 from joincount.engines.spark.queries import Feeds
 from joincount.engines.spark.session import context_of
-from joincount.tables import MemoryTable, Table
-from joincount_udfs.shards import Unit
+from joincount.sources import listing
+from joincount.sources.tables import MemoryTable, Table
+from joincount_udfs.model.units import Unit
 from joincount_udfs.spark.feeds import Feed
 
 TASK_BYTES = 256 << 20  # of input for a scan, and of events for a count

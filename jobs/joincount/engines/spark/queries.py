@@ -10,7 +10,7 @@ from pyspark.sql import functions as sf
 from pyspark.sql import types
 
 from joincount.engines.spark.shipping import shipped
-from joincount_udfs.plan import Plan, Side
+from joincount_udfs.model.plan import Plan, Side
 from joincount_udfs.spark import grouped, joins, rank
 from joincount_udfs.spark.feeds import Feed, Work
 

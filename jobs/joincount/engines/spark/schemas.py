@@ -8,8 +8,8 @@ from pyspark.errors import PySparkException
 from pyspark.sql import types
 from pyspark.sql.pandas.types import from_arrow_type, to_arrow_type
 
-from joincount_udfs.errors import InputError, quoted
-from joincount_udfs.plan import Output
+from joincount_udfs.model.errors import InputError, quoted
+from joincount_udfs.model.plan import Output
 
 _SIGNED = {
     pa.uint8(): pa.int16(),

@@ -16,12 +16,12 @@ from pyspark.sql import SparkSession
 from pyspark.sql import functions as sf
 
 from joincount import resources
-from joincount.domains import Semantics
-from joincount.frames import library_of
-from joincount.listing import without_secrets
 from joincount.options import Options
+from joincount.planning.domains import Semantics
 from joincount.run import Run
-from joincount_udfs.errors import EngineError, InputError, JoinCountError
+from joincount.sources.frames import library_of
+from joincount.sources.listing import without_secrets
+from joincount_udfs.model.errors import EngineError, InputError, JoinCountError
 
 _BROADCAST_FAILURES = (
     "Cannot broadcast the table",

@@ -1,0 +1,78 @@
+"""A CSV column's type, from the census of its cells. The census is of all of them in the end, so neither
+the sample nor the order of shards has a say."""
+
+from joincount_udfs.model.datatypes import DECIMAL, UNBOUNDED, WORD, Kind, Reading
+from joincount_udfs.model.report import Census
+from joincount_udfs.read.csv import spellings
+
+
+def choose_reading(
+    census: Census, declared: str | None, prefers_decimal: bool = False, is_ordered: bool = False
+) -> Reading:
+    counts = census.counts
+    numbers = sum(counts[spelling] for spelling in (*spellings.NUMBERS, spellings.MARKED))
+    dates = sum(counts[spelling] for spelling in (*spellings.DATES, spellings.SPELLED))
+    words = counts[spellings.TEXT_WORD] + counts[spellings.BOOLEAN]
+    if is_ordered:
+        numbers += counts[spellings.QUANTITY]
+    else:
+        words += counts[spellings.QUANTITY]
+    if words > numbers + dates or not numbers + dates:  # placeholders never outvote numbers or dates
+        words += counts[spellings.PLACEHOLDER]
+    family = declared
+    if family is None and words > numbers + dates:
+        family = "boolean" if counts[spellings.BOOLEAN] == words + numbers + dates else "text"
+    if family in ("date", "timestamp") or (family is None and dates > numbers):
+        reading = _times(census, family)
+    elif family in ("integer", "decimal", "double") or (family is None and numbers):
+        reading = _numbers(census, family, prefers_decimal)
+    else:
+        reading = Reading(family or "null")
+    return reading._replace(declared=declared is not None)
+
+
+def kind_of_reading(reading: Reading) -> Kind:
+    return Kind(
+        reading.family,
+        reading.scale,
+        "timestamp with zone" if reading.family == "instant" else reading.family,
+    )
+
+
+def _numbers(census: Census, declared: str | None, prefers_decimal: bool) -> Reading:
+    seen = census.most
+    has_commas = bool(seen[spellings.COMMA] or seen[spellings.COMMA_OR_THOUSANDS])
+    has_points = any(
+        seen[s] for s in (spellings.POINT, spellings.POINT_OR_THOUSANDS, spellings.SEMICOLON_POINT)
+    )
+    doubts = {
+        spellings.COMMA_OR_THOUSANDS: has_points or not seen[spellings.COMMA],
+        spellings.POINT_OR_THOUSANDS: has_commas,
+        spellings.SEMICOLON_POINT: has_commas or not seen[spellings.POINT],
+    }
+    family = declared or (
+        "integer" if not seen["places"] else "decimal" if seen["long"] or prefers_decimal else "double"
+    )
+    scale = seen["places"] if family == "decimal" else 0
+    width = WORD
+    if family != "double" and seen["digits"] + scale > spellings.DECIMAL_DIGITS:
+        width = UNBOUNDED
+    elif family == "integer" and seen["past_int64"]:
+        width = DECIMAL
+    doubted = tuple(spelling for spelling, is_doubted in doubts.items() if is_doubted and seen[spelling])
+    return Reading(family, scale, width, False, doubted, has_points and family == "integer", has_commas)
+
+
+def _times(census: Census, declared: str | None) -> Reading:
+    seen, counts = census.most, census.counts
+    day_first = counts[spellings.DAY_FIRST] >= counts[spellings.MONTH_FIRST]
+    doubts: tuple[str, ...] = ()
+    if seen[spellings.DAY_FIRST] and seen[spellings.MONTH_FIRST]:
+        doubts = (spellings.MONTH_FIRST if day_first else spellings.DAY_FIRST,)
+    elif seen[spellings.DAY_OR_MONTH_FIRST] and not (
+        seen[spellings.DAY_FIRST] or seen[spellings.MONTH_FIRST]
+    ):
+        doubts = (spellings.DAY_OR_MONTH_FIRST,)
+    if declared == "date" or not (declared or seen["time"] or seen["zone"]):
+        return Reading("date", day_first=day_first, doubts=doubts)
+    return Reading("instant" if seen["zone"] else "timestamp", seen["second_places"], WORD, day_first, doubts)

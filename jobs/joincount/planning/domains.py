@@ -1,0 +1,119 @@
+"""The one type in which a group of columns is compared, by SQL's rules."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from fractions import Fraction
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+
+from joincount.planning.csv_types import choose_reading, kind_of_reading
+from joincount.query.condition import Constant
+from joincount_udfs.encode.times import DAY
+from joincount_udfs.encode.values import places_of
+from joincount_udfs.model.datatypes import CsvOptions, Domain, Kind, Offset
+from joincount_udfs.model.errors import InputError, quoted
+from joincount_udfs.model.report import Census
+from joincount_udfs.read.csv import cells
+
+_CLASSES = dict.fromkeys(("integer", "decimal", "double", "float"), "number")
+_CLASSES |= dict.fromkeys(cells.TIME_FAMILIES, "time") | {"binary": "text"}
+
+
+class Member(NamedTuple):
+    name: str  # for messages
+    kind: Kind
+    offset: Offset | None = None
+    csv_column: str | None = None
+
+
+class Semantics(NamedTuple):
+    """What a Spark session changes about comparisons."""
+
+    zone: str | None = None
+    is_ansi: bool = True
+
+
+def class_of(kind: Kind) -> str:
+    return _CLASSES.get(kind.family, kind.family)
+
+
+def choose_domain(members: Sequence[Member], width: int, semantics: Semantics) -> Domain:
+    members = [member for member in members if member.kind.family != "null"]
+    for member in members:
+        _check(member, members[0])
+    families = {member.kind.family for member in members}
+    offsets = [member.offset for member in members if member.offset]
+    if families & {"text", "binary"}:
+        return Domain("bytes")
+    if families & {"double", "float"} or any(offset.double for offset in offsets):
+        are_whole = not any(offset.double or places_of(offset.amount) for offset in offsets)
+        is_single = not semantics.is_ansi and families <= {"float", "integer"} and are_whole
+        return Domain("float" if is_single else "double")
+    scales = [member.kind.scale for member in members] + [places_of(offset.amount) for offset in offsets]
+    is_zoned = any(_is_instant(member) for member in members)
+    return Domain("exact", max([0, *scales]), width, semantics.zone, is_zoned)
+
+
+def _is_instant(member: Member) -> bool:
+    """As in Spark SQL, a date plus some hours is one."""
+    offset = member.offset
+    has_hours = offset is not None and offset.interval and Fraction(offset.amount) % DAY != 0
+    return member.kind.family == "instant" or (member.kind.family == "date" and has_hours)
+
+
+def _check(member: Member, first: Member) -> None:
+    name, kind, offset, csv_column = member
+    if kind.family == "other":
+        raise InputError(f"{name} is {kind.label}, which cannot be compared; cast it first")
+    if class_of(kind) != class_of(first.kind):
+        columns = [other.csv_column for other in (member, first) if other.csv_column]
+        hint = (
+            f"--type {quoted(columns[0] + '=text')}, or the type that you mean,"
+            if columns
+            else "a cast of one side"
+        )
+        message = f"{first.name} ({first.kind.label}) and {name} ({kind.label}) have no common type"
+        raise InputError(f"{message}; {hint} settles it")
+    if offset and offset.interval:
+        fits = class_of(kind) == "time" or (kind.family == "duration" and not offset.months)
+    else:
+        is_days = offset and kind.family == "date" and not (offset.double or places_of(offset.amount))
+        fits = bool(not offset or is_days or class_of(kind) == "number")
+    if offset and not fits:
+        hint = "a time takes an interval, such as interval 5 minutes, and a number takes a number"
+        if csv_column and offset.interval:
+            hint += f"; --type {quoted(csv_column + '=date')} with --date-format reads it as dates"
+        raise InputError(f"{name} is {kind.label} and cannot take that offset: {hint}")
+
+
+def read_constant(constant: Constant, column: Member) -> tuple[Any, Kind]:
+    """A constant as a table of one cell. As in SQL, quoted text takes the type of its column."""
+    form, text = constant
+    if form == "text":
+        column_class = class_of(column.kind)
+        form = {"number": "decimal", "time": "timestamp", "boolean": "boolean"}.get(column_class, form)
+    if form == "text" and column.csv_column:
+        import unicodedata
+
+        text = unicodedata.normalize("NFC", text)
+    cell, kind = pa.array([text], pa.large_string()), Kind("text", 0, "text")
+    if form != "text":
+        if form == "decimal" and text.lstrip("-").isdigit():
+            form = "integer"
+        cell, kind = _typed_cell(cell, form, f"--on: {quoted(text)}, compared with {column.name},")
+    return pa.table([cell], names=["constant"]), kind
+
+
+def _typed_cell(cell: Any, form: str, description: str) -> tuple[Any, Kind]:
+    census = Census()
+    while True:
+        reading, value = choose_reading(census, form), None
+        with suppress(cells.MisfitError):  # the census then calls for another reading
+            value = cells.convert(cell, reading, CsvOptions(), b",", census)
+        if choose_reading(census, form) == reading:
+            if value is None or value.null_count:
+                raise InputError(
+                    f"{description} is not a valid {form}; write it like 5.5 or '2024-01-31 09:30'"
+                )
+            return value, kind_of_reading(reading)

@@ -1,0 +1,141 @@
+"""Plan from a sample, and plan again whenever a scan shows that the sample misled."""
+
+from collections.abc import Sequence
+from itertools import count
+from typing import Any
+
+import pyarrow as pa
+
+from joincount.planning.estimates import Sample, TableSample
+from joincount.planning.evidence import Evidence
+from joincount.run import Run
+from joincount.sources.tables import FileTable, Shard, Table
+from joincount_udfs.model.arrays import numbers_of, without_nulls
+from joincount_udfs.model.errors import InputError
+from joincount_udfs.model.plan import Plan, Side
+from joincount_udfs.model.report import Fault, Report
+from joincount_udfs.model.units import Unit
+from joincount_udfs.read.reader import Batch, Reader
+from joincount_udfs.steps.scan import unit_events
+
+_MAX_PLANS = 12  # types only widen, so more than this means that the input keeps changing
+
+
+class Planner:
+    def __init__(self, tables: Sequence[Table], evidence: Evidence, run: Run, probes: int) -> None:
+        self.tables, self.evidence, self.run, self.probe_count = tables, evidence, run, probes
+        self.report = Report()
+        self._plans, self._has_scanned = 0, False
+
+    def sample(self) -> Sample:
+        """The sample teaches types only until a whole scan has; after that it serves the cuts alone."""
+        self._plans += 1
+        if self._plans > _MAX_PLANS:
+            raise InputError("the input kept changing during the run; count again when it is complete")
+        plan = self.evidence.plan()
+        most = 1  # the first guesses at the types are cheaper to correct on one probe of each table
+        for attempt in count():
+            probes = [table.probes(self.probe_count) for table in self.tables]
+            batches, reports = zip(*(self._read(t, probes[t][:most], plan) for t in (0, 1)), strict=True)
+            # A fault under one reading can hide the rows that chose it, round and round. A scan settles that.
+            if not self._has_scanned and attempt < _MAX_PLANS:
+                were_misread = self._learn(reports)
+                read_with, plan = plan, self.evidence.plan()
+                if were_misread or _readings(plan) != _readings(read_with):
+                    continue
+            if most < max(map(len, probes)):
+                most = max(map(len, probes))
+                continue
+            report = Report()
+            events = [list(unit_events(batches[t], Unit(0, t, ()), plan, report)) for t in (0, 1)]
+            if not report.overflows:
+                break
+            self.evidence.learn_types(Report(overflows=report.overflows))
+            plan = self.evidence.plan()
+        plan = plan._replace(sides=tuple(map(_with_small_columns, plan.sides, batches)))
+        self.sample_has_faults = not all(report.fits for report in reports)
+        seen = [reports[table].tables[table] for table in (0, 1)]
+        return Sample(
+            [TableSample(events[t], seen[t], self.tables[t].estimate_rows(seen[t])) for t in (0, 1)], plan
+        )
+
+    def _read(self, table: int, shards: Sequence[Shard], plan: Plan) -> tuple[list[Batch], Report]:
+        self.run.check()
+        report = Report()
+        unit = Unit(table, table, self.run.checking(shards))
+        return list(
+            Reader(unit, plan.sides[table].source, report, self.evidence.options.scratch).batches()
+        ), report
+
+    def _learn(self, reports: Sequence[Report]) -> bool:
+        for table, report in zip(self.tables, reports, strict=True):
+            # Only a fault at the top of a file is sure to be real: elsewhere a probe may start inside quotes.
+            is_real = report.fault and not report.fault.start
+            if is_real and isinstance(table, FileTable) and not table.is_spark:
+                self._read_heads(table, report)
+            if self.evidence.learn_headers(report):
+                self.evidence.forget()
+                return True
+        for report in reports:
+            self.evidence.learn_types(report)
+        return False
+
+    def _read_heads(self, table: FileTable, report: Report) -> None:
+        """Fail at once, unless a shard that was not sampled has the header that explains the fault."""
+        plan, heads = self.evidence.plan(), Report()
+        for number, head in enumerate(table.heads()):
+            found = self._read(table.number, [head], plan)[1]
+            found.fault = found.fault and found.fault._replace(unit=number)
+            heads.add(found)
+        headers = heads.tables[table.number].headers
+        report.tables[table.number].headers.update(headers)
+        if heads.fault and (self.evidence.headers[table.number] or not headers):
+            self._raise(heads.fault)
+
+    def accept(self, plan: Plan, report: Report) -> bool:
+        """Whether the scan with this report stands. If no other plan could do better, raise its fault."""
+        self.report = report
+        file_tables = [table for table in self.tables if isinstance(table, FileTable)]
+        for table in file_tables:
+            table.uncuttable |= report.uncuttable
+        if self.evidence.learn_headers(report) or report.uncuttable:
+            self.evidence.forget()
+            self._has_scanned = False
+            return False
+        self._has_scanned = True
+        if not report.fault:
+            self.evidence.learn_types(report)
+            if report.overflows or _types(self.evidence.plan()) != _types(plan):
+                return False
+        if fault := report.fault or report.misfit:
+            self._raise(fault)
+            return False
+        self.evidence.confirm(report)
+        return True
+
+    def _raise(self, fault: Fault) -> None:
+        """Returns only if the file has to be read once more, from its start, to learn the line."""
+        line: int | None = fault.line
+        if fault.start and fault.line:
+            owners = (t for t in self.tables if any(file.label == fault.path for file in t.files))
+            line = next(table for table in owners if isinstance(table, FileTable)).line_of(fault)
+        if line is not None:
+            place = fault.path + (f", line {line}" if line else "")
+            raise InputError(f"{place}: {fault.message}" if place else fault.message)
+
+
+def _with_small_columns(side: Side, batches: list[Batch]) -> Side:
+    def is_small(values: Any) -> bool:
+        numbers = numbers_of(without_nulls(values)) if values.type == pa.int64() else None
+        return numbers is not None and numbers.min(initial=0) >= 0 and numbers.max(initial=0) < 2**31
+
+    small = (name for name in side.source.readings if all(is_small(batch.columns[name]) for batch in batches))
+    return side._replace(source=side.source._replace(small=tuple(small)))
+
+
+def _readings(plan: Plan) -> list[object]:
+    return [(side.source.readings, side.source.kinds) for side in plan.sides]
+
+
+def _types(plan: Plan) -> list[object]:
+    return [*_readings(plan), *((side.keys, side.values, side.filters) for side in plan.sides)]

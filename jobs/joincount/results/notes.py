@@ -1,0 +1,81 @@
+"""What a finished run tells besides its answer: notes, --stats and --json."""
+
+import sys
+from typing import Any
+
+from joincount import resources
+from joincount.engines import Engine
+from joincount.options import Options
+from joincount.planning.planner import Planner
+from joincount.run import Run
+from joincount_udfs.model.datatypes import TABLES
+from joincount_udfs.model.errors import printable
+from joincount_udfs.model.plan import Plan
+from joincount_udfs.model.report import Report
+from joincount_udfs.read.csv.spellings import NULL_WORD
+
+
+def facts(engine: Engine, planner: Planner, run: Run) -> dict[str, Any]:
+    tables = dict(zip(TABLES, planner.report.tables, strict=True))
+    wall = sum(phase.wall_seconds for phase in run.phases)
+    cpu = sum(phase.cpu_seconds for phase in run.phases) + planner.report.cpu_seconds
+    return {
+        "count": engine.total,
+        "rows_read": {name: seen.rows for name, seen in tables.items()},
+        "rows_skipped": {name: seen.skipped for name, seen in tables.items()},
+        "bytes_read": sum(file.size for table in planner.tables for file in table.files),
+        "engine": engine.name,
+        "strategy": engine.strategy,
+        "workers": engine.workers,
+        "wall_seconds": wall,
+        "cpu_seconds": cpu,
+        "peak_memory_bytes": resources.peak_memory(),
+        "spilled_bytes": engine.spilled_bytes,
+        "phases": [phase._asdict() for phase in run.phases],
+    }
+
+
+def tell(found: dict[str, Any], plan: Plan, report: Report, options: Options) -> None:
+    lines = []
+    if any(found["rows_skipped"].values()):
+        counts = [
+            f"{rows:,} row{'s' * (rows > 1)} of {name}"
+            for name, rows in found["rows_skipped"].items()
+            if rows
+        ]
+        lines.append(f"joincount: skipped {' and '.join(counts)} with a null, which matches nothing")
+    wordy = [
+        f"{side.source.name}.{column} ({census.counts[NULL_WORD]:,})"
+        for side, seen in zip(plan.sides, report.tables, strict=True)
+        for column, census in seen.censuses.items()
+        if census.counts[NULL_WORD] and side.source.readings[column].family == "text"
+    ]
+    if wordy:
+        lines.append(
+            f"joincount: NA, N/A, NULL or NaN is text in {' and '.join(wordy)}; --null NA would make it null"
+        )
+    if options.stats:
+        lines += _stats(found)
+    if lines:
+        print(printable("\n".join(lines)), file=sys.stderr)
+
+
+def _stats(found: dict[str, Any]) -> list[str]:
+    def row(name: str, times: dict[str, Any]) -> str:
+        wall, cpu = times["wall_seconds"], times["cpu_seconds"]
+        return f"{name:<12}{wall:>9.3f}{cpu:>9.3f}{cpu / max(wall, 1e-9):>7.1f}"
+
+    wall, rows = max(found["wall_seconds"], 1e-9), sum(found["rows_read"].values())
+    megabytes = found["bytes_read"] / 1e6
+    lines = [f"{'phase':<12}{'wall s':>9}{'CPU s':>9}{'cores':>7}"]
+    lines += [row(phase["name"], phase) for phase in found["phases"]] + [row("total", found)]
+    lines += [
+        f"{found['engine']} engine, strategy {found['strategy']}, {found['workers']} at a time",
+        f"read {rows:,} rows ({rows / wall:,.0f} a second) "
+        f"and {megabytes:,.1f} MB ({megabytes / wall:,.1f} MB a second)",
+        f"peak memory {found['peak_memory_bytes'] / 1e6:,.0f} MB; "
+        f"spilled {found['spilled_bytes'] / 1e6:,.0f} MB",
+    ]
+    if found["engine"] != "local":
+        lines.append("phases and memory are the driver's; the total CPU adds the workers' scans")
+    return lines

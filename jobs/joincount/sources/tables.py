@@ -1,0 +1,179 @@
+"""A table as the planner sees it: something to sample, and to cut into units of work."""
+
+import random
+from bisect import bisect_right
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import accumulate
+from typing import Any
+
+from joincount_udfs.model.datatypes import TABLES
+from joincount_udfs.model.report import Fault, TableReport
+from joincount_udfs.model.units import USUAL_COMPRESSION, FileShard, TableShard, Unit
+from joincount_udfs.read.csv.chunks import CHUNK_BYTES, lines_before
+
+PROBE_BYTES = 4 << 10
+_FILE_COST = 2 << 10  # opening a file takes as long as parsing this many bytes
+_SLOW_PROBES = 8  # of files that can only be read from their start
+Shard = FileShard | TableShard
+
+
+class Table:
+    is_spark = False  # whether only Spark can read it
+    files: Sequence[FileShard] = ()
+
+    def __init__(self, number: int) -> None:
+        self.number, self.name = number, TABLES[number]
+
+    @property
+    def cost(self) -> float:
+        """The work of reading it, in bytes of CSV."""
+        raise NotImplementedError
+
+    def describe(self) -> str:
+        raise NotImplementedError
+
+    def probes(self, count: int) -> list[Shard]:
+        """About `count` small pieces from all over the table."""
+        raise NotImplementedError
+
+    def estimate_rows(self, sample: TableReport) -> float:
+        raise NotImplementedError
+
+    def pieces(self, cost: float) -> Iterator[tuple[Shard, float]]:
+        """The table as shards, with their costs, none dearer than `cost` where that can be helped."""
+        return iter(())
+
+    def feeds(self, keeps_all_columns: bool) -> Iterable[Any]:
+        """If only Spark can read it: DataFrames, each with the Feed that says what its rows are."""
+        return ()
+
+
+class FileTable(Table):
+    def __init__(self, number: int, files: Sequence[FileShard], encoding: str) -> None:
+        super().__init__(number)
+        self.files, self.encoding = files, encoding
+        self.uncuttable: set[str] = set()
+        self.nbytes = sum(file.size for file in files)
+        self._cost = sum(map(self._cost_of, files))
+
+    @property
+    def cost(self) -> float:
+        return self._cost
+
+    def describe(self) -> str:
+        form = "Parquet" if any(file.is_parquet for file in self.files) else "CSV"
+        return f"{len(self.files):,} {form} file{'s' * (len(self.files) != 1)}, {self.nbytes / 1e6:,.1f} MB"
+
+    def _cost_of(self, file: FileShard) -> float:
+        return file.size * (USUAL_COMPRESSION if file.compression else 1) + _FILE_COST
+
+    def _can_cut(self, file: FileShard) -> bool:
+        is_plain = not file.compression and self.encoding == "utf-8" and file.path not in self.uncuttable
+        return not file.is_remote and (file.is_parquet or is_plain)
+
+    def probes(self, count: int) -> list[Shard]:
+        files = [file for file in self.files if file.size]
+        if self.cost <= count * PROBE_BYTES or not files:
+            return [file._replace(probe=True, stop=count * PROBE_BYTES) for file in files]
+        ends, chance = list(accumulate(file.size for file in files)), random.Random(self.number)
+        if files[0].is_parquet:  # each probe decodes a page of every column
+            count, size = max(count // 8, 3), 2048
+        else:
+            size = PROBE_BYTES
+        found: dict[tuple[str, int], FileShard] = {}
+        slow = []
+        for step in range(count):
+            place = int((step + chance.random()) * self.nbytes / count)
+            file = files[index := bisect_right(ends, place)]
+            start = (place - ends[index] + file.size) // size * size if file.size > 2 * size else 0
+            if self._can_cut(file):
+                found[file.path, start] = file._replace(probe=True, start=start, stop=start + size)
+            else:
+                slow.append(file)
+        for file in slow[:: -(-len(slow) // (2 if files[0].is_remote else _SLOW_PROBES))] if slow else ():
+            found[file.path, 0] = file._replace(
+                probe=True, stop=size * len(slow) // min(len(set(slow)), _SLOW_PROBES)
+            )
+        return list(found.values())
+
+    def heads(self) -> list[FileShard]:
+        return [
+            file._replace(probe=True, stop=PROBE_BYTES) for file in self.files[:2000] if not file.is_remote
+        ]
+
+    def estimate_rows(self, sample: TableReport) -> float:
+        is_whole = all(file.size < 8 * PROBE_BYTES for file in self.files) and self.cost <= 16 * PROBE_BYTES
+        return sample.rows if is_whole or not sample.rows else sample.rows * self.nbytes / sample.stored_bytes
+
+    def pieces(self, cost: float) -> Iterator[tuple[Shard, float]]:
+        for file in self.files:
+            limit = int(cost) if file.is_parquet else min(int(cost), CHUNK_BYTES)
+            if file.size <= limit or not self._can_cut(file):
+                if file.size or file.is_parquet:
+                    yield file, self._cost_of(file)
+                continue
+            step = -(-file.size // -(-file.size // limit))
+            for start in range(0, file.size, step):
+                yield file._replace(start=start, stop=min(start + step, file.size)), step
+
+    def line_of(self, fault: Fault) -> int | None:
+        """The line in the whole file; None if the file first has to be read from its start."""
+        path = next(file.path for file in self.files if file.label == fault.path)
+        return lines_before(path, fault.start) + fault.line
+
+
+class MemoryTable(Table):
+    """A pandas, Polars or Arrow table. `columns` are the ones that the condition uses, in Arrow."""
+
+    def __init__(self, number: int, original: Any, columns: Any) -> None:
+        super().__init__(number)
+        self.original, self.columns = original, columns
+
+    @property
+    def cost(self) -> float:
+        return float(self.columns.nbytes + self.columns.num_rows)
+
+    def describe(self) -> str:
+        return f"{type(self.original).__module__.partition('.')[0]} table in memory"
+
+    def probes(self, count: int) -> list[Shard]:
+        import numpy as np
+
+        from joincount.sources.frames import take_arrow_rows
+
+        rows, wanted = self.columns.num_rows, count * 128
+        if rows <= wanted:
+            return [TableShard(self.columns)]
+        jitter = np.arange(wanted) * (0.618034 + 0.1 * self.number) % 1
+        return [
+            TableShard(
+                take_arrow_rows(self.columns, ((np.arange(wanted) + jitter) * rows / wanted).astype(int))
+            )
+        ]
+
+    def estimate_rows(self, sample: TableReport) -> float:
+        return float(self.columns.num_rows)
+
+    def pieces(self, cost: float) -> Iterator[tuple[Shard, float]]:
+        rows = self.columns.num_rows
+        step = max(1, -(-rows // max(1, round(self.cost / cost))))
+        for start in range(0, rows, step):
+            yield TableShard(self.columns.slice(start, min(step, rows - start)), start), cost
+
+
+def make_units(tables: Sequence[Table], cost: float) -> list[Unit]:
+    """Runs of shards of about equal cost, in the tables' order."""
+    units: list[Unit] = []
+    for table in tables:
+        share = table.cost / max(1, round(table.cost / cost))
+        shards: list[Shard] = []
+        spent = 0.0
+        for shard, its_cost in table.pieces(cost):
+            if shards and spent + its_cost / 2 > share:
+                units.append(Unit(len(units), table.number, shards))
+                shards, spent = [], min(spent - share, share / 2)
+            shards.append(shard)
+            spent += its_cost
+        if shards:
+            units.append(Unit(len(units), table.number, shards))
+    return units

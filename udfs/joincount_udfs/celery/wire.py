@@ -1,0 +1,68 @@
+"""Plans, units and results as JSON, for engines that must not unpickle what a message names."""
+
+import base64
+import dataclasses
+import json
+from collections import Counter
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from joincount_udfs.model import plan, report
+from joincount_udfs.model import units as shards
+from joincount_udfs.model.arrays import table_from_bytes, table_to_bytes
+from joincount_udfs.steps import count, tasks
+
+_RECORDS = {
+    name: kind
+    for module in (plan, report, shards, count, tasks)
+    for name, kind in vars(module).items()
+    if isinstance(kind, type) and (hasattr(kind, "_fields") or dataclasses.is_dataclass(kind))
+}
+_BUILDERS: dict[str, Any] = {
+    "tuple": lambda *items: items,
+    "list": lambda *items: list(items),
+    "set": lambda *items: set(items),
+    "dict": lambda *pairs: dict(pairs),
+    "Counter": lambda *pairs: Counter(dict(pairs)),
+    "bytes": base64.b64decode,
+    "numbers": lambda dtype, shape, data: np.frombuffer(data, dtype).reshape(shape),
+    "table": table_from_bytes,
+    "array": lambda table: table.column(0).combine_chunks(),
+    "schema": lambda data: pa.ipc.read_schema(pa.py_buffer(data)),
+    **_RECORDS,
+}
+
+
+def dumps(value: Any) -> str:
+    return json.dumps(_flatten(value))
+
+
+def loads(text: str) -> Any:
+    return _build(json.loads(text))
+
+
+def _flatten(value: Any) -> Any:
+    if value is None or isinstance(value, bool | int | float | str):
+        return value
+    name, parts = type(value).__name__, value
+    if isinstance(value, bytes):
+        parts = [base64.b64encode(value).decode()]
+    elif isinstance(value, np.ndarray):
+        name, parts = "numbers", [value.dtype.str, value.shape, value.tobytes()]
+    elif isinstance(value, pa.Table):
+        name, parts = "table", [table_to_bytes(value)]
+    elif isinstance(value, pa.Array):
+        name, parts = "array", [pa.table([value], names=["_"])]
+    elif isinstance(value, pa.Schema):
+        name, parts = "schema", [value.serialize().to_pybytes()]
+    elif isinstance(value, dict):
+        parts = value.items()
+    elif dataclasses.is_dataclass(value):
+        parts = vars(value).values()
+    return [name, *map(_flatten, parts)]
+
+
+def _build(value: Any) -> Any:
+    return _BUILDERS[value[0]](*map(_build, value[1:])) if isinstance(value, list) else value

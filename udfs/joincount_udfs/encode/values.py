@@ -1,0 +1,213 @@
+"""From typed values to columns whose plain order and equality are those of SQL."""
+
+from decimal import Decimal
+from fractions import Fraction
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from joincount_udfs.encode import times
+from joincount_udfs.model.arrays import (
+    INT64_MAX,
+    INT64_MIN,
+    Array,
+    Column,
+    binary_of,
+    flags_of,
+    numbers_of,
+    pc,
+    to_arrow,
+)
+from joincount_udfs.model.datatypes import DECIMAL, WORD, Offset, Term
+from joincount_udfs.read.typed import kind_of
+
+
+class TooWideError(Exception):
+    """A value does not fit the width planned for its group of terms."""
+
+    def __init__(self, group: int) -> None:
+        super().__init__(group)
+        self.group = group
+
+
+class _Sum(NamedTuple):
+    """Exact whole numbers: each addend times its factor, plus a constant."""
+
+    addends: list[tuple[Any, int]]  # NumPy integers, or Arrow decimals of scale 0, or digits
+    constant: int
+
+
+def encode(values: Any, term: Term) -> Column:
+    """`values` holds no nulls."""
+    domain = term.domain
+    if not len(values):
+        return np.empty(0, np.int64) if domain.is_word else pa.array([], pa.large_binary())
+    if domain.kind == "bytes":
+        return values.view(pa.large_binary())
+    if values.type == pa.uint32() and numbers_of(values).max() < 2**31:
+        values = values.view(pa.int32())
+    if domain.kind != "exact":
+        return _ordered_bits(_doubles(values, term))
+    exact = _exact(values, term, domain.scale)
+    if domain.width == WORD:
+        encoded = _as_words(exact)
+    else:
+        encoded = _as_decimals(exact) if domain.width == DECIMAL else _as_unbounded(exact)
+    if encoded is None:
+        raise TooWideError(term.group)
+    return encoded
+
+
+def places_of(number: str) -> int:
+    return max(0, -int(Decimal(number).as_tuple().exponent))
+
+
+def _exact(values: Any, term: Term, scale: int) -> _Sum:
+    kind, offset = kind_of(values.type), term.offset or Offset()
+    amount = Fraction(Decimal(offset.amount)) * (
+        times.DAY if kind.family == "date" and not offset.interval else 1
+    )
+    if kind.family == "decimal":
+        values = values if values.type.byte_width >= 16 else values.cast(pa.decimal128(38, kind.scale))
+        unscaled = (pa.decimal128 if values.type.byte_width == 16 else pa.decimal256)(
+            values.type.precision, 0
+        )
+        ticks = pa.Array.from_buffers(unscaled, len(values), values.buffers(), offset=values.offset)
+    elif kind.family == "text":  # numbers too long for Arrow
+        ticks = [int(Fraction(Decimal(digits)) * 10**scale) for digits in values.to_pylist()]
+        return _Sum([(ticks, 1)], int(amount * 10**scale))
+    elif kind.family == "date":
+        days = numbers_of(values).astype(np.int64) // (1 if values.type == pa.date32() else times.DAY * 1000)
+        ticks = days * times.DAY
+    else:
+        ticks = flags_of(values).astype(np.int32) if kind.family == "boolean" else numbers_of(values)
+    addends = [(ticks, 10 ** (scale - kind.scale))]
+    zone = term.domain.zone if kind.family == "instant" or term.domain.zoned else None
+    if kind.family in ("date", "timestamp", "instant") and (offset.months or zone):
+        seconds = ticks // 10**kind.scale
+        addends.append((_calendar_shift(seconds, kind.family, offset.months, amount, zone), 10**scale))
+    return _Sum(addends, int(amount * 10**scale))
+
+
+def _calendar_shift(seconds: Array, family: str, months: int, amount: Fraction, zone: str | None) -> Array:
+    """The seconds that months and the zone add, over and above `amount`."""
+    if zone and family == "date" and amount % times.DAY:  # Spark first makes it the day's first instant
+        midnights = times.to_instants(seconds, zone)
+        return np.asarray(midnights - seconds + _calendar_shift(midnights, "instant", months, amount, zone))
+    if zone and family == "instant":
+        days = int(amount / times.DAY)  # Spark moves whole days by the local calendar
+        moved = (
+            times.move_in_zone(seconds, zone, months, days) - days * times.DAY if months or days else seconds
+        )
+    else:
+        moved = times.add_months(seconds, months) if months else seconds
+        if zone:
+            moved = times.to_instants(moved + int(amount), zone) - int(amount)
+    shift: Array = moved - seconds
+    return shift
+
+
+def _as_words(exact: _Sum) -> Array | None:
+    (first, first_factor), *others = exact.addends
+    is_signed = isinstance(first, np.ndarray) and first.dtype.kind == "i"
+    if is_signed and (first_factor, exact.constant, len(others)) == (1, 0, 0):
+        return first if first.itemsize >= 4 else first.astype(np.int32)  # type: ignore[no-any-return]
+    low = high = exact.constant
+    total = np.full(len(first), exact.constant % 2**64, np.uint64)
+    for ticks, factor in exact.addends:
+        if isinstance(ticks, list):
+            return None
+        if not isinstance(ticks, np.ndarray):
+            words = numbers_of(ticks, (np.int64, ticks.type.byte_width // 8))
+            ticks = words[:, 0]
+            if (words[:, 1:] != (ticks >> 63)[:, None]).any():
+                return None
+        low, high = low + int(ticks.min()) * factor, high + int(ticks.max()) * factor
+        total += ticks.astype(np.uint64) * np.uint64(factor % 2**64)  # may wrap on the way, not in the end
+    return total.view(np.int64) if low >= INT64_MIN and high <= INT64_MAX else None
+
+
+def _as_decimals(exact: _Sum) -> Any:
+    """Big-endian 256-bit integers with the sign bit flipped, which order as bytes."""
+    total = None
+    try:
+        for ticks, factor in exact.addends:
+            if isinstance(ticks, list):
+                return None
+            decimals = (to_arrow(ticks) if isinstance(ticks, np.ndarray) else ticks).cast(
+                pa.decimal256(38, 0)
+            )
+            if factor != 1:
+                decimals = pc.multiply(decimals, pa.scalar(Decimal(factor), pa.decimal256(30, 0)))
+            total = decimals if total is None else pc.add(total, decimals)
+        if exact.constant:
+            total = pc.add(total, pa.scalar(Decimal(exact.constant), pa.decimal256(70, 0)))
+    except pa.ArrowInvalid:
+        return None
+    content = numbers_of(total, (np.uint8, 32))[:, ::-1].copy()
+    content[:, 0] ^= 0x80
+    return binary_of(np.arange(len(content) + 1) * 32, content.ravel())
+
+
+def _integers(exact: _Sum) -> list[int]:
+    totals = [exact.constant] * len(exact.addends[0][0])
+    for ticks, factor in exact.addends:
+        listed = ticks if isinstance(ticks, list) else ticks.tolist()
+        totals = [total + int(tick) * factor for total, tick in zip(totals, listed, strict=True)]
+    return totals
+
+
+def _as_unbounded(exact: _Sum) -> Any:
+    """A signed length, then two's complement: the longer of two numbers is the further from zero."""
+
+    def ordered_bytes(number: int) -> bytes:
+        length = number.bit_length() // 8 + 1
+        return (2**31 + (length if number >= 0 else -length)).to_bytes(4) + number.to_bytes(
+            length, signed=True
+        )
+
+    return pa.array(map(ordered_bytes, _integers(exact)), pa.large_binary())
+
+
+def _doubles(values: Any, term: Term) -> Array:
+    offset = term.offset or Offset()
+    precision: Any = np.float32 if term.domain.kind == "float" else np.float64
+    if pa.types.is_floating(values.type) or offset.double:
+        is_float = pa.types.is_floating(values.type)
+        doubles = numbers_of(values) if is_float else _doubles(values, term._replace(offset=None))
+        with np.errstate(all="ignore"):
+            doubles = doubles.astype(precision) + precision(offset.amount)  # adding 0.0 also ends -0.0
+        return np.asarray(doubles, np.float64)
+    # SQL adds an offset to an exact number first, and rounds afterwards.
+    is_digits = values.type == pa.large_string()
+    own_scale = max(map(places_of, values.to_pylist())) if is_digits else kind_of(values.type).scale
+    scale = max(own_scale, places_of(offset.amount))
+    exact = _exact(values, term, scale)
+    words = _as_words(exact)
+    if words is not None and not scale:
+        return np.asarray(words.astype(precision), np.float64)
+    if words is not None and scale <= 22 and int(words.min()) > -(2**53) and int(words.max()) < 2**53:
+        return np.asarray(words / 10.0**scale)
+    return np.array([float(f"{Decimal(number)}e-{scale}") + 0.0 for number in _integers(exact)])
+
+
+def _ordered_bits(doubles: Array) -> Array:
+    bits = doubles.view(np.int64)
+    ordered: Array = bits ^ ((bits >> 63) & INT64_MAX)
+    if np.isnan(doubles.max()):
+        ordered[np.isnan(doubles)] = INT64_MAX  # one NaN, above every number
+    return ordered
+
+
+def rounds_to_double(values: Any, term: Term) -> bool:
+    """Whether exact values that differ could be encoded alike."""
+    if term.domain.kind not in ("double", "float") or pa.types.is_floating(values.type):
+        return False
+    values = values.drop_null()
+    if not len(values):
+        return False
+    scale = max(kind_of(values.type).scale, places_of((term.offset or Offset()).amount))
+    words = _as_words(_exact(values, term, scale))
+    limit = 2**24 if term.domain.kind == "float" else 10**15 if scale else 2**53
+    return words is None or max(-int(words.min()), int(words.max())) > limit

@@ -1,0 +1,1 @@
+"""Bytes to typed batches. Every engine reads every shard through `reader.Reader`."""

@@ -1,0 +1,1 @@
+"""CSV: from bytes to chunks of records, to cells, to typed values."""

@@ -1,0 +1,244 @@
+"""Reads the shards of a unit as batches of typed columns, and reports what it met."""
+
+import re
+import zlib
+from collections.abc import Iterator
+from contextlib import closing
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from joincount_udfs.model.arrays import to_arrow
+from joincount_udfs.model.datatypes import Reading, Source
+from joincount_udfs.model.plan import Plan
+from joincount_udfs.model.report import BadDataError, Fault, Report
+from joincount_udfs.model.units import POSITION, USUAL_COMPRESSION, FileShard, TableShard, Unit, fold
+from joincount_udfs.read import typed
+from joincount_udfs.read.csv import cells, parsing
+from joincount_udfs.read.csv.chunks import (
+    CHUNK_BYTES,
+    Chunk,
+    ChunkError,
+    CutInQuotesError,
+    blaming,
+    check_text,
+    chunks,
+    opened,
+)
+from joincount_udfs.read.csv.records import count_lines
+
+_FOOTER = re.compile(rb"(?<![^\r\n])\(\d+ rows?(?: affected)?\)\s*\Z")  # as database shells end a result
+
+
+class Batch(NamedTuple):
+    rows: int
+    columns: dict[str, Any]  # those of the condition, typed; by folded name
+    originals: list[tuple[str, Any]]  # all of them as they came, if asked for
+
+
+def read(unit: Unit, plan: Plan, report: Report, originals: bool = False) -> Iterator[Batch]:
+    return Reader(unit, plan.sides[unit.table].source, report, plan.limits.scratch, originals).batches()
+
+
+def _checksum(file: Any) -> int:
+    checksum = 0
+    while data := file.read(CHUNK_BYTES):
+        checksum = zlib.crc32(data, checksum)
+    file.seek(0)
+    return checksum
+
+
+class Reader:
+    """Bad input does not raise here. It goes to the report, and the driver tells the first of it."""
+
+    def __init__(
+        self, unit: Unit, source: Source, report: Report, scratch: str | None = None, originals: bool = False
+    ) -> None:
+        self.unit, self.source, self.report = unit, source, report
+        self.scratch, self.wants_originals = scratch, originals
+        self.seen = report.tables[unit.table]
+        self.pending: list[Chunk] = []  # small files are parsed together
+        self.pending_bytes = 0
+        self.small = source.small  # until a chunk proves otherwise
+
+    def batches(self) -> Iterator[Batch]:
+        """After a misfit it reads on for the census alone, and yields nothing."""
+        for batch in self._guarded():
+            self.seen.rows += batch.rows
+            if batch.rows and not self.report.misfit:
+                yield batch
+
+    def _guarded(self) -> Iterator[Batch]:
+        shard = None
+        try:
+            for shard in self.unit.shards:
+                if isinstance(shard, TableShard):
+                    yield from self._table(shard)
+                    continue
+                try:
+                    yield from self._file(shard)
+                except (ChunkError, BadDataError) as error:
+                    if isinstance(error, BadDataError):  # of the whole file, so it explains any bad row there
+                        self.pending = [chunk for chunk in self.pending if chunk.shard.path != shard.path]
+                    yield from self._flush()  # an earlier file's fault comes first
+                    raise
+            yield from self._flush()
+        except CutInQuotesError:
+            assert isinstance(shard, FileShard)
+            self.report.uncuttable.add(shard.path)
+        except ChunkError as failure:
+            self.report.fault = self._fault(failure.chunk, failure.error.message, failure.error.position)
+        except BadDataError as error:
+            label = shard.label if isinstance(shard, FileShard) else ""
+            self.report.fault = Fault(self.unit.number, label, 0, 0, error.message)
+
+    def _fault(self, chunk: Chunk, message: str, position: int | None) -> Fault:
+        line = 0 if position is None else chunk.lines + count_lines(chunk.data[:position]) + 1
+        return Fault(self.unit.number, chunk.shard.label, chunk.start, line, message)
+
+    def _file(self, shard: FileShard) -> Iterator[Batch]:
+        try:
+            with opened(shard, self.scratch) as file:
+                if shard.is_remote:
+                    self.seen.checksums[shard.path] = _checksum(file)
+                if shard.is_parquet:
+                    yield from self._parquet(shard, file)
+                    return
+                with closing(chunks(shard, file, self.source)) as found:
+                    for chunk in found:
+                        yield from self._gather(chunk)
+        except FileNotFoundError:
+            raise BadDataError(
+                "a worker cannot see this file. Either it was removed during the run, or it is not on "
+                "storage that all workers share (on Spark, an hdfs://, s3a:// or dbfs:/ path always is)"
+            ) from None
+        except (OSError, EOFError, pa.ArrowInvalid) as error:
+            if isinstance(error, OSError) and error.errno:
+                raise BadDataError(f"cannot be read: {error.strerror}") from None
+            form = "Parquet" if shard.is_parquet else shard.compression or "text"
+            raise BadDataError(f"is truncated or damaged, or is not {form} ({str(error).strip()})") from None
+
+    def _gather(self, chunk: Chunk) -> Iterator[Batch]:
+        assert chunk.layout
+        layouts = self.seen.headers if chunk.layout.headed else self.seen.bare
+        layouts.setdefault(chunk.layout.names, (self.unit.number, chunk.layout.describe()))
+        self.seen.stored_bytes += len(chunk.data) / (USUAL_COMPRESSION if chunk.shard.compression else 1)
+        if self.pending:
+            last = self.pending[-1]
+            if (last.layout, last.shard.folders) != (chunk.layout, chunk.shard.folders):
+                yield from self._flush()
+        if footer := _FOOTER.search(chunk.data, max(len(chunk.data) - 64, 0)):
+            chunk = chunk._replace(data=chunk.data[: footer.start()])
+        if chunk.data:
+            self.pending.append(chunk)
+            self.pending_bytes += len(chunk.data)
+        if self.pending_bytes >= CHUNK_BYTES // 4:
+            yield from self._flush()
+
+    def _flush(self) -> Iterator[Batch]:
+        pending, self.pending, self.pending_bytes = self.pending, [], 0
+        if len(pending) > 1 and all(chunk.is_regular for chunk in pending):
+            joined = pending[0]._replace(data=b"\n".join(chunk.data for chunk in pending))
+            trial = Reader(
+                self.unit, self.source, Report(misfit=self.report.misfit), None, self.wants_originals
+            )
+            try:
+                batch = trial._csv(joined)
+            except ChunkError:
+                pass  # each chunk on its own tells which file is at fault
+            else:
+                if trial.report.misfit == self.report.misfit or joined.shard.probe:
+                    self.report.add(trial.report)
+                    yield batch
+                    return
+        for chunk in pending:
+            yield self._csv(chunk)
+
+    def _csv(self, chunk: Chunk) -> Batch:
+        assert chunk.layout
+        layout, readings = chunk.layout, self.source.readings
+        typed_names = () if self.source.verbatim else readings
+        places = {fold(name): place for place, name in enumerate(layout.names) if fold(name) in typed_names}
+        wanted: dict[int, Reading | None] = {place: readings[name] for name, place in places.items()}
+        if self.wants_originals:
+            wanted = dict.fromkeys(range(len(layout.names))) | wanted
+        options, small = self.source.options, {places[name] for name in self.small if name in places}
+        with blaming(chunk):
+            check_text(chunk.data, options.encoding)
+            parsed = chunk.is_regular and parsing.parse_clean(chunk.data, layout, wanted, options, small)
+            parsed = parsed or parsing.parse_untidy(chunk, self.source)
+        if any(parsed[place].type != pa.uint32() for place in small):
+            self.small = ()
+        rows = len(next(iter(parsed.values())))
+        columns = {name: self._cells(chunk, name, parsed[place], place) for name, place in places.items()}
+        originals = [(name, parsed[place]) for place, name in enumerate(layout.names) if self.wants_originals]
+        return self._with_folders(Batch(rows, columns, originals), chunk.shard, layout.names)
+
+    def _cells(self, chunk: Chunk, name: str, column: Any, place: int | None) -> Any:
+        delimiter = chunk.layout.delimiter if chunk.layout else b","
+        reading, options = self.source.readings[name], self.source.options
+        try:
+            return cells.convert(column, reading, options, delimiter, self.seen.census(name))
+        except cells.MisfitError as misfit:
+            if not self.report.misfit:
+                position = (
+                    None if place is None or chunk.shard.probe else parsing.locate(chunk, place, misfit.cell)
+                )
+                self.report.misfit = self._fault(chunk, misfit.describe(name), position)
+            return None
+
+    def _with_folders(self, batch: Batch, shard: FileShard, names: Any) -> Batch:
+        for name, text in shard.folders:
+            if fold(name) not in map(fold, names):
+                cell, everywhere = (
+                    pa.array([text], pa.large_string()),
+                    to_arrow(np.zeros(batch.rows, np.int32)),
+                )
+                if self.wants_originals:
+                    batch.originals.append((name, cell.take(everywhere)))
+                if fold(name) in self.source.readings:
+                    # One cell stands for all, and the census counts each file once.
+                    value = self._cells(Chunk(shard, b""), fold(name), cell, None)
+                    batch.columns[fold(name)] = None if value is None else value.take(everywhere)
+        return batch
+
+    def _parquet(self, shard: FileShard, file: Any) -> Iterator[Batch]:
+        parquet = typed.open_parquet(file)
+        schema = parquet.schema_arrow.remove_metadata()
+        self.seen.schemas.setdefault(schema.serialize().to_pybytes(), self.unit.number)
+        folders = [name for name, _ in shard.folders if fold(name) not in map(fold, schema.names)]
+        found = typed.find_columns(self.source.name, schema.names + folders, self.source.readings)
+        found = {column: name for column, name in found.items() if name not in folders}
+        self._check_kinds(schema, found)
+        for table in typed.parquet_batches(
+            parquet, shard, None if self.wants_originals else [*found.values()]
+        ):
+            self.seen.stored_bytes += table.num_rows * shard.size / parquet.metadata.num_rows
+            yield self._with_folders(self._typed(table, found), shard, schema.names)
+
+    def _table(self, shard: TableShard) -> Iterator[Batch]:
+        found = typed.find_columns(self.source.name, shard.table.schema.names, self.source.readings)
+        self._check_kinds(shard.table.schema, found)
+        for start in range(0, shard.table.num_rows, typed.BATCH_ROWS):
+            batch = self._typed(shard.table.slice(start, typed.BATCH_ROWS), found)
+            if self.wants_originals:
+                batch.originals.append((POSITION, to_arrow(np.arange(batch.rows) + shard.first_row + start)))
+            yield batch
+
+    def _check_kinds(self, schema: Any, found: dict[str, str]) -> None:
+        for column, name in found.items():
+            kind = typed.kind_of(schema.field(name).type)
+            self.seen.kinds.setdefault(column, set()).add(kind)
+            if (
+                kind[:2] not in (known[:2] for known in self.source.kinds.get(column, ()))
+                and not self.report.misfit
+            ):
+                self.report.misfit = Fault(
+                    self.unit.number, "", 0, 0, f"the type of {name} changed in the run"
+                )
+
+    def _typed(self, table: Any, found: dict[str, str]) -> Batch:
+        columns = {column: typed.plain(table.column(name)) for column, name in found.items()}
+        originals = list(zip(table.schema.names, table.columns, strict=True)) if self.wants_originals else []
+        return Batch(table.num_rows, columns, originals)

@@ -1,0 +1,97 @@
+"""Input that brings its own types: Parquet files and tables in memory."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import pyarrow as pa
+
+from joincount_udfs.model.arrays import pc, whole
+from joincount_udfs.model.datatypes import Kind
+from joincount_udfs.model.errors import quoted
+from joincount_udfs.model.report import BadDataError
+from joincount_udfs.model.units import FileShard, fold
+from joincount_udfs.read.csv.layout import unknown_column
+
+BATCH_ROWS = 1 << 17
+_PAGE_BY_PAGE = {"buffer_size": 1 << 20, "pre_buffer": False}  # a row group may be larger than memory
+_SCALES = {"s": 0, "ms": 3, "us": 6, "ns": 9}
+_FAMILIES = {
+    "integer": ("integer",),
+    "double": ("float64",),
+    "float": ("floating",),
+    "text": ("string", "large_string", "string_view"),
+    "binary": ("binary", "large_binary", "binary_view", "fixed_size_binary"),
+    "boolean": ("boolean",),
+    "date": ("date",),
+    "decimal": ("decimal",),
+    "timestamp": ("timestamp",),
+    "duration": ("duration",),
+    "time of day": ("time",),
+    "null": ("null",),
+}
+
+
+def kind_of(arrow_type: Any) -> Kind:
+    if pa.types.is_dictionary(arrow_type) or pa.types.is_run_end_encoded(arrow_type):
+        return kind_of(arrow_type.value_type)
+    if getattr(arrow_type, "extension_name", None) == "arrow.uuid":
+        return Kind("binary", 0, "uuid")
+    for family, tests in _FAMILIES.items():
+        if any(getattr(pa.types, f"is_{test}")(arrow_type) for test in tests):
+            scale = getattr(arrow_type, "scale", _SCALES.get(getattr(arrow_type, "unit", "s"), 0))
+            return Kind("instant" if getattr(arrow_type, "tz", None) else family, scale, str(arrow_type))
+    return Kind("other", 0, str(arrow_type))
+
+
+def plain(array: Any) -> Any:
+    """One array with no encoding, and text in the one layout that the workers use."""
+    if isinstance(array, pa.ChunkedArray) and array.num_chunks > 1:
+        return pa.concat_arrays([plain(chunk) for chunk in array.chunks])
+    array = whole(array)
+    if pa.types.is_dictionary(array.type):
+        return plain(array.dictionary).take(array.indices)
+    if pa.types.is_run_end_encoded(array.type):
+        return plain(pc.run_end_decode(array))
+    wide = {"text": pa.large_string(), "binary": pa.large_binary()}.get(kind_of(array.type).family)
+    return array if wide in (None, array.type) else getattr(array, "storage", array).cast(wide)
+
+
+def find_columns(table: str, names: list[str], needed: Iterable[str]) -> dict[str, str]:
+    """The real name of each needed column."""
+    found = {}
+    for column in needed:
+        matching = [name for name in names if fold(name) == column]
+        if not matching:
+            raise BadDataError(unknown_column(table, {column}, names))
+        if len(matching) > 1:
+            raise BadDataError(
+                f"{table} has {len(matching)} columns named {quoted(column)}; rename all but one"
+            )
+        found[column] = matching[0]
+    return found
+
+
+def open_parquet(file: Any) -> Any:
+    import pyarrow.parquet
+
+    # Spark's INT96 times would wrap round as nanoseconds.
+    return pyarrow.parquet.ParquetFile(file, coerce_int96_timestamp_unit="us", **_PAGE_BY_PAGE)
+
+
+def parquet_batches(parquet: Any, shard: FileShard, columns: list[str] | None) -> Iterator[Any]:
+    """A shard has the row groups whose first row is as far through the file as one of its bytes."""
+    metadata, groups, first_row = parquet.metadata, [], 0
+    for group in range(metadata.num_row_groups):
+        rows = metadata.row_group(group).num_rows
+        start, stop = (row * shard.size // max(metadata.num_rows, 1) for row in (first_row, first_row + rows))
+        if shard.probe:
+            is_mine = start <= shard.start < max(stop, 1)
+        else:
+            is_mine = shard.stop is None or shard.start <= start < shard.stop
+        groups += [group] * (is_mine and rows > 0)
+        first_row += rows
+    size = max((shard.stop or 0) - shard.start, 256) if shard.probe else BATCH_ROWS
+    for batch in parquet.iter_batches(size, groups, columns, use_threads=False) if groups else ():
+        yield pa.Table.from_batches([batch])
+        if shard.probe:
+            return

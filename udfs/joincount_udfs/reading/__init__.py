@@ -1,1 +1,0 @@
-"""The one input layer: every engine reads every shard through `reader.Reader`."""

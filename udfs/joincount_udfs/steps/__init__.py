@@ -1,0 +1,1 @@
+"""Scan, reduce and finish: all that an engine calls."""
