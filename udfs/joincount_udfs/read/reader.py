@@ -27,6 +27,7 @@ from joincount_udfs.read.csv.chunks import (
     opened,
 )
 from joincount_udfs.read.csv.records import count_lines
+from joincount_udfs.read.parquet import open_parquet, parquet_batches
 
 _FOOTER = re.compile(rb"(?<![^\r\n])\(\d+ rows?(?: affected)?\)\s*\Z")  # as database shells end a result
 
@@ -204,16 +205,14 @@ class Reader:
         return batch
 
     def _parquet(self, shard: FileShard, file: Any) -> Iterator[Batch]:
-        parquet = typed.open_parquet(file)
+        parquet = open_parquet(file)
         schema = parquet.schema_arrow.remove_metadata()
         self.seen.schemas.setdefault(schema.serialize().to_pybytes(), self.unit.number)
         folders = [name for name, _ in shard.folders if fold(name) not in map(fold, schema.names)]
         found = typed.find_columns(self.source.name, schema.names + folders, self.source.readings)
         found = {column: name for column, name in found.items() if name not in folders}
         self._check_kinds(schema, found)
-        for table in typed.parquet_batches(
-            parquet, shard, None if self.wants_originals else [*found.values()]
-        ):
+        for table in parquet_batches(parquet, shard, None if self.wants_originals else [*found.values()]):
             self.seen.stored_bytes += table.num_rows * shard.size / parquet.metadata.num_rows
             yield self._with_folders(self._typed(table, found), shard, schema.names)
 

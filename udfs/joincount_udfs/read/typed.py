@@ -1,6 +1,6 @@
 """Input that brings its own types: Parquet files and tables in memory."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import Any
 
 import pyarrow as pa
@@ -9,11 +9,10 @@ from joincount_udfs.model.arrays import pc, whole
 from joincount_udfs.model.datatypes import Kind
 from joincount_udfs.model.errors import quoted
 from joincount_udfs.model.report import BadDataError
-from joincount_udfs.model.units import FileShard, fold
+from joincount_udfs.model.units import fold
 from joincount_udfs.read.csv.layout import unknown_column
 
 BATCH_ROWS = 1 << 17
-_PAGE_BY_PAGE = {"buffer_size": 1 << 20, "pre_buffer": False}  # a row group may be larger than memory
 _SCALES = {"s": 0, "ms": 3, "us": 6, "ns": 9}
 _FAMILIES = {
     "integer": ("integer",),
@@ -69,29 +68,3 @@ def find_columns(table: str, names: list[str], needed: Iterable[str]) -> dict[st
             )
         found[column] = matching[0]
     return found
-
-
-def open_parquet(file: Any) -> Any:
-    import pyarrow.parquet
-
-    # Spark's INT96 times would wrap round as nanoseconds.
-    return pyarrow.parquet.ParquetFile(file, coerce_int96_timestamp_unit="us", **_PAGE_BY_PAGE)
-
-
-def parquet_batches(parquet: Any, shard: FileShard, columns: list[str] | None) -> Iterator[Any]:
-    """A shard has the row groups whose first row is as far through the file as one of its bytes."""
-    metadata, groups, first_row = parquet.metadata, [], 0
-    for group in range(metadata.num_row_groups):
-        rows = metadata.row_group(group).num_rows
-        start, stop = (row * shard.size // max(metadata.num_rows, 1) for row in (first_row, first_row + rows))
-        if shard.probe:
-            is_mine = start <= shard.start < max(stop, 1)
-        else:
-            is_mine = shard.stop is None or shard.start <= start < shard.stop
-        groups += [group] * (is_mine and rows > 0)
-        first_row += rows
-    size = max((shard.stop or 0) - shard.start, 256) if shard.probe else BATCH_ROWS
-    for batch in parquet.iter_batches(size, groups, columns, use_threads=False) if groups else ():
-        yield pa.Table.from_batches([batch])
-        if shard.probe:
-            return
