@@ -16,22 +16,19 @@ pytest_plugins = ["sessions", "schedulers"]
 @pytest.fixture
 def tiny_cuts(monkeypatch):
     """Returns a function that makes small inputs take the paths of large ones, at sizes drawn by `chance`."""
-    from joincount.engines import Engine
-    from joincount.sources.tables import make_units
+    from joincount.planning import sizing
     from joincount_udfs.model.plan import Limits
 
     def apply(chance, spills=True):
         partitions, unit_bytes = chance.choice([1, 2, 3, 7, 20]), chance.choice([40, 300, 3000, 10**6])
-        sizes = [chance.choice(options) for options in ([200, 10**6], [600, 3000, 10**6], [0, 2000, 10**6])]
+        sizes = [chance.choice(options) for options in ([200, 10**6], [2000, 9000, 10**6], [0, 2000, 10**6])]
 
-        def complete(engine, sample):
-            limits = Limits(*sizes, engine.options.scratch) if spills else engine.limits
-            return sample.plan._replace(cuts=sample.cuts(partitions), limits=limits)
+        def with_cuts(sample, capacity):
+            limits = Limits(*sizes, capacity.limits.scratch) if spills else capacity.limits
+            cuts = sample.cuts(partitions, hot_rows=sample.routed_rows / partitions / 2)
+            return sample.plan._replace(cuts=cuts, limits=limits)
 
-        def units(engine, tables):
-            return make_units([table for table in tables if not table.is_spark], unit_bytes)
-
-        monkeypatch.setattr(Engine, "complete", complete)
-        monkeypatch.setattr(Engine, "units", units)
+        monkeypatch.setattr(sizing, "with_cuts", with_cuts)
+        monkeypatch.setattr(sizing, "unit_bytes", lambda *_: unit_bytes)
 
     return apply

@@ -135,7 +135,7 @@ def test_several_counts_share_a_process_and_a_scratch_folder(large, little_memor
 
 
 def test_a_failure_in_one_thread_is_not_told_as_a_cancellation(stairs, monkeypatch):
-    def scan(batches, unit, plan, report, check, sieve):
+    def scan(batches, unit, plan, report, check, sift):
         if unit.number:
             raise MemoryError
         wait_until(check)
@@ -182,7 +182,7 @@ from joincount import cli
 from joincount.engines import local
 from joincount_udfs.errors import CountTimeoutError, InputError
 
-def finish(unit, plan, output, answers, check, kept):
+def finish(rows, unit, plan, output, answers, check):
     print("finishing", flush=True)
     {}
     while not check():

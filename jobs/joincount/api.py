@@ -29,8 +29,8 @@ def count_per_row(t1: Any, t2: Any, on: str | None = None, **options: Any) -> An
 
 def explain(t1: Any, t2: Any, on: str | None = None, **options: Any) -> "Explanation":
     """How the tables would be read and counted, and why, from a sample of them."""
+    from joincount.driver import explain
     from joincount.options import parse_options
-    from joincount.results.explanation import explain
 
     return explain(t1, t2, parse_options(options | {"on": on}))
 

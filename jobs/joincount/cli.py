@@ -99,7 +99,7 @@ def _explain(t1: Any, t2: Any, options: Options) -> None:
     import dataclasses
     import json
 
-    from joincount.results.explanation import explain
+    from joincount.driver import explain
 
     explanation = explain(t1, t2, options)
     print(json.dumps(dataclasses.asdict(explanation)) if options.json else explanation)

@@ -3,10 +3,12 @@
 import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from joincount.engines import Engine, open_engine
+from joincount.engines import Engine, Job, open_engine
 from joincount.options import Options
+from joincount.planning import sizing
+from joincount.planning.estimates import Sample
 from joincount.planning.evidence import Evidence
 from joincount.planning.planner import Planner
 from joincount.query.condition import Condition, parse_condition
@@ -15,9 +17,13 @@ from joincount.results.delivery import deliver
 from joincount.results.destination import Destination
 from joincount.run import Run
 from joincount.sources import frames, listing
-from joincount.sources.tables import FileTable, MemoryTable, Table
+from joincount.sources.tables import FileTable, MemoryTable, Table, make_units
 from joincount_udfs.model.datatypes import TABLES
 from joincount_udfs.model.errors import InputError
+from joincount_udfs.model.plan import T1, Per
+
+if TYPE_CHECKING:
+    from joincount.results.explanation import Explanation
 
 
 class Result(NamedTuple):
@@ -25,33 +31,66 @@ class Result(NamedTuple):
     facts: dict[str, Any]  # what --json prints
 
 
-def execute(t1: Any, t2: Any, options: Options, run: Run) -> Result:
+class _Opened(NamedTuple):
+    engine: Engine[Any]
+    planner: Planner
+
+
+def execute(t1: object, t2: object, options: Options, run: Run) -> Result:
     if options.output and not options.per:
         raise InputError("--output goes with --per key or --per row; a total is printed")
     if options.is_command and options.json and options.per and not options.output:
         raise InputError("--json with --per needs --output, since both would go to standard output")
-    with opened(t1, t2, options, run) as (engine, planner):
+    with _opened(t1, t2, options, run) as (engine, planner):
         destination = None
         if options.per and (options.output or options.is_command):
-            destination = Destination(
-                options.output, planner.tables, [p for t in (t1, t2) for p in _paths(t) or ()]
-            )
+            inputs = [path for value in (t1, t2) for path in _paths(value) or ()]
+            destination = Destination(options.output, planner.tables, inputs)
         while True:
             with run.phase("plan"):
-                plan = engine.complete(planner.sample())
-            if engine.count(plan, planner):
+                job = _job(engine, planner, planner.sample(), is_returned=not destination)
+            report, held = engine.scan(job)
+            if report is None or planner.accept(job.plan, report):
                 break
-        answer = deliver(engine, plan, planner, destination) if options.per else engine.total
-        facts = notes.facts(engine, planner, run)
-    notes.tell(facts, plan, planner.report, options)
+            engine.discard(held)
+        reduced = engine.reduce(job, held)
+        answer = deliver(engine, job, reduced, planner.report, destination)
+        facts = notes.facts(engine, job, planner.report, reduced)
+    notes.tell(facts, job.plan, planner.report, options)
     return Result(answer, facts)
 
 
+def explain(t1: object, t2: object, options: Options) -> "Explanation":
+    from joincount.results.explanation import describe
+
+    with _opened(t1, t2, options, Run()) as (engine, planner):
+        planner.probe_count = max(planner.probe_count, 128)
+        sample = planner.sample()
+        while sample.plan.survey or planner.sample_has_faults:  # only the whole input can tell
+            job = _job(engine, planner, sample)
+            report, held = engine.scan(job._replace(plan=job.plan._replace(survey=True)))
+            engine.discard(held)
+            if report is None or planner.accept(job.plan, report):
+                break
+            sample = planner.sample()
+        job = _job(engine, planner, sample)
+        return describe(planner.evidence.condition.text, job, sample, engine.name, engine.workers)
+
+
+def _job(engine: Engine[Any], planner: Planner, sample: Sample, is_returned: bool = False) -> Job:
+    plan, tables = sizing.with_cuts(sample, engine.capacity), planner.tables
+    read_here = [table for table in tables if not table.is_spark]
+    units = make_units(read_here, sizing.unit_bytes(sum(table.cost for table in read_here), engine.capacity))
+    returns_rows = is_returned and plan.per == Per.ROW and isinstance(tables[T1], FileTable)
+    shuffled_bytes = sample.routed_rows * sample.row_bytes
+    return Job(plan, tables, units, engine.strategy(sample, tables), shuffled_bytes, returns_rows)
+
+
 @contextmanager
-def opened(t1: Any, t2: Any, options: Options, run: Run) -> Iterator[tuple[Engine, Planner]]:
+def _opened(t1: object, t2: object, options: Options, run: Run) -> Iterator[_Opened]:
     with run.running(options.timeout), ExitStack() as stack:
         condition = parse_condition(options.on)
-        if options.per == "key" and not condition.equalities:
+        if options.per == Per.KEY and not condition.equalities:
             raise InputError(
                 "a count per key needs an equality in --on; without one, count per row or in all"
             )
@@ -65,12 +104,11 @@ def opened(t1: Any, t2: Any, options: Options, run: Run) -> Iterator[tuple[Engin
             stack.enter_context(stopped_by(run.check))
             if engine.name == "local":
                 tables = _downloaded(tables, stack.enter_context(engine.private_folder()), run)
-        engine.tables = tables
-        evidence = Evidence(condition, options, engine.semantics)
-        yield engine, Planner(tables, evidence, run, engine.probes(sum(table.cost for table in tables)))
+        probes = sizing.probe_count(sum(table.cost for table in tables), engine.capacity)
+        yield _Opened(engine, Planner(tables, Evidence(condition, options, engine.semantics), run, probes))
 
 
-def _paths(value: Any) -> list[str] | None:
+def _paths(value: object) -> list[str] | None:
     items = value if isinstance(value, list | tuple) else [value]
     return (
         [os.fsdecode(item) for item in items]
@@ -79,11 +117,11 @@ def _paths(value: Any) -> list[str] | None:
     )
 
 
-def _table(value: Any, number: int, condition: Condition, engine: Engine) -> Table:
+def _table(value: object, number: int, condition: Condition, engine: Engine[Any]) -> Table:
     paths, options = _paths(value), engine.options
     if paths is not None and not (paths and all(paths)):
         raise InputError(f"{TABLES[number]} is empty; give a file, a folder, a glob or a URL")
-    if table := engine.own_table(value, paths, number, condition):
+    if table := engine.own_table(value, paths, number, condition.columns(number)):
         return table
     if paths is None:
         frame = frames.as_frame(value, number)

@@ -33,7 +33,7 @@ class SmallPieces:
     """In place of chance, for `tiny_cuts`: seven partitions, a few units a table, and some spilling."""
 
     def choice(self, options):
-        return next(wanted for wanted in (7, 3000, 2000, options[-1]) if wanted in options)
+        return next(wanted for wanted in (7, 3000, 9000, 2000, options[-1]) if wanted in options)
 
 
 @pytest.fixture

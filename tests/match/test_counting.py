@@ -10,12 +10,13 @@ import pytest
 
 import joincount
 from joincount.sources.tables import MemoryTable
-from joincount_udfs.match import sorting
+from joincount_udfs.match import keys as hashing
+from joincount_udfs.match import packed, sorting
+from joincount_udfs.match.packed import Tally
 from joincount_udfs.model.units import TableShard
-from joincount_udfs.shuffle import packing
 from joincount_udfs.shuffle.sieve import Sieve
 from joincount_udfs.shuffle.store import Store
-from joincount_udfs.steps.count import Partial, merge
+from joincount_udfs.steps.partial import Partial, merge
 
 pytestmark = pytest.mark.oldest
 
@@ -68,9 +69,9 @@ def nested_loop(t1, t2, keys, test):
 def test_total_per_key_and_per_row_agree_with_a_nested_loop(seed, tiny_cuts, monkeypatch):
     chance = random.Random(seed)
     tiny_cuts(chance)
-    monkeypatch.setattr("joincount_udfs.match.kernel.PIECE", chance.choice([1, 7, packing.PIECE]))
+    monkeypatch.setattr(packed, "PIECE", chance.choice([1, 7, packed.PIECE]))
     if chance.random() < 0.25:
-        monkeypatch.setattr(sorting, "hash_keys", lambda keys: np.zeros(len(keys[0]), np.int32))
+        monkeypatch.setattr(hashing, "hash_keys", lambda keys, seed=0: np.zeros(len(keys[0]), np.uint64))
     if chance.random() < 0.3:  # as unlucky as a sample can be
         monkeypatch.setattr(MemoryTable, "probes", lambda table, _: [TableShard(table.columns.slice(0, 3))])
     values = chance.choice(POOLS + TEXT_POOLS[1:])
@@ -132,9 +133,11 @@ def test_one_key_is_spread_over_many_partitions():
 
 
 def test_partials_merge_alike_in_any_tree():
-    partials = [Partial(2**70, ((5, 9, 1),)), Partial(3, ((5, 4, 2), (6, 8, 0))), Partial(1, ((6, 20, 7),))]
-    expected = Partial(2**70 + 4, ((5, 4, 3), (6, 8, 7)))
-    assert merge([merge(partials[:2]), partials[2]]) == merge([partials[0], merge(partials[1:])]) == expected
+    """Key 5 has 3 rows of t2 in partition 0 and 4 in partition 1, and then 2 rows of t1 in partition 2."""
+    tallies = [Tally(10, 4, 1, 5, 3), Tally(0, 5, 0, 5, 4), Tally(20, 5, 2, 6, 9)]
+    first, second, third = (Partial(2**70, ((number, tally),)) for number, tally in enumerate(tallies))
+    trees = merge([merge([third, first]), second]), merge([first, merge([second, third])])
+    assert [tree.join_size for tree in trees] == [3 * 2**70 + 30 + 7 * 2] * 2
 
 
 @pytest.mark.parametrize("seed", range(30))
@@ -157,7 +160,7 @@ def test_a_large_table_is_sifted_by_a_small_one(keys, is_t1_small, monkeypatch):
     t1, t2 = tables if is_t1_small else tables[::-1]
     expected = nested_loop(t1.to_pylist(), t2.to_pylist(), ["a"], RANGES["t1.b > t2.b"])
     assert joincount.count(t1, t2) == sum(expected) > 0
-    assert 0 < sum(events.length for events in sifted) < 200
+    assert 0 < sum(rows.length for rows in sifted) < 200
     assert joincount.count_per_row(t1, t2)["matches"].to_pylist() == expected
     assert joincount.count_per_key(t1, t2)["a"] == pa.chunked_array([t1["a"].unique()])
 
@@ -172,10 +175,10 @@ def test_a_range_with_one_double_end_is_refused_where_rounding_would_change_the_
 def test_many_threads_do_not_multiply_the_blocks(monkeypatch):
     blocks, put = [], Store.put
     monkeypatch.setattr(
-        Store, "put", lambda store, found: blocks.extend(found := list(found)) or put(store, found)
+        Store, "put", lambda store, block: blocks.extend(block.addresses) or put(store, block)
     )
     rows = 4_000_000
     table = pa.table({"a": np.arange(rows) % 1000, "b": np.arange(rows)})
     assert joincount.count(table, table, threads=64, memory_limit="64GB") == 1000 * 4000 * 3999 // 2
-    assert len({partition for partition, _ in blocks}) == 64
+    assert len(set(blocks)) == 64
     assert len(blocks) <= 64 * 66

@@ -12,8 +12,8 @@ from typing import Any
 import distributed
 
 from joincount import resources
-from joincount.engines import limits_for
 from joincount.engines.staged import StagedEngine
+from joincount.planning.sizing import limits_for
 from joincount.sources.listing import without_secrets
 from joincount_udfs.model.errors import CountCancelledError, EngineError, InputError, JoinCountError
 from joincount_udfs.steps.tasks import merge_outcomes

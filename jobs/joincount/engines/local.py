@@ -1,40 +1,46 @@
 """The local engine: threads, since Arrow and NumPy release the GIL."""
 
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from contextlib import closing
+from contextlib import ExitStack
 from itertools import chain
-from typing import Any, TypeVar
+from typing import NamedTuple, TypeVar
 
 import pyarrow as pa
 
 from joincount import resources
-from joincount.engines import Engine
-from joincount.planning.planner import Planner
-from joincount.results.destination import Render
-from joincount.run import result_of
-from joincount.sources.tables import FileTable
-from joincount_udfs.model.plan import Limits, Output, Plan
+from joincount.engines import Engine, Job, Reduced, Render, Rendered, Scanned
+from joincount.options import Options
+from joincount.run import Run, result_of
+from joincount_udfs.model.plan import T1, Limits, Output, Per
 from joincount_udfs.model.report import Report
 from joincount_udfs.model.units import Unit
 from joincount_udfs.read.reader import Batch, read
-from joincount_udfs.shuffle.sieve import MAX_EVENTS, Sieve
+from joincount_udfs.shuffle import sieve
 from joincount_udfs.shuffle.store import Store
-from joincount_udfs.steps.count import Partial, count, merge, split_key_pages
 from joincount_udfs.steps.finish import finish
-from joincount_udfs.steps.scan import scan
+from joincount_udfs.steps.partial import Partial, merge
+from joincount_udfs.steps.reduce import reduce
+from joincount_udfs.steps.scan import Sift, scan
+from joincount_udfs.steps.shown import read_again, shown
 
+Item = TypeVar("Item")
 T = TypeVar("T")
 _THREAD_BYTES = 48 << 20  # the least that a thread works in
 _LIBRARY_BYTES = 60 << 20  # for code that is yet to be loaded, and what the allocators hold back
 
 
-class LocalEngine(Engine):
+class _Stored(NamedTuple):
+    blocks: Store  # rows after the scan, and answers after the reduce
+    kept: dict[int, list[Batch]]  # the batches of t1, by unit
+
+
+class LocalEngine(Engine[_Stored]):
     name = "local"
 
-    def __init__(self, *arguments: Any) -> None:
-        super().__init__(*arguments)
+    def __init__(self, options: Options, run: Run, stack: ExitStack, values: Sequence[object]) -> None:
+        super().__init__(options, run, stack, values)
         limit = self.options.memory_limit or resources.usable_memory() * 3 // 4
         budget = max(limit - resources.memory_in_use() - _LIBRARY_BYTES, limit // 4)
         self.workers = max(
@@ -43,92 +49,95 @@ class LocalEngine(Engine):
         share = budget // 2 // self.workers
         # Python handles each block under the GIL, so more threads need fewer, larger ones.
         block_bytes = min(share // 6, max(self.workers, 8) << 21)
-        self.limits = Limits(block_bytes, min(share // 4, 4 * block_bytes), budget // 4, self.options.scratch)
+        self.limits = Limits(block_bytes, share // 2, budget // 4, self.options.scratch)
         self.max_unit_bytes = self.limits.block_bytes
         self.max_partitions = max(512, 8 * self.workers)
         self.pool = self.stack.enter_context(ThreadPoolExecutor(self.workers, "joincount"))
         self.stack.enter_context(self.run.stopping_on_error())
 
-    def count(self, plan: Plan, planner: Planner) -> bool:
-        self.work = self.units(planner.tables)
-        for_answers = self.limits.store_bytes // 3 if plan.per else 0
-        with closing(Store(self.limits.store_bytes - for_answers, self.limits.scratch)) as blocks:
-            if not planner.accept(plan, self._scan(plan, blocks)):
-                return False
-            self.answers = answers = Store(for_answers, self.limits.scratch)
-            self.stack.callback(answers.close)
+    def scan(self, job: Job) -> Scanned[_Stored]:
+        plan = job.plan
+        stored = _Stored(self._store(1 if plan.per == Per.TOTAL else 2 / 3), {})
+        total, first_fault = Report(), len(job.units)
 
-            def count_partition(number: int) -> Partial:
-                return count(
-                    blocks.pop(number), number, plan, lambda pages: answers.put(pages.items()), self.run.check
-                )
-
-            largest_first = sorted(blocks.partitions, key=lambda number: -blocks.partitions[number].nbytes)
-            with self.run.phase("count", len(largest_first)):
-                self.total, split_keys = merge(self._map(count_partition, largest_first))
-            if split_keys:
-                answers.put(split_key_pages(split_keys).items())
-            self.spilled_bytes = blocks.spilled_bytes + answers.spilled_bytes
-        return True
-
-    def _scan(self, plan: Plan, blocks: Store) -> Report:
-        total, first_fault, sieve = Report(), len(self.work), None
-        # An answer that is returned whole holds all of t1 anyway, so t1 need not be read twice.
-        is_returned = not (self.options.output or self.options.is_command)
-        keeps_rows = plan.per == "row" and is_returned and isinstance(self.tables[0], FileTable)
-        self.kept: dict[int, list[Batch]] = {}
-
-        def scan_unit(unit: Unit) -> Report:
+        def scan_unit(unit: Unit, sift: Sift | None) -> Report:
             nonlocal first_fault
-            report, is_kept = Report(), keeps_rows and unit.table == 0
+            report, is_kept = Report(), job.returns_rows and unit.table == T1
             if unit.number < first_fault:  # earlier units go on, so that the first fault is the one told
                 batches: Iterable[Batch] = self.run.checking(read(unit, plan, report, is_kept))
                 if is_kept:
-                    batches = self.kept[unit.number] = list(batches)
-                for found in scan(batches, unit, plan, report, self.run.check, sieve):
-                    blocks.put(found.items())
+                    batches = stored.kept[unit.number] = list(batches)
+                for block in scan(batches, unit, plan, report, self.run.check, sift):
+                    stored.blocks.put(block)
             if report.fault:
                 first_fault = min(first_fault, unit.number)
             return report
 
-        small = self._small_table(plan)
-        with self.run.phase("scan", len(self.work)):
-            for report in self._map(scan_unit, [unit for unit in self.work if unit.table == small]):
+        def scan_units(units: Sequence[Unit], sift: Sift | None = None) -> None:
+            for report in self._map(lambda unit: scan_unit(unit, sift), units):
                 total.add(report)
-            if small is not None and total.tables[small].rows <= MAX_EVENTS:
-                sieve = Sieve(block for partition in blocks.partitions.values() for block in partition)
-            for report in self._map(scan_unit, [unit for unit in self.work if unit.table != small]):
-                total.add(report)
-        return total
 
-    def _small_table(self, plan: Plan) -> int | None:
-        """One whose keys are worth sifting the other by. A count per key needs all the keys of t1."""
-        small, large = sorted(self.tables, key=lambda table: table.cost)
-        is_lopsided = small.cost * 16 < large.cost and small.cost < 64 * MAX_EVENTS
-        can_sift = plan.sides[0].keys and not (plan.per == "key" and large.number == 0)
-        return small.number if is_lopsided and can_sift else None
+        with self.run.phase("scan", len(job.units)):
+            if (small := _small_table(job)) is None:
+                scan_units(job.units)
+            else:
+                keys = sieve.Sieve()
+                scan_units([unit for unit in job.units if unit.table == small], keys.learn)
+                sift = keys.sift if total.tables[small].rows <= sieve.MAX_ROWS else None
+                scan_units([unit for unit in job.units if unit.table != small], sift)
+        return Scanned(total, stored)
 
-    def parts(self, plan: Plan, output: Output, render: Render) -> Iterator[Any]:
-        def finish_unit(unit: Unit) -> Iterable[Any]:
-            kept = self.kept.pop(unit.number, None)
-            parts = map(render, finish(unit, plan, output, self.answers, self.run.check, kept))
+    def discard(self, held: _Stored) -> None:
+        held.blocks.close()
+        held.kept.clear()
+
+    def reduce(self, job: Job, held: _Stored) -> Reduced[_Stored]:
+        blocks, answers = held.blocks, self._store(1 / 3)
+
+        def reduce_partition(number: int) -> Partial:
+            return reduce(blocks[number], number, job.plan, answers.put, self.run.check)
+
+        largest_first = blocks.addresses()
+        with self.run.phase("count", len(largest_first)):
+            partial = merge(self._map(reduce_partition, largest_first))
+        blocks.close()
+        for block in partial.hot_key_answers(job.plan):
+            answers.put(block)
+        return Reduced(partial, _Stored(answers, held.kept), blocks.spilled_bytes + answers.spilled_bytes)
+
+    def finish(
+        self, job: Job, reduced: Reduced[_Stored], output: Output, render: Render
+    ) -> Iterator[Rendered]:
+        plan, (answers, kept) = job.plan, reduced.held
+
+        def finish_unit(unit: Unit) -> Iterable[Rendered]:
+            if unit.number in kept:
+                rows: Iterable[pa.Table] = (shown(batch, plan, output) for batch in kept.pop(unit.number))
+            else:
+                rows = read_again(unit, plan, output)
+            parts = map(render, finish(rows, unit.number, plan, output, answers, self.run.check))
             ready, nbytes = [], 0
             for part in parts:
                 ready.append(part)
-                nbytes += part.nbytes if isinstance(part, pa.Table) else len(part)
-                if nbytes > 2 * self.limits.block_bytes:  # the rest is made as it is written
+                nbytes += part.get_total_buffer_size() if isinstance(part, pa.Table) else len(part)
+                if nbytes > self.limits.partition_bytes // 2:  # the rest is made as it is written
                     break
             return chain(ready, parts)
 
-        units = [unit for unit in self.work if unit.table == 0]
+        units = [unit for unit in job.units if unit.table == T1]
         self.run.steps = len(units)
         for parts in self._map(finish_unit, units, ahead=self.workers + 1):
             yield from parts
 
-    def _map(self, task: Callable[[Any], T], items: list[Any], ahead: int | None = None) -> Iterator[T]:
+    def _store(self, share: float) -> Store:
+        store = Store(int(self.limits.store_bytes * share), self.limits.scratch)
+        self.stack.callback(store.close)
+        return store
+
+    def _map(self, task: Callable[[Item], T], items: Sequence[Item], ahead: int | None = None) -> Iterator[T]:
         """Results in order, with at most `ahead` of them waiting."""
 
-        def run_task(item: Any) -> T:
+        def run_task(item: Item) -> T:
             self.run.check()
             with self.run.stopping_on_error():
                 outcome = task(item)
@@ -146,6 +155,14 @@ class LocalEngine(Engine):
                     yield _take_first(pending)
         finally:  # no store may close its file under a thread that writes to it
             wait([future for future in pending if not future.cancel()])
+
+
+def _small_table(job: Job) -> int | None:
+    """One whose keys are worth sifting the other by. An answer per key needs all the keys of t1."""
+    small, large = sorted(job.tables, key=lambda table: table.cost)
+    is_lopsided = small.cost * 16 < large.cost and small.cost < 64 * sieve.MAX_ROWS
+    can_sift = job.plan.sides[T1].keys and not (job.plan.per == Per.KEY and large.number == T1)
+    return small.number if is_lopsided and can_sift else None
 
 
 def _take_first(pending: deque[Future[T]]) -> T:

@@ -1,4 +1,4 @@
-"""A small sample of each table, as events, and the estimates that follow from it."""
+"""A small sample of each table, as encoded rows, and the estimates that follow from it."""
 
 from collections.abc import Sequence
 from functools import cached_property
@@ -6,17 +6,21 @@ from typing import NamedTuple
 
 import numpy as np
 
-from joincount_udfs.encode.events import Events, concatenate
-from joincount_udfs.match.sorting import dense_ids
-from joincount_udfs.model.arrays import Array, Column, take
-from joincount_udfs.model.plan import Cuts, Plan
+from joincount_udfs.match.keys import number_keys
+from joincount_udfs.model.arrays import Array, Column
+from joincount_udfs.model.columns import concatenate, take
+from joincount_udfs.model.plan import T1, T2, Cuts, Packing, Plan
 from joincount_udfs.model.report import TableReport
-from joincount_udfs.shuffle.cuts import choose_cuts, with_leads
-from joincount_udfs.shuffle.packing import pack
+from joincount_udfs.model.rows import Rows
+from joincount_udfs.shuffle.blocks import Role
+from joincount_udfs.shuffle.cuts import Sampled, choose_cuts, choose_packed_cuts
+from joincount_udfs.shuffle.packing import choose_packing
+
+_BY_LUCK = 8  # a key that the sample has no more often than this may be no larger than the others
 
 
 class TableSample(NamedTuple):
-    events: list[Events]
+    encoded: Rows | None  # the sampled rows that can match, if there are any
     report: TableReport
     rows: float  # of the whole table
 
@@ -27,70 +31,78 @@ class TableSample(NamedTuple):
 
 
 class KeyCounts(NamedTuple):
-    firsts: Array  # an event with each distinct key
-    counts: list[Array]  # the sampled rows of each table that have it
+    keys: tuple[Column, ...]  # each distinct key once
+    counts: tuple[Array, ...]  # the sampled rows of each table that have it
 
 
 class Sample:
     def __init__(self, tables: Sequence[TableSample], plan: Plan) -> None:
         self.tables, self.plan = tables, plan
-        parts = [part for table in tables for part in table.events]
-        self.events = concatenate(parts) if parts else Events((), np.empty(0, int), np.empty(0, np.uint8))
-        self.lengths = [sum(part.length for part in table.events) for table in tables]
-        if plan.hashed and parts:
-            self.events = with_leads(self.events, ())
+        self.parts = [
+            Sampled(role, table.encoded, table.weight)
+            for role, table in zip((Role.T1, Role.T2), tables, strict=True)
+            if table.encoded
+        ]
 
     @property
-    def event_count(self) -> float:
-        return sum(length * table.weight for length, table in zip(self.lengths, self.tables, strict=True))
+    def routed_rows(self) -> float:
+        return sum(part.rows.length * part.weight for part in self.parts)
 
     @cached_property
-    def packs(self) -> bool:
-        if not self.plan.may_pack or not self.events.length:
-            return False
-        return pack([self.events], [self.events.leads], self.plan.tag_bits) is not None
+    def packing(self) -> Packing | None:
+        if not (self.parts and self.plan.may_pack):
+            return None
+        return choose_packing({part.role: part.rows for part in self.parts}, self.plan)
 
     @property
-    def event_bytes(self) -> float:
-        return 8 if self.packs else self.events.nbytes / max(self.events.length, 1)
+    def row_bytes(self) -> float:
+        """Of a row on its way to its partition."""
+        if self.packing or not self.parts:
+            return 8
+        return sum(part.rows.nbytes * part.weight for part in self.parts) / self.routed_rows
 
-    def cuts(self, partitions: int) -> Cuts | None:
-        return choose_cuts(
-            self.events, np.repeat([table.weight for table in self.tables], self.lengths), partitions
-        )
+    def cuts(self, partitions: int, hot_rows: float) -> Cuts:
+        if self.packing:
+            return choose_packed_cuts(self.parts, self.plan, self.packing, partitions)
+        return choose_cuts(self.parts, self.plan, partitions, hot_rows)
 
     @cached_property
     def _keys(self) -> KeyCounts:
-        ids = dense_ids(self.events.keys, self.events.length)
-        _, firsts, numbers = np.unique(ids, return_index=True, return_inverse=True)
-        tags = [side.ends[0].tag if side.ends else -1 for side in self.plan.sides]
-        return KeyCounts(
-            firsts, [np.bincount(numbers[self.events.tags == tag], minlength=len(firsts)) for tag in tags]
-        )
+        keys = [concatenate(parts) for parts in zip(*(part.rows.keys for part in self.parts), strict=True)]
+        lengths = [table.encoded.length if table.encoded else 0 for table in self.tables]
+        ids, size = number_keys(keys, sum(lengths))
+        members = np.empty(size, np.intp)
+        members[ids] = np.arange(len(ids))
+        counts = (np.bincount(its_ids, minlength=size) for its_ids in np.split(ids, [lengths[T1]]))
+        return KeyCounts(tuple(take(key, members) for key in keys), tuple(counts))
 
     def distinct_keys(self, table: int) -> float:
-        """Chao and Lin's estimate: the keys seen once and twice tell how many were not seen."""
+        """Chao and Lin's lower bound: the keys seen once and twice tell how many were not seen.
+
+        It is close where the keys are of one size, and too low where many are rare.
+        """
         counts, weight = self._keys.counts[table], self.tables[table].weight
         seen, once, twice = (np.count_nonzero(test) for test in (counts > 0, counts == 1, counts == 2))
-        return float(seen + (once**2 / (2 * twice + once / (weight - 1)) if once and weight > 1 else 0))
+        unseen = once**2 / (2 * twice + once / (weight - 1)) if once and weight > 1 else 0
+        return float(seen + unseen)
 
     def largest_key_rows(self, table: int) -> float:
         most, weight = int(self._keys.counts[table].max(initial=0)), self.tables[table].weight
-        # A key seen a few times may just have been lucky.
-        return (
-            most * weight
-            if most > 8 or weight == 1
-            else self.tables[table].rows / max(self.distinct_keys(table), 1)
-        )
+        if most > _BY_LUCK or weight == 1:
+            return most * weight
+        return self.tables[table].rows / max(self.distinct_keys(table), 1)
 
     def pairs(self) -> tuple[float, float]:
         """Pairs with equal keys, which a hash join would visit: in all, and for the key with the most."""
-        products = self._keys.counts[0] * self._keys.counts[1]
-        weight = self.tables[0].weight * self.tables[1].weight
+        products = self._keys.counts[T1] * self._keys.counts[T2]
+        weight = self.tables[T1].weight * self.tables[T2].weight
         most = int(products.max(initial=0))
-        return float(products.sum()) * weight, most * weight if most > 8 or weight == 1 else 0.0
+        return float(products.sum()) * weight, most * weight if most > _BY_LUCK or weight == 1 else 0.0
+
+    def key_rows(self) -> list[Array]:
+        """For each table, about how many of its rows have each key of the sample."""
+        return [counts * table.weight for counts, table in zip(self._keys.counts, self.tables, strict=True)]
 
     def keys_with_more_rows(self, rows: float) -> tuple[Column, ...]:
-        sizes = [counts * table.weight for counts, table in zip(self._keys.counts, self.tables, strict=True)]
-        hot = self._keys.firsts[np.maximum(*sizes) > rows]
-        return tuple(take(key, hot) for key in self.events.keys) if len(hot) else ()
+        hot = np.flatnonzero(np.maximum(*self.key_rows()) > rows)
+        return tuple(take(key, hot) for key in self._keys.keys) if len(hot) else ()

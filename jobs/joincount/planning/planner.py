@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from itertools import count
-from typing import Any
 
 import pyarrow as pa
 
@@ -14,9 +13,10 @@ from joincount_udfs.model.arrays import numbers_of, without_nulls
 from joincount_udfs.model.errors import InputError
 from joincount_udfs.model.plan import Plan, Side
 from joincount_udfs.model.report import Fault, Report
+from joincount_udfs.model.rows import Rows
 from joincount_udfs.model.units import Unit
 from joincount_udfs.read.reader import Batch, Reader
-from joincount_udfs.steps.scan import unit_events
+from joincount_udfs.steps.scan import encoded_rows
 
 _MAX_PLANS = 12  # types only widen, so more than this means that the input keeps changing
 
@@ -47,7 +47,7 @@ class Planner:
                 most = max(map(len, probes))
                 continue
             report = Report()
-            events = [list(unit_events(batches[t], Unit(0, t, ()), plan, report)) for t in (0, 1)]
+            encoded = [list(encoded_rows(batches[t], Unit(0, t, ()), plan, report)) for t in (0, 1)]
             if not report.overflows:
                 break
             self.evidence.learn_types(Report(overflows=report.overflows))
@@ -56,7 +56,15 @@ class Planner:
         self.sample_has_faults = not all(report.fits for report in reports)
         seen = [reports[table].tables[table] for table in (0, 1)]
         return Sample(
-            [TableSample(events[t], seen[t], self.tables[t].estimate_rows(seen[t])) for t in (0, 1)], plan
+            [
+                TableSample(
+                    Rows.concatenate(encoded[t]) if encoded[t] else None,
+                    seen[t],
+                    self.tables[t].estimate_rows(seen[t]),
+                )
+                for t in (0, 1)
+            ],
+            plan,
         )
 
     def _read(self, table: int, shards: Sequence[Shard], plan: Plan) -> tuple[list[Batch], Report]:
@@ -125,7 +133,7 @@ class Planner:
 
 
 def _with_small_columns(side: Side, batches: list[Batch]) -> Side:
-    def is_small(values: Any) -> bool:
+    def is_small(values: pa.Array) -> bool:
         numbers = numbers_of(without_nulls(values)) if values.type == pa.int64() else None
         return numbers is not None and numbers.min(initial=0) >= 0 and numbers.max(initial=0) < 2**31
 
@@ -138,4 +146,4 @@ def _readings(plan: Plan) -> list[object]:
 
 
 def _types(plan: Plan) -> list[object]:
-    return [*_readings(plan), *((side.keys, side.values, side.filters) for side in plan.sides)]
+    return [*_readings(plan), *((side.keys, side.values, side.filters) for side in plan.sides), plan.windows]

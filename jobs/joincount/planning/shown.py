@@ -2,14 +2,13 @@
 
 from collections import Counter
 from collections.abc import Iterable
-from typing import Any
 
 import pyarrow as pa
 import pyarrow.csv
 
 from joincount.sources.tables import FileTable
 from joincount_udfs.model.errors import InputError, quoted
-from joincount_udfs.model.plan import MATCHES, Output, Plan
+from joincount_udfs.model.plan import T1, Output, Per, Plan
 from joincount_udfs.model.report import TableReport
 from joincount_udfs.model.units import fold
 from joincount_udfs.read.csv.spellings import arrow_type
@@ -18,19 +17,29 @@ _FROM_CSV = {"from": "csv"}
 
 
 def key_columns(plan: Plan) -> list[str]:
-    return list(dict.fromkeys(key.column for key in plan.sides[0].keys))
+    return list(dict.fromkeys(key.column for key in plan.sides[T1].keys))
 
 
-def refuse_matches_column(names: Iterable[str]) -> None:
-    if MATCHES in map(fold, names):
-        raise InputError(f"t1 already has a column named {MATCHES}, which the answer would need; rename it")
+def refuse_taken_names(shown: Iterable[str], plan: Plan) -> None:
+    taken = set(map(fold, shown))
+    for measure in plan.measures:
+        if fold(measure.name) in taken:
+            raise InputError(
+                f"t1 already has a column named {measure.name}, which the answer would need; rename it"
+            )
 
 
-def output_of_files(table: FileTable, seen: TableReport, plan: Plan, is_text: bool) -> Output:
+def measured_schema(plan: Plan) -> pa.Schema:
+    return pa.schema([(measure.name, pa.int64()) for measure in plan.measures])
+
+
+def output_of_files(
+    table: FileTable, seen: TableReport, plan: Plan, measured: pa.Schema, is_text: bool
+) -> Output:
     """Every column that any shard has, in order of first appearance."""
-    readings, verbatim = plan.sides[0].source.readings, is_text and plan.per == "row"
+    readings, verbatim = plan.sides[T1].source.readings, is_text and plan.per == Per.ROW
 
-    def text_field(name: str) -> Any:
+    def text_field(name: str) -> pa.Field:
         reading = readings.get(fold(name))
         return pa.field(
             name, arrow_type(reading) if reading and not verbatim else pa.large_string(), True, _FROM_CSV
@@ -42,7 +51,7 @@ def output_of_files(table: FileTable, seen: TableReport, plan: Plan, is_text: bo
         shapes.append(
             [pa.field(field.name, field.type) for field in pa.ipc.read_schema(pa.py_buffer(schema))]
         )
-    fields: dict[tuple[str, int], Any] = {}
+    fields: dict[tuple[str, int], pa.Field] = {}
     for shape in shapes:
         times_seen = Counter[str]()
         for field in shape:
@@ -51,16 +60,16 @@ def output_of_files(table: FileTable, seen: TableReport, plan: Plan, is_text: bo
             fields[place] = _unified(fields.get(place, field), field)
     for name in (*(name for file in table.files for name, _ in file.folders), *readings):
         fields.setdefault((fold(name), 1), text_field(name))
-    if plan.per == "key":
+    if plan.per == Per.KEY:
         keys = (fields[column, 1] for column in key_columns(plan))
         shown = [key.with_type(getattr(key.type, "value_type", key.type)) for key in keys]
     else:
         shown = list(fields.values())
-    refuse_matches_column(field.name for field in shown)
-    return Output(pa.schema(shown), verbatim, tuple(seen.checksums.values()))
+    refuse_taken_names((field.name for field in shown), plan)
+    return Output(pa.schema(shown), measured, verbatim, tuple(seen.checksums.values()))
 
 
-def _unified(known: Any, other: Any) -> Any:
+def _unified(known: pa.Field, other: pa.Field) -> pa.Field:
     if known.type == other.type:
         return known
     try:
@@ -70,7 +79,3 @@ def _unified(known: Any, other: Any) -> Any:
         raise InputError(
             f"t1's column {quoted(known.name)} is {known.type} in one file and {other.type} in another"
         ) from None
-
-
-def answer_schema(output: Output) -> Any:
-    return pa.schema([*(field.remove_metadata() for field in output.schema), pa.field(MATCHES, pa.int64())])

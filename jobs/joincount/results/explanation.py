@@ -1,16 +1,14 @@
 """`explain`: what a count would do, from the sample alone."""
 
 from dataclasses import dataclass
-from typing import Any
 
-from joincount.driver import opened
-from joincount.options import Options
+import numpy as np
+
+from joincount.engines import Job
 from joincount.planning.csv_types import kind_of_reading
 from joincount.planning.estimates import Sample
-from joincount.planning.planner import Planner
-from joincount.run import Run
+from joincount.sources.tables import Table
 from joincount_udfs.model.errors import printable
-from joincount_udfs.shuffle.cuts import split_leads
 
 
 @dataclass(frozen=True, repr=False)
@@ -19,8 +17,9 @@ class TableEstimate:
     layouts: list[str]
     types: dict[str, str]
     rows: int
-    distinct_keys: int
+    distinct_keys: int  # a lower bound: a sample cannot tell how many keys are rare
     largest_key_rows: int
+    saw_every_key: bool  # as far as the sample can tell
 
 
 @dataclass(frozen=True, repr=False)
@@ -41,21 +40,19 @@ class Explanation:
     def __str__(self) -> str:
         lines = [("condition", self.condition)]
         for name, table in (("t1", self.t1), ("t2", self.t2)):
-            lines += [(name, "; ".join([table.source, *table.layouts]))]
-            lines += [("  columns", ", ".join(f"{column}: {kind}" for column, kind in table.types.items()))]
-            lines += [("  rows", f"about {table.rows:,}")]
+            keys = f"{'about' if table.saw_every_key else 'at least about'} {table.distinct_keys:,}"
             lines += [
-                (
-                    "  keys",
-                    f"about {table.distinct_keys:,}; the largest has about {table.largest_key_rows:,} rows",
-                )
+                (name, "; ".join([table.source, *table.layouts])),
+                ("  columns", ", ".join(f"{column}: {kind}" for column, kind in table.types.items())),
+                ("  rows", f"about {table.rows:,}"),
+                ("  keys", f"{keys}; the largest has about {table.largest_key_rows:,} rows"),
             ]
-        lines += [("pairs", f"about {self.pairs:,} with equal keys")]
         lines += [
-            ("hot keys", f"{self.hot_keys:,}, each cut by ranges of its values" if self.hot_keys else "none")
+            ("pairs", f"about {self.pairs:,} with equal keys"),
+            ("hot keys", f"{self.hot_keys:,}, each cut by ranges of its values" if self.hot_keys else "none"),
+            ("engine", f"{self.engine}, {self.workers} at a time, {self.partitions:,} partitions"),
+            ("strategy", f"{self.strategy}: {self.reason}"),
         ]
-        lines += [("engine", f"{self.engine}, {self.workers} at a time, {self.partitions:,} partitions")]
-        lines += [("strategy", f"{self.strategy}: {self.reason}")]
         return printable("\n".join(f"{label:<11}{' '.join(text.split())}" for label, text in lines))
 
     __repr__ = __str__
@@ -66,35 +63,29 @@ class Explanation:
         return f"<pre>{html.escape(str(self))}</pre>"
 
 
-def explain(t1: Any, t2: Any, options: Options) -> Explanation:
-    with opened(t1, t2, options, Run()) as (engine, planner):
-        planner.probe_count = max(planner.probe_count, 128)
-        sample = planner.sample()
-        while sample.plan.survey or planner.sample_has_faults:  # only the whole input can tell
-            if engine.survey(sample.plan, planner):
-                break
-            sample = planner.sample()
-        plan = engine.complete(sample)
-        return Explanation(
-            planner.evidence.condition.text,
-            _estimate(0, sample, planner),
-            _estimate(1, sample, planner),
-            round(sample.pairs()[0]),
-            len(split_leads(plan.cuts)),
-            plan.partitions,
-            engine.name,
-            engine.workers,
-            engine.strategy,
-            engine.reason,
-        )
+def describe(condition: str, job: Job, sample: Sample, engine: str, workers: int) -> Explanation:
+    t1, t2 = (_estimate(table, sample) for table in job.tables)
+    cuts = job.plan.cuts
+    hot_keys, partitions = cuts.hot_count, cuts.partitions
+    if cuts.packing:  # any key is cut that does not fit a partition
+        partitions = len(cuts.packing.cuts) + 1
+        hot_keys = int(np.count_nonzero(np.add(*sample.key_rows()) > 1.01 * sample.routed_rows / partitions))
+    pairs, _ = sample.pairs()
+    strategy = job.strategy
+    return Explanation(
+        condition, t1, t2, round(pairs), hot_keys, partitions, engine, workers, strategy.name, strategy.reason
+    )
 
 
-def _estimate(table: int, sample: Sample, planner: Planner) -> TableEstimate:
-    source, (_, seen, rows) = sample.plan.sides[table].source, sample.tables[table]
+def _estimate(table: Table, sample: Sample) -> TableEstimate:
+    source, (_, seen, rows) = sample.plan.sides[table.number].source, sample.tables[table.number]
     types = {
         column: " or ".join(kind.label for kind in source.kinds.get(column) or [kind_of_reading(reading)])
         for column, reading in source.readings.items()
     }
     layouts = sorted({description for _, description in (seen.headers | seen.bare).values()})
-    keys = round(sample.distinct_keys(table)), round(sample.largest_key_rows(table))
-    return TableEstimate(planner.tables[table].describe(), layouts, types, round(rows), *keys)
+    keys, largest = sample.distinct_keys(table.number), sample.largest_key_rows(table.number)
+    saw_every_key = keys == np.count_nonzero(sample.key_rows()[table.number])
+    return TableEstimate(
+        table.describe(), layouts, types, round(rows), round(keys), round(largest), bool(saw_every_key)
+    )

@@ -4,10 +4,8 @@ import sys
 from typing import Any
 
 from joincount import resources
-from joincount.engines import Engine
+from joincount.engines import Engine, Job, Reduced
 from joincount.options import Options
-from joincount.planning.planner import Planner
-from joincount.run import Run
 from joincount_udfs.model.datatypes import TABLES
 from joincount_udfs.model.errors import printable
 from joincount_udfs.model.plan import Plan
@@ -15,22 +13,22 @@ from joincount_udfs.model.report import Report
 from joincount_udfs.read.csv.spellings import NULL_WORD
 
 
-def facts(engine: Engine, planner: Planner, run: Run) -> dict[str, Any]:
-    tables = dict(zip(TABLES, planner.report.tables, strict=True))
+def facts(engine: Engine[Any], job: Job, report: Report, reduced: Reduced[Any]) -> dict[str, Any]:
+    tables, run = dict(zip(TABLES, report.tables, strict=True)), engine.run
     wall = sum(phase.wall_seconds for phase in run.phases)
-    cpu = sum(phase.cpu_seconds for phase in run.phases) + planner.report.cpu_seconds
+    cpu = sum(phase.cpu_seconds for phase in run.phases) + report.cpu_seconds
     return {
-        "count": engine.total,
+        "count": reduced.partial.join_size if reduced.partial else None,
         "rows_read": {name: seen.rows for name, seen in tables.items()},
         "rows_skipped": {name: seen.skipped for name, seen in tables.items()},
-        "bytes_read": sum(file.size for table in planner.tables for file in table.files),
+        "bytes_read": sum(file.size for table in job.tables for file in table.files),
         "engine": engine.name,
-        "strategy": engine.strategy,
+        "strategy": job.strategy.name,
         "workers": engine.workers,
         "wall_seconds": wall,
         "cpu_seconds": cpu,
         "peak_memory_bytes": resources.peak_memory(),
-        "spilled_bytes": engine.spilled_bytes,
+        "spilled_bytes": reduced.spilled_bytes,
         "phases": [phase._asdict() for phase in run.phases],
     }
 

@@ -10,10 +10,10 @@ import pyarrow as pa
 from joincount_udfs.model.arrays import Array, pc, to_arrow
 from joincount_udfs.model.datatypes import TABLES
 from joincount_udfs.model.errors import InputError, quoted
-from joincount_udfs.model.plan import MATCHES
 from joincount_udfs.model.report import BadDataError
 from joincount_udfs.read.typed import find_columns, kind_of, plain
 
+MATCHES = "matches"
 _CONVERSION_ERRORS = (pa.ArrowException, OverflowError, TypeError, ValueError)
 
 

@@ -4,21 +4,23 @@ import base64
 import dataclasses
 import json
 from collections import Counter
+from enum import Enum
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from joincount_udfs.model import plan, report
-from joincount_udfs.model import units as shards
+from joincount_udfs.match import packed
+from joincount_udfs.model import datatypes, plan, report, rows, units
 from joincount_udfs.model.arrays import table_from_bytes, table_to_bytes
-from joincount_udfs.steps import count, tasks
+from joincount_udfs.steps import partial, tasks
 
 _RECORDS = {
     name: kind
-    for module in (plan, report, shards, count, tasks)
+    for module in (datatypes, plan, report, rows, units, packed, partial, tasks)
     for name, kind in vars(module).items()
-    if isinstance(kind, type) and (hasattr(kind, "_fields") or dataclasses.is_dataclass(kind))
+    if isinstance(kind, type)
+    and (hasattr(kind, "_fields") or dataclasses.is_dataclass(kind) or issubclass(kind, Enum))
 }
 _BUILDERS: dict[str, Any] = {
     "tuple": lambda *items: items,
@@ -44,6 +46,8 @@ def loads(text: str) -> Any:
 
 
 def _flatten(value: Any) -> Any:
+    if isinstance(value, Enum):
+        return [type(value).__name__, value.value]
     if value is None or isinstance(value, bool | int | float | str):
         return value
     name, parts = type(value).__name__, value

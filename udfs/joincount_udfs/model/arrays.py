@@ -1,21 +1,20 @@
-"""Columns as the kernel sees them, and copy-free bridges between Arrow and NumPy.
+"""Copy-free bridges between Arrow and NumPy.
 
-The bridges go through buffers because `pa.array` and `to_numpy` import pandas when it is installed.
+They go through buffers because `pa.array` and `to_numpy` import pandas when it is installed.
 """
 
 import math
-from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
-
-from joincount_udfs.model import short_text
+from numpy.typing import DTypeLike
 
 Array: TypeAlias = np.ndarray[Any, Any]
-# Integers in NumPy, or byte strings in an Arrow large_binary array. Both order as the values they encode.
-# A key, which needs no order, may also be short text in two dimensions; see short_text.
-Column: TypeAlias = Any
+# What the workers compute on: numbers in NumPy, or byte strings in an Arrow large_binary array. Both order
+# as the values that they encode. A key, which needs no order, may also be rows of words; see short_text.
+Column: TypeAlias = Array | pa.LargeBinaryArray
+ArrowColumn: TypeAlias = pa.Array | pa.ChunkedArray
 
 INT64_MIN, INT64_MAX = -(2**63), 2**63 - 1
 
@@ -36,23 +35,23 @@ pc = _Compute()
 np.empty(16 << 20, np.uint8)
 
 
-def empty(shape: tuple[int, ...], dtype: Any) -> Array:
+def empty(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
     """From Arrow's pool, which reuses freed memory; malloc returns it, and fresh pages are slow to touch."""
     length = math.prod(shape) * np.dtype(dtype).itemsize
     return np.frombuffer(pa.allocate_buffer(length), dtype).reshape(shape)
 
 
-def whole(array: Any) -> Any:
+def whole(array: ArrowColumn) -> pa.Array:
     if not isinstance(array, pa.ChunkedArray):
         return array
     return array.chunk(0) if array.num_chunks == 1 else array.combine_chunks()
 
 
-def without_nulls(array: Any) -> Any:
+def without_nulls(array: pa.Array) -> pa.Array:
     return array.drop_null() if array.null_count else array
 
 
-def numbers_of(array: Any, dtype: Any = None) -> Array:
+def numbers_of(array: ArrowColumn, dtype: DTypeLike | None = None) -> Array:
     """The values of a fixed-width Arrow array; those under a null are arbitrary."""
     array = whole(array)
     if dtype is None:
@@ -63,7 +62,7 @@ def numbers_of(array: Any, dtype: Any = None) -> Array:
     return np.frombuffer(array.buffers()[1], dtype, len(array), array.offset * np.dtype(dtype).itemsize)
 
 
-def flags_of(booleans: Any) -> Array:
+def flags_of(booleans: ArrowColumn) -> Array:
     """An Arrow boolean array in NumPy, null being false."""
     booleans = whole(booleans)
     if not len(booleans):
@@ -72,21 +71,21 @@ def flags_of(booleans: Any) -> Array:
     return flags & _bits(booleans, 0) if booleans.null_count else flags
 
 
-def present(array: Any) -> Array:
+def present(array: ArrowColumn) -> Array:
     array = whole(array)
     if array.null_count in (0, len(array)):
         return np.full(len(array), not array.null_count)
     return _bits(array, 0)
 
 
-def _bits(array: Any, buffer: int) -> Array:
+def _bits(array: pa.Array, buffer: int) -> Array:
     first, skip = divmod(array.offset, 8)
     packed = np.frombuffer(array.buffers()[buffer], np.uint8)[first:]
     return np.unpackbits(packed, count=skip + len(array), bitorder="little")[skip:].view(bool)
 
 
-def to_arrow(numbers: Array, valid: Array | None = None, as_type: Any = None) -> Any:
-    def bitmap(flags: Array) -> Any:
+def to_arrow(numbers: Array, valid: Array | None = None, as_type: pa.DataType | None = None) -> pa.Array:
+    def bitmap(flags: Array) -> pa.Buffer:
         return pa.py_buffer(np.packbits(flags, bitorder="little"))
 
     data = bitmap(numbers) if numbers.dtype == bool else pa.py_buffer(np.ascontiguousarray(numbers))
@@ -94,14 +93,14 @@ def to_arrow(numbers: Array, valid: Array | None = None, as_type: Any = None) ->
     return pa.Array.from_buffers(as_type or pa.from_numpy_dtype(numbers.dtype), len(numbers), buffers)
 
 
-def spread(array: Any, places: Array, length: int) -> Any:
+def spread(array: pa.Array, places: Array, length: int) -> pa.Array:
     """`length` values: those of `array` at `places`, and null elsewhere."""
     sources = np.full(length, -1)
     sources[places] = np.arange(len(places))
     return array.take(to_arrow(sources, sources >= 0))
 
 
-def parts_of(text: Any) -> tuple[Array, Array]:
+def parts_of(text: pa.Array) -> tuple[Array, Array]:
     """The offsets, from zero, and the bytes of a large_string or large_binary array."""
     if not len(text):
         return np.zeros(1, np.int64), np.empty(0, np.uint8)
@@ -111,49 +110,9 @@ def parts_of(text: Any) -> tuple[Array, Array]:
     return (offsets - offsets[0] if offsets[0] else offsets), content
 
 
-def binary_of(offsets: Array, content: Array) -> Any:
+def binary_of(offsets: Array, content: Array) -> pa.LargeBinaryArray:
     buffers = [None, pa.py_buffer(offsets), pa.py_buffer(content)]
     return pa.Array.from_buffers(pa.large_binary(), len(offsets) - 1, buffers)
-
-
-def is_numeric(column: Column) -> bool:
-    return isinstance(column, np.ndarray)
-
-
-def take(column: Column, places: Array) -> Column:
-    if is_numeric(column):
-        target = empty((len(places), *column.shape[1:]), column.dtype)
-        return column.take(places, 0, target, "wrap")  # the places are in range; this mode needs no copy
-    return pc.take(column, to_arrow(places), boundscheck=False)
-
-
-def concatenate(columns: Sequence[Column]) -> Column:
-    if len(columns) == 1:
-        return columns[0]
-    if not all(map(is_numeric, columns)):
-        return pa.concat_arrays([short_text.from_words(c) if is_numeric(c) else c for c in columns])
-    if columns[0].ndim == 2 and len(widths := {column.shape[1] for column in columns}) > 1:
-        columns = [np.pad(column, ((0, 0), (0, max(widths) - column.shape[1]))) for column in columns]
-    shape = (sum(map(len, columns)), *columns[0].shape[1:])
-    return np.concatenate(columns, out=empty(shape, np.result_type(*{column.dtype for column in columns})))
-
-
-def shortened(key: Column) -> Column:
-    if is_numeric(key):
-        return key
-    offsets, content = parts_of(key)
-    is_short = np.diff(offsets).max(initial=0) <= short_text.MAX_BYTES
-    return short_text.to_words(offsets, content) if is_short else key
-
-
-def compare(left: Column, operator: str, right: Column) -> Array:
-    """Compare two columns row by row; `right` may also hold a single value."""
-    names = {"=": "equal", "<>": "not_equal", "<": "less", ">": "greater"}
-    name = (names | {"<=": "less_equal", ">=": "greater_equal"})[operator]
-    if is_numeric(left):
-        outcome: Array = getattr(np, name)(left, right)
-        return outcome
-    return flags_of(getattr(pc, name)(left, right[0] if len(right) == 1 else right))
 
 
 def run_starts(values: Array) -> Array:
@@ -163,12 +122,12 @@ def run_starts(values: Array) -> Array:
     return np.flatnonzero(changes)
 
 
-def table_to_bytes(table: Any) -> bytes:
+def table_to_bytes(table: pa.Table | pa.RecordBatch) -> bytes:
     sink = pa.BufferOutputStream()
     with pa.ipc.new_stream(sink, table.schema) as writer:
         writer.write(table)
     return bytes(sink.getvalue().to_pybytes())
 
 
-def table_from_bytes(data: Any) -> Any:
+def table_from_bytes(data: bytes | memoryview) -> pa.Table:
     return pa.ipc.open_stream(data).read_all()

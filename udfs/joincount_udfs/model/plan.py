@@ -1,85 +1,186 @@
-"""What the driver tells the workers: how to read, encode, route and count."""
+"""What the driver tells the workers: how to read, encode, route and measure."""
 
-from typing import Any, NamedTuple
+from enum import StrEnum
+from typing import NamedTuple
 
+import pyarrow as pa
+
+from joincount_udfs.model.arrays import Array, Column
 from joincount_udfs.model.datatypes import Filter, Source, Term
 
-MATCHES = "matches"
+T1, T2 = 0, 1
 
 
-class End(NamedTuple):
-    """An event that every row of a table makes."""
+class Per(StrEnum):
+    """What one row of the answer stands for."""
 
-    value: int | None  # which of the side's values; None is below them all
-    tag: int
+    TOTAL = "total"
+    KEY = "key"
+    ROW = "row"
+
+
+class Input(NamedTuple):
+    """What a measure takes from each row of t2. A null, or a filter that fails, excludes the row from it."""
+
+    term: Term | None
+    filters: tuple[Filter, ...] = ()
 
 
 class Side(NamedTuple):
     source: Source
     keys: tuple[Term, ...] = ()
-    values: tuple[Term, ...] = ()
+    values: tuple[Term, ...] = ()  # what the windows compare
     filters: tuple[Filter, ...] = ()
-    ends: tuple[End, ...] = ()
-    nonempty: str | None = None  # for a range, how its two values compare unless it is empty
+    required: tuple[str, ...] = ()  # the columns in which a null keeps a row from matching at all
+    nonempty: str | None = None  # if t2's rows are intervals: how their two values compare unless empty
+    inputs: tuple[Input, ...] = ()
+
+    @property
+    def terms(self) -> list[Term]:
+        filters = [*self.filters, *(restriction for wanted in self.inputs for restriction in wanted.filters)]
+        measured = [wanted.term for wanted in self.inputs if wanted.term]
+        return [*self.keys, *self.values, *(restriction.term for restriction in filters), *measured]
+
+
+class Bound(NamedTuple):
+    """One end of a window: one of t1's values, plus a constant."""
+
+    value: int
+    inclusive: bool
+    shift: int = 0
+
+
+class Window(NamedTuple):
+    """For a row of t1, the rows of t2 with its key whose value is within all the bounds."""
+
+    value: int | None = None  # which of t2's values; None takes every row of the key
+    lower: tuple[Bound, ...] = ()
+    upper: tuple[Bound, ...] = ()
+
+
+class Selection(NamedTuple):
+    """A row's matches: the rows of some windows, less those of others."""
+
+    added: tuple[int, ...]
+    subtracted: tuple[int, ...] = ()
+
+
+class Operation(StrEnum):
+    COUNT = "count"  # the rows
+    EXCLUDED = "excluded"  # the rows that an input leaves out
+    SUM = "sum"
+    MIN = "min"
+    MAX = "max"
+    REPEATS = "repeats"  # the rows whose value an earlier row has too
+
+
+class Quantity(NamedTuple):
+    operation: Operation
+    input: int | None = None
+    of_doubles: bool = False
+
+
+class Fold(NamedTuple):
+    """One quantity, over each row's matches."""
+
+    quantity: Quantity
+    selection: Selection
+
+
+class Measure(NamedTuple):
+    """A column of the answer, which match/measures.py works out from some folds."""
+
+    name: str
+    function: str
+    folds: dict[Operation, int]
+    input: int | None = None
+
+
+class RangeCuts(NamedTuple):
+    """Where the hot keys are cut along one of t2's values, in order of key and then of value."""
+
+    keys: Array  # the number of a hot key
+    values: Column
+
+
+class Packing(NamedTuple):
+    """How a key and a value share one word; see shuffle/packing.py."""
+
+    key_low: int
+    key_bits: int
+    value_low: int
+    value_bits: int
+    cuts: Array  # the first word of each partition but the first
 
 
 class Cuts(NamedTuple):
-    """The first (lead, value, tag) of each partition but the first.
+    """Which partition a row goes to. The partitions are numbered in the order of these fields."""
 
-    A lead is the key itself when that is one integer. Otherwise it is a hash of the key, or a negative
-    number that belongs to one of `hot_keys` alone. Only a lead that stands for one key is ever split.
-    """
+    hashed: int = 1  # for the keys that stay whole
+    seed: int = 0
+    hot_count: int = 0
+    hot_keys: tuple[Column, ...] = ()
+    ranges: tuple[RangeCuts, ...] = ()  # one for each of Plan.orders, if there are hot keys
+    spanning: int = 0  # for the parts of windows that cover whole partitions of a hot key
+    packing: Packing | None = None
 
-    leads: Any
-    values: Any
-    tags: Any
-    split: Any  # whether the cut falls inside its lead; if not, its value and tag mean nothing
-    hot_keys: tuple[Any, ...] = ()
-    first_hot_lead: int = -1
+    @property
+    def partitions(self) -> int:
+        pieces = sum(len(cuts.keys) + self.hot_count for cuts in self.ranges)
+        packed = len(self.packing.cuts) + 1 if self.packing else 0
+        return self.hashed + pieces + self.spanning + packed
 
 
 class Limits(NamedTuple):
-    block_bytes: int = 16 << 20  # events that a scan gathers before it sorts them
-    partition_bytes: int = 64 << 20  # a larger partition is cut again
+    block_bytes: int = 16 << 20  # the most that a scan gathers before it routes
+    partition_bytes: int = 128 << 20  # a partition that needs more to work in is cut again
     store_bytes: int = 256 << 20  # blocks past this go to the scratch folder
     scratch: str | None = None
 
 
 class Output(NamedTuple):
-    """The columns of t1 that a per-key or per-row answer shows."""
+    """The columns of a per-key or per-row answer."""
 
-    schema: Any  # a field of the null type takes the column as it comes
+    shown: pa.Schema  # of t1; a field of the null type takes the column as it comes
+    measured: pa.Schema
     verbatim: bool = False  # even the condition's columns are shown as they came
     checksums: tuple[int, ...] = ()  # of the downloads that were scanned
 
+    @property
+    def schema(self) -> pa.Schema:
+        return pa.schema([*(field.remove_metadata() for field in self.shown), *self.measured])
+
 
 class Plan(NamedTuple):
-    """Events sort by key, value and tag. One of t1 scores its `ask` times the `offers` before it."""
-
     sides: tuple[Side, ...]
-    asks: tuple[int, ...] = ()  # by tag
-    offers: tuple[int, ...] = ()
-    comparisons: tuple[tuple[int, str, int], ...] = ()  # t1's value, an operator, t2's value
-    descending: bool = False
-    per: str | None = None  # "key" adds a last tag, for rows that match nothing yet show their key
-    cuts: Cuts | None = None
+    windows: tuple[Window, ...] = ()
+    folds: tuple[Fold, ...] = ()  # the first counts the matches of the condition itself
+    measures: tuple[Measure, ...] = ()
+    per: Per = Per.TOTAL
+    cuts: Cuts = Cuts()
     limits: Limits = Limits()
-    survey: bool = False  # read and report, but make no events
+    survey: bool = False  # read and report, but send nothing
 
     @property
-    def tag_bits(self) -> int:
-        return (len(self.asks) - 1).bit_length()
+    def orders(self) -> list[int | None]:
+        """The values by which t2 has to be sorted."""
+        return list(dict.fromkeys(window.value for window in self.windows))
 
     @property
-    def hashed(self) -> bool:
-        keys = self.sides[0].keys
-        return len(keys) > 1 or any(not key.domain.is_word for key in keys)
+    def quantities(self) -> list[Quantity]:
+        return list(dict.fromkeys(fold.quantity for fold in self.folds))
+
+    @property
+    def keeps_keys_whole(self) -> bool:
+        """Repeats cannot be added up over ranges of values."""
+        return any(fold.quantity.operation == Operation.REPEATS for fold in self.folds)
 
     @property
     def may_pack(self) -> bool:
-        """Whether an event is no more than a key, a value and a tag."""
-        return not (self.hashed or self.per)
-
-    @property
-    def partitions(self) -> int:
-        return len(self.cuts.leads) + 1 if self.cuts else 1
+        """Whether this is the task's own question: a total, on one integer key and one comparison at most."""
+        t1 = self.sides[T1]
+        if self.per != Per.TOTAL or len(self.folds) != 1 or len(self.windows) != 1:
+            return False
+        bounds = self.windows[0].lower + self.windows[0].upper
+        are_words = all(term.domain.is_word for term in (*t1.keys, *t1.values))
+        return len(bounds) <= 1 and len(t1.keys) <= 1 and are_words

@@ -1,104 +1,91 @@
-"""A block is what one scan has for one partition. This is also its form on disk and on the wire."""
+"""A block is some rows in the order of their partitions. Between processes it travels as Arrow IPC."""
 
-import struct
-from collections.abc import Iterable, Iterator
-from typing import Any, NamedTuple
+import json
+from collections.abc import Iterator
+from enum import StrEnum
+from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
-from joincount_udfs.encode.events import Events
-from joincount_udfs.model.arrays import binary_of, is_numeric, parts_of
-from joincount_udfs.shuffle.packing import Packed, Packing
+from joincount_udfs.model.arrays import Array, Column, numbers_of, run_starts, to_arrow
+from joincount_udfs.model.columns import Columns, concatenate
+
+
+class Role(StrEnum):
+    """What the rows of a block are."""
+
+    T1 = "t1"
+    T2 = "t2"
+    BOTH = "both"  # rows of a table that is joined with itself
+    WORDS = "words"  # packed rows of either table
+    SPANS = "spans"  # see hot_keys.py
+    SUMMARIES = "summaries"
+    ANSWERS = "answers"
+    BYTES = "bytes"  # rows of t1 as they are to be shown, where they cannot be read again
 
 
 class Block(NamedTuple):
-    events: Events | Packed
-    table: int
-    carry: int = 0  # what the scan's events in earlier partitions offer to this partition's first key
+    """The rows from `bounds[n]` to `bounds[n + 1]` are for `addresses[n]`: a partition, or a page of t1."""
+
+    role: Role
+    columns: Columns
+    addresses: Array
+    bounds: Array
+
+    @classmethod
+    def for_one(cls, role: Role, columns: Columns, address: int) -> "Block":
+        length = len(next(iter(columns.values())))
+        return cls(role, columns, np.array([address]), np.array([0, length]))
+
+    @classmethod
+    def of_runs(cls, role: Role, columns: Columns, row_addresses: Array) -> "Block":
+        starts = run_starts(row_addresses)
+        return cls(role, columns, row_addresses.take(starts), np.append(starts, len(row_addresses)))
+
+    @classmethod
+    def of_bounds(cls, role: Role, columns: Columns, first_address: int, bounds: Array) -> "Block":
+        """For consecutive addresses, some of which may have no rows."""
+        filled = np.flatnonzero(bounds[1:] > bounds[:-1])
+        return cls(role, columns, filled + first_address, np.append(bounds.take(filled), bounds[-1]))
 
 
-_HEADER = struct.Struct("<4q")
-_PACKING = struct.Struct("<7q")
-_COLUMN = struct.Struct("<2q")
-_FRAME = struct.Struct("<2q")
-_PACKED = -1
-_ABSENT, _TEXT = 0, -1
-_DTYPES = {1: np.uint8, 4: np.int32, 8: np.int64}
+def to_parcels(block: Block, receivers: Array) -> Iterator[tuple[int, bytes]]:
+    """The block divided among the receivers of its addresses."""
+    for receiver in sorted(set(receivers.tolist())):
+        theirs = np.flatnonzero(receivers == receiver)
+        starts, stops = block.bounds.take(theirs), block.bounds.take(theirs + 1)
+        pieces = list(map(slice, starts.tolist(), stops.tolist()))
+        columns = {
+            name: concatenate([column[piece] for piece in pieces]) for name, column in block.columns.items()
+        }
+        bounds = np.concatenate([[0], np.cumsum(stops - starts)])
+        yield receiver, _to_bytes(Block(block.role, columns, block.addresses.take(theirs), bounds))
 
 
-def to_buffers(block: Block) -> list[Any]:
-    """Every buffer is padded to 8 bytes, so that `from_bytes` makes aligned arrays without a copy."""
-    events = block.events
-    keys = _PACKED if isinstance(events, Packed) else len(events.keys)
-    buffers: list[Any] = [_HEADER.pack(block.table, block.carry, events.length, keys)]
-    if isinstance(events, Packed):
-        first, numbers = 0, events.words
-        if numbers.itemsize == 8 and events.length and numbers[-1] - numbers[0] < events.length << 29:
-            steps = np.diff(numbers, prepend=numbers[:1])  # between sorted words, and often half as wide
-            first, numbers = (
-                (numbers.item(0), steps.astype(np.uint32)) if steps.max() < 2**32 else (0, numbers)
-            )
-        data = numbers.data.cast("B") if events.length else b""
-        return [
-            *buffers,
-            _PACKING.pack(numbers.itemsize, first, *events.packing),
-            data,
-            bytes(-len(data) % 8),
-        ]
-    for column in (*events.keys, *events[1:]):
-        parts = [] if column is None else [column] if is_numeric(column) else parts_of(column)
-        size = sum(part.nbytes for part in parts)
-        form = _ABSENT if column is None else _form_of(column)
-        buffers += [_COLUMN.pack(form, size), *(part.tobytes() for part in parts), bytes(-size % 8)]
-    return buffers
+def _to_bytes(block: Block) -> bytes:
+    forms = {
+        name: [column.dtype.str, *column.shape[1:]]
+        for name, column in block.columns.items()
+        if isinstance(column, np.ndarray)
+    }
+    header = json.dumps([block.role, block.addresses.tolist(), block.bounds.tolist(), forms])
+    arrays = [_to_arrow(column) for column in block.columns.values()]
+    batch = pa.RecordBatch.from_arrays(arrays, list(block.columns), metadata={"block": header})
+    return b"".join([batch.schema.serialize(), batch.serialize()])
 
 
-def _form_of(column: Any) -> int:
-    """An integer's bytes; or below zero, text in Arrow or in so many words."""
-    if not is_numeric(column):
-        return _TEXT
-    return int(column.itemsize if column.ndim == 1 else _TEXT - column.shape[1])
+def _to_arrow(column: Column) -> pa.Array:
+    if not isinstance(column, np.ndarray):
+        return column
+    cells = column.view(np.uint8) if column.dtype == bool else column
+    return to_arrow(cells, None, pa.binary(column[0].nbytes))
 
 
-def from_bytes(data: Any) -> Block:
-    table, carry, length, keys = _HEADER.unpack_from(data)
-    place = _HEADER.size
-    if keys == _PACKED:
-        width, first, *extremes = _PACKING.unpack_from(data, place)
-        packing, words = Packing(*extremes), np.frombuffer(data, f"u{width}", length, place + _PACKING.size)
-        if words.dtype != packing.dtype:
-            words = np.cumsum(words, dtype=np.uint64)
-            words += np.uint64(first)
-        return Block(Packed(words, packing), table, carry)
-    columns: list[Any] = []
-    for _ in range(keys + len(Events._fields) - 1):
-        form, size = _COLUMN.unpack_from(data, place)
-        place += _COLUMN.size
-        if form == _TEXT:
-            offsets = np.frombuffer(data, np.int64, length + 1, place)
-            columns.append(
-                binary_of(offsets, np.frombuffer(data, np.uint8, offsets[-1], place + offsets.nbytes))
-            )
-        elif form < _TEXT:
-            columns.append(np.frombuffer(data, np.uint64, size // 8, place).reshape(length, _TEXT - form))
-        else:
-            columns.append(None if form == _ABSENT else np.frombuffer(data, _DTYPES[form], length, place))
-        place += size + -size % 8
-    return Block(Events(tuple(columns[:keys]), *columns[keys:]), table, carry)
-
-
-def to_parcel(blocks: Iterable[tuple[int, Block]]) -> bytes:
-    """Numbered blocks as one string of bytes. Parcels may be joined end to end."""
-    buffers = []
-    for number, block in blocks:
-        body = to_buffers(block)
-        buffers += [_FRAME.pack(number, sum(map(len, body))), *body]
-    return b"".join(buffers)
-
-
-def from_parcel(parcel: Any) -> Iterator[tuple[int, Block]]:
-    view, place = memoryview(parcel).cast("B") if len(parcel) else memoryview(b""), 0
-    while place < len(view):
-        number, size = _FRAME.unpack_from(view, place)
-        place += _FRAME.size + size
-        yield number, from_bytes(view[place - size : place])
+def from_parcel(parcel: bytes | pa.Buffer) -> Block:
+    batch = pa.ipc.open_stream(parcel).read_next_batch()
+    role, addresses, bounds, forms = json.loads(batch.schema.metadata[b"block"])
+    columns = dict(zip(batch.schema.names, batch.columns, strict=True))
+    for name, (dtype, *shape) in forms.items():
+        columns[name] = numbers_of(columns[name], (dtype, tuple(shape)))
+    return Block(Role(role), columns, np.array(addresses), np.array(bounds))

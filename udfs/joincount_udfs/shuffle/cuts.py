@@ -1,76 +1,113 @@
-"""Where partitions begin: chosen from a sample, which can affect their balance and nothing else."""
+"""Choosing the partitions from a sample, which can affect their balance and nothing else."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
-from joincount_udfs.encode.events import Events
-from joincount_udfs.match import sorting
-from joincount_udfs.match.sorting import dense_ids, ranks, sort_order
-from joincount_udfs.model.arrays import Array, Column, concatenate, run_starts, take
-from joincount_udfs.model.plan import Cuts
+from joincount_udfs.match.keys import number_keys
+from joincount_udfs.match.sorting import as_integers, sort_order
+from joincount_udfs.model.arrays import Array, Column
+from joincount_udfs.model.columns import concatenate, take
+from joincount_udfs.model.plan import T2, Cuts, Packing, Plan, RangeCuts
+from joincount_udfs.model.rows import Rows
+from joincount_udfs.shuffle import packing
+from joincount_udfs.shuffle.blocks import Role
+
+_MOST_HOT_KEYS = 1024
+_MOST_SPANNING = 32
 
 
-def choose_cuts(sample: Events, weights: Array, partitions: int, first_hot_lead: int = -1) -> Cuts | None:
-    """Cuts at the sample's weighted quantiles. A key is split only if it is large for a partition."""
-    if partitions < 2 or not sample.length:
-        return None
+class Sampled(NamedTuple):
+    role: Role  # T1 or T2
+    rows: Rows
+    weight: float  # the rows that one sampled row stands for
+
+
+def choose_cuts(
+    samples: Sequence[Sampled], plan: Plan, partitions: int, hot_rows: float, seed: int = 0
+) -> Cuts:
+    """About `partitions` of equal size. A key with more than `hot_rows` is cut by ranges of its values."""
+    if partitions < 2 or not samples:
+        return Cuts()
+    lengths = [sample.rows.length for sample in samples]
+    weights = np.repeat([sample.weight for sample in samples], lengths)
+    keys = [concatenate(parts) for parts in zip(*(sample.rows.keys for sample in samples), strict=True)]
+    ids, size = number_keys(keys, len(weights))
+    key_rows = np.bincount(ids, weights)
+    hot = np.argsort(-key_rows, kind="stable")[:_MOST_HOT_KEYS]
+    hot = hot[key_rows[hot] > hot_rows]
+    if plan.keeps_keys_whole or not len(hot):
+        return Cuts(partitions if keys else 1, seed)
+
     share = weights.sum() / partitions
-    hot_keys: tuple[Column, ...] = ()
-    if sample.hashes is not None:
-        ids = dense_ids(sample.keys, sample.length)
-        _, firsts, inverse = np.unique(ids, return_index=True, return_inverse=True)
-        hot = firsts[(np.bincount(inverse, weights) > share / 2) & (sample.hashes[firsts] >= 0)]
-        hot_keys = tuple(take(key, hot) for key in sample.keys) if len(hot) else ()
-        sample = with_leads(sample, hot_keys, first_hot_lead)
-    values = ranks(sample.values)
-    order = sort_order([sample.leads, values, sample.tags])
-    leads, values, tags = (column.take(order) for column in (sample.leads, values, sample.tags))
-    before = np.concatenate([[0], np.cumsum(weights.take(order))])
-    places = before.searchsorted(np.arange(1, partitions) * share).clip(0, sample.length - 1)
-    firsts, stops = leads.searchsorted(leads[places]), leads.searchsorted(leads[places], "right")
-    split = before[stops] - before[firsts] > share / 2
-    if sample.hashes is not None:
-        split &= leads[places] < 0
-    places = np.where(split, places, firsts)
-    # Identical events cannot be parted by a cut. Fenced off, they are of one table and need no sorting.
-    is_new = np.ones(sample.length, bool)
-    is_new[1:] = (leads[1:] != leads[:-1]) | (values[1:] != values[:-1]) | (tags[1:] != tags[:-1])
-    starts = np.append(np.flatnonzero(is_new), sample.length)
-    runs = starts.searchsorted(places, "right") - 1
-    is_heavy = split & (before[starts[runs + 1]] - before[starts[runs]] > share / 2)
-    marks = np.sort(np.concatenate([starts[runs] * 3 + split, starts[runs][is_heavy] * 3 + 2]))
-    places, kinds = np.divmod(marks[run_starts(marks)], 3)
-    cut_tags = (tags[places] + (kinds == 2)).astype(np.uint8)
-    return Cuts(
-        leads[places], take(sample.values, order[places]), cut_tags, kinds > 0, hot_keys, first_hot_lead
-    )
+    members, hot_numbers = np.empty(size, np.intp), np.full(size, -1)
+    members[ids], hot_numbers[hot] = np.arange(len(ids)), np.arange(len(hot))
+    hot_ids = np.split(hot_numbers.take(ids), np.cumsum(lengths)[:-1])
+    pieces = np.ceil(key_rows[hot] / share).astype(int)
+    ranges = tuple(_range_cuts(samples, hot_ids, pieces, plan, order) for order in range(len(plan.orders)))
+    hashed = max(1, round((weights.sum() - key_rows[hot].sum()) / share))
+    spanning = min(max(1, int(pieces.sum()) // 4), _MOST_SPANNING)
+    return Cuts(hashed, seed, len(hot), tuple(take(key, members[hot]) for key in keys), ranges, spanning)
 
 
-def with_leads(events: Events, hot_keys: Sequence[Column], first_hot_lead: int = -1) -> Events:
-    """Give hashed keys their leads: a number of its own for each hot key, and a hash for the rest."""
-    hashes = sorting.hash_keys(events.keys) if events.hashes is None else events.hashes
-    if hot_keys:
-        places = np.flatnonzero(np.isin(hashes, sorting.hash_keys(hot_keys)))
-        found = find_keys([take(key, places) for key in events.keys], hot_keys)
-        hashes = hashes.copy()
-        hashes[places[found >= 0]] = first_hot_lead - found[found >= 0]
-    return events._replace(hashes=hashes)
+def _range_cuts(
+    samples: Sequence[Sampled], hot_ids: Sequence[Array], pieces: Array, plan: Plan, order: int
+) -> RangeCuts:
+    """For each hot key, the quantiles of t2's values and of t1's bounds together."""
+    value = plan.orders[order]
+    ids, values, weights = [], [], []
+    for (role, rows, weight), its_ids in zip(samples, hot_ids, strict=True):
+        for column, is_idle in _compared(rows, role, plan, order) if value is not None else ():
+            wanted = np.flatnonzero((its_ids >= 0) & ~is_idle)
+            ids.append(its_ids.take(wanted))
+            values.append(take(column, wanted))
+            weights.append(np.full(len(wanted), weight))
+    if not sum(map(len, ids)):
+        is_word = value is None or plan.sides[T2].values[value].domain.is_word
+        return RangeCuts(np.empty(0, int), np.empty(0, int) if is_word else pa.array([], pa.large_binary()))
+
+    all_ids, all_values = np.concatenate(ids), concatenate(values)
+    (ranks,) = as_integers([all_values])
+    in_order = sort_order([all_ids, ranks])
+    weight_so_far = np.concatenate([[0], np.cumsum(np.concatenate(weights).take(in_order))])
+    key_starts = all_ids.take(in_order).searchsorted(np.arange(len(pieces) + 1))
+    chosen = []
+    for key in np.flatnonzero(np.diff(key_starts)):
+        start, stop = key_starts[key], key_starts[key + 1]
+        marks = np.linspace(weight_so_far[start], weight_so_far[stop], max(pieces[key], 2) + 1)[1:-1]
+        places = in_order.take((weight_so_far.searchsorted(marks, "right") - 1).clip(start, stop - 1))
+        is_new = np.append(True, ranks.take(places[1:]) != ranks.take(places[:-1]))
+        chosen.append(places[is_new])
+    places = np.concatenate(chosen)
+    return RangeCuts(all_ids.take(places), take(all_values, places))
 
 
-def find_keys(keys: Sequence[Column], wanted: Sequence[Column]) -> Array:
-    """The place of each key among the distinct `wanted`, or -1."""
-    count = len(wanted[0])
-    ids = dense_ids([concatenate(pair) for pair in zip(wanted, keys, strict=True)], count + len(keys[0]))
-    places = np.full(int(ids.max()) + 1, -1, np.int32)
-    places[ids[:count]] = np.arange(count)
-    return places.take(ids[count:])
+def _compared(rows: Rows, role: Role, plan: Plan, order: int) -> list[tuple[Column, Array]]:
+    """The columns that are compared along this order, each with the rows that are idle in it."""
+    value = plan.orders[order]
+    idle = np.zeros((rows.length, len(plan.windows)), bool) if rows.idle is None else rows.idle
+    if role == Role.T2:
+        assert value is not None
+        return [(rows.values[value], idle[:, order])]
+    return [
+        (rows.bound(bound), idle[:, number])
+        for number, window in enumerate(plan.windows)
+        if window.value == value
+        for bound in window.lower + window.upper
+    ]
 
 
-def split_leads(cuts: Cuts | None) -> set[int]:
-    return set(cuts.leads[cuts.split].tolist()) if cuts else set()
+def choose_packed_cuts(samples: Sequence[Sampled], plan: Plan, layout: Packing, partitions: int) -> Cuts:
+    words = np.concatenate([packing.pack(sample.rows, sample.role, plan, layout)[0] for sample in samples])
+    weights = np.repeat([sample.weight for sample in samples], [sample.rows.length for sample in samples])
+    return Cuts(packing=layout._replace(cuts=quantiles(words, weights, partitions)))
 
 
-def carried_lead(cuts: Cuts | None, partition: int) -> int | None:
-    """The key that began in an earlier partition, if there is one."""
-    return int(cuts.leads[partition - 1]) if cuts and partition and cuts.split[partition - 1] else None
+def quantiles(words: Array, weights: Array, partitions: int) -> Array:
+    order = words.argsort()
+    weight_so_far = np.cumsum(weights.take(order))
+    places = weight_so_far.searchsorted(np.arange(1, partitions) * weight_so_far[-1] / partitions)
+    cuts: Array = words.take(order.take(places, mode="clip"))
+    return cuts

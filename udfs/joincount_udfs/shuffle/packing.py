@@ -1,142 +1,121 @@
-"""Events whose key, value and tag fit one 64-bit word together: the fast path."""
+"""For the task's own question a row is one word: its key, then its value, then a bit for its table.
 
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+The sample chooses the ranges of keys and values that a word holds. A row outside them, an *outlier*, also
+goes the general way, where it meets the outliers that are out in the same direction. In the words it keeps
+only what is sure: a row of t1 above the range matches every value within it, and one below matches none.
+"""
 
 import numpy as np
 
-from joincount_udfs.encode.events import Events
-from joincount_udfs.model.arrays import Array, empty, is_numeric
+from joincount_udfs.match.sorting import distances
+from joincount_udfs.model.arrays import INT64_MAX, INT64_MIN, Array, empty
+from joincount_udfs.model.plan import Packing, Plan
+from joincount_udfs.model.rows import Rows
+from joincount_udfs.shuffle.blocks import Block, Role
 
-PIECE = 1 << 16  # rows that stay in a core's cache between two NumPy calls
-
-
-class Packing(NamedTuple):
-    """Made from the true extremes of the events it packs, never from a sample."""
-
-    key_low: int
-    key_high: int
-    value_low: int
-    value_high: int
-    tag_bits: int
-
-    @property
-    def key_shift(self) -> int:
-        return (self.value_high - self.value_low).bit_length() + self.tag_bits
-
-    @property
-    def bits(self) -> int:
-        return (self.key_high - self.key_low).bit_length() + self.key_shift
-
-    @property
-    def dtype(self) -> Any:
-        """Half the width sorts twice as fast."""
-        return np.uint32 if self.bits <= 32 and self.key_shift < 32 else np.uint64
-
-    @property
-    def origin(self) -> int:
-        return (self.key_low << self.key_shift) + (self.value_low << self.tag_bits)
+_EDGE = 2  # value slots at each end, for the outliers of the two tables
+_MOST_SELECTIONS = 16  # for more cuts than this, sorting is quicker than selecting each
 
 
-class Packed(NamedTuple):
-    words: Array
-    packing: Packing
-
-    @property
-    def length(self) -> int:
-        return len(self.words)
-
-    @property
-    def nbytes(self) -> int:
-        return self.words.nbytes
-
-    def slice(self, start: int, stop: int) -> "Packed":
-        return Packed(self.words[start:stop], self.packing)
-
-    def take(self, places: Array) -> Events:
-        return Packed(self.words.take(places), self.packing).unpack()
-
-    def unpack(self) -> Events:
-        packing, words = self.packing, self.words.astype(np.int64)
-        values = ((words & ((1 << packing.key_shift) - 1)) >> packing.tag_bits) + packing.value_low
-        tags = words.astype(np.uint8) & ((1 << packing.tag_bits) - 1)
-        return Events(((words >> packing.key_shift) + packing.key_low,), values, tags)
-
-    def locate(self, leads: Array, values: Array | None = None, tags: Array | None = None) -> Array:
-        """How many of the sorted words come before each (lead, value, tag), or before each lead."""
-        low, high, value_low, value_high, tag_bits = self.packing
-        leads, shift = leads.astype(np.int64), self.packing.key_shift
-        words = (leads.clip(low, high) - low).view(np.uint64) << np.uint64(shift)
-        if values is not None and tags is not None:
-            values = values.astype(np.int64)
-            inside = ((values.clip(value_low, value_high) - value_low) << tag_bits).view(np.uint64) + tags
-            words += np.where(
-                values < value_low, 0, np.where(values > value_high, np.uint64(1 << shift), inside)
-            )
-        is_past = (leads > high) | (words > np.iinfo(self.words.dtype).max)
-        places = np.where(is_past, len(self.words), self.words.searchsorted(words.astype(self.words.dtype)))
-        return np.where(leads < low, 0, places)
+def t2_bit(plan: Plan) -> int:
+    """Among equal values, t2's rows sort first if they match."""
+    (window,) = plan.windows
+    return int(any(not bound.inclusive for bound in window.lower + window.upper))
 
 
-def unpacked(events: Events | Packed) -> Events:
-    return events.unpack() if isinstance(events, Packed) else events
+def _key_and_value(rows: Rows, role: Role, plan: Plan) -> tuple[Array, Array]:
+    """The value is turned round if need be, so that a row of t1 always matches the lower ones."""
+    (window,) = plan.windows
+    zeros = np.broadcast_to(np.int32(0), rows.length)
+    key = rows.keys[0] if rows.keys else zeros
+    if window.value is None:
+        return key, zeros
+    value = rows.bound(*window.lower, *window.upper) if role == Role.T1 else rows.values[window.value]
+    return key, ~value if window.lower else value
 
 
-def pack(parts: Sequence[Events], leads: Sequence[Array], tag_bits: int) -> Packed | None:
-    """The events as sorted words, with `leads` for their keys, if they fit."""
-    if not is_numeric(parts[0].values):
-        return None
-    extremes = [
-        (int(lead.min()), int(lead.max()), int(part.values.min()), int(part.values.max()))
-        for part, lead in zip(parts, leads, strict=True)
-    ]
-    packing = _covering(extremes, tag_bits)
-    if packing.bits > 63:
-        return None
-    dtype = packing.dtype
-    words, spare, filled = empty((sum(part.length for part in parts),), dtype), np.empty(PIECE, dtype), 0
-    for part, lead in zip(parts, leads, strict=True):
-        for start in range(0, part.length, PIECE):
-            piece = slice(start, start + PIECE)
-            target = words[filled : filled + len(lead[piece])]
-            low_bits = spare[: len(target)]
-            # Each step may wrap round; the sum cannot.
-            np.left_shift(part.values[piece], dtype(tag_bits), out=low_bits, dtype=dtype, casting="unsafe")
-            low_bits += part.tags[piece]
-            low_bits -= _wrapped(packing.origin, dtype)
-            np.left_shift(lead[piece], dtype(packing.key_shift), out=target, dtype=dtype, casting="unsafe")
-            target += low_bits
-            filled += len(target)
-    words.sort()
-    return Packed(words, packing)
+def choose_packing(samples: dict[Role, Rows], plan: Plan) -> Packing | None:
+    """Ranges that hold nearly all of the sample, with room to spare, if they fit a word. It has no cuts yet."""
+    columns = [_key_and_value(rows, role, plan) for role, rows in samples.items()]
+    keys, values = (np.sort(np.concatenate(parts)) for parts in zip(*columns, strict=True))
+    for trimmed in (0, len(keys) // 100):
+        key_low, key_bits = _range_round(keys, trimmed, 0)
+        value_low, value_bits = _range_round(values, trimmed, 2 * _EDGE)
+        if key_bits + value_bits <= 63:
+            return Packing(key_low, key_bits, value_low, value_bits, np.empty(0, np.uint64))
+    return None
 
 
-def _wrapped(number: int, dtype: Any) -> Any:
-    return dtype(number & (0xFFFFFFFF if dtype is np.uint32 else 0xFFFFFFFFFFFFFFFF))
+def _range_round(ordered: Array, trimmed: int, reserved: int) -> tuple[int, int]:
+    low, high = ordered.item(trimmed), ordered.item(-1 - trimmed)
+    bits = (high - low + (high - low) // 8 + reserved).bit_length()
+    room = 2**bits - reserved - 1
+    # Half of what is spare goes below, though not below zero, where such numbers seldom go.
+    low = max(low - (room - (high - low)) // 2, 0 if low >= 0 else INT64_MIN)
+    return min(low, INT64_MAX - room), bits
 
 
-def merge_packed(parts: Sequence[Packed]) -> Packed | None:
-    """Sorted runs, each in its own packing, as one sorted run, if they fit one packing."""
-    extremes = []
-    for words, own in parts:
-        first, last = (own.key_low + (words.item(end) >> own.key_shift) for end in (0, -1))
-        extremes.append((first, last, own.value_low, own.value_high))
-    packing = _covering(extremes, parts[0].packing.tag_bits)
-    if packing.bits > 63:
-        return None
-    shift, origin, dtype = packing.key_shift, packing.origin, packing.dtype
-    merged, filled = empty((sum(part.length for part in parts),), dtype), 0
-    for words, own in parts:
-        target = merged[filled : filled + len(words)]
-        filled += len(words)
-        move = (own.key_low << shift) + (own.value_low << own.tag_bits) - origin
-        np.add(words, _wrapped(move, dtype), out=target, dtype=dtype, casting="unsafe")
-        if own.key_shift != shift:
-            target += (words >> own.key_shift).astype(dtype) * dtype((1 << shift) - (1 << own.key_shift))
-    merged.sort()
-    return Packed(merged, packing)
+def pack(rows: Rows, role: Role, plan: Plan, packing: Packing) -> tuple[Array, Rows | None]:
+    """The words, and the outliers if there are any."""
+    key, value = _key_and_value(rows, role, plan)
+    key_low, key_bits, value_low, value_bits, _ = packing
+    key_high, value_high = key_low + 2**key_bits - 1, value_low + 2**value_bits - 2 * _EDGE - 1
+    bit = t2_bit(plan) if role == Role.T2 else 1 - t2_bit(plan)
+    dtype = np.dtype(np.uint32 if key_bits + value_bits <= 31 else np.uint64)
+    # Each step may wrap round; for a row within the ranges, their sum does not.
+    origin = ((key_low << value_bits) + value_low - _EDGE << 1) - bit
+    words = empty((rows.length,), dtype)
+    np.left_shift(key, dtype.type(value_bits), out=words, dtype=dtype, casting="unsafe")
+    np.add(words, value, out=words, dtype=dtype, casting="unsafe")
+    words += words
+    words -= dtype.type(origin % 2 ** (8 * dtype.itemsize))
+    keys_fit = key_low <= int(key.min()) and int(key.max()) <= key_high
+    if keys_fit and value_low <= int(value.min()) and int(value.max()) <= value_high:
+        return words, None
+
+    is_strange = (key < key_low) | (key > key_high)
+    out = np.flatnonzero(is_strange | (value < value_low) | (value > value_high))
+    is_strange, is_high = is_strange.take(out), value.take(out) > value_high
+    # t1 takes the lower of the two slots at each end, so that outliers at one end do not match here.
+    if role == Role.T1:
+        slots = np.where(is_high & ~is_strange, 2**value_bits - 2, 0)
+    else:
+        slots = np.where(is_high | is_strange, 2**value_bits - 1, 1)
+    key_offsets = np.where(is_strange, np.uint64(0), distances(key.take(out), key_low))
+    words[out] = ((key_offsets << np.uint64(value_bits)) + slots.astype(np.uint64) << np.uint64(1)) + bit
+    directions = np.where(is_strange, 0, np.where(is_high, 1, -1))
+    outliers = rows.take(out)
+    return words, outliers._replace(keys=(*outliers.keys, directions))
 
 
-def _covering(extremes: list[tuple[int, int, int, int]], tag_bits: int) -> Packing:
-    key_lows, key_highs, value_lows, value_highs = zip(*extremes, strict=True)
-    return Packing(min(key_lows), max(key_highs), min(value_lows), max(value_highs), tag_bits)
+def route_words(words: Array, cuts: Array, first_partition: int) -> Block:
+    """`words` is rearranged in place, so that each partition's are together."""
+    bounds = np.zeros(len(cuts) + 2, np.intp)
+    bounds[-1] = len(words)
+    _divide(words, cuts.astype(words.dtype), bounds)
+    return Block.of_bounds(Role.WORDS, {"word": words}, first_partition, bounds)
+
+
+def _divide(words: Array, cuts: Array, bounds: Array) -> None:
+    """Fill in `bounds` between its first and last, which are known.
+
+    Words that equal a cut may lie on either side of it. So where several cuts are equal, because many rows
+    are, those words are shared out among them.
+    """
+    some = words[bounds[0] : bounds[-1]]
+    if len(cuts) > _MOST_SELECTIONS or (cuts[1:] == cuts[:-1]).any():
+        some.sort()
+        first_equal, after_equal = cuts.searchsorted(cuts), cuts.searchsorted(cuts, "right")
+        below, through = some.searchsorted(cuts), some.searchsorted(cuts, "right")
+        shares = (
+            (through - below) * (np.arange(len(cuts)) - first_equal + 1) // (after_equal - first_equal + 1)
+        )
+        bounds[1:-1] = bounds[0] + below + shares
+    elif len(cuts):
+        middle = len(cuts) // 2
+        lower = int(np.count_nonzero(some < cuts[middle]))
+        if 0 < lower < len(some):
+            some.partition(lower)
+        bounds[middle + 1] = bounds[0] + lower
+        _divide(words, cuts[:middle], bounds[: middle + 2])
+        _divide(words, cuts[middle + 1 :], bounds[middle + 1 :])

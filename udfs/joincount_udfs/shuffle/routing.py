@@ -1,70 +1,93 @@
-"""Sort a scan's events and slice them at the cuts: one block for each partition."""
+"""Send each row to the partition in which it meets its matches."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator
 
 import numpy as np
 
-from joincount_udfs.encode import events
-from joincount_udfs.encode.events import Events
-from joincount_udfs.match.sorting import distances, ranks, rough_order, sort_order
-from joincount_udfs.model import arrays
-from joincount_udfs.model.arrays import Array, take
+from joincount_udfs.match import keys
+from joincount_udfs.model.arrays import Array
+from joincount_udfs.model.columns import take, take_to_keep
 from joincount_udfs.model.plan import Cuts, Plan
-from joincount_udfs.shuffle.blocks import Block
-from joincount_udfs.shuffle.cuts import with_leads
-from joincount_udfs.shuffle.packing import Packed, pack, unpacked
+from joincount_udfs.model.rows import Rows
+from joincount_udfs.shuffle import hot_keys, packing
+from joincount_udfs.shuffle.blocks import Block, Role
+
+_SUSPECT_BITS = 14
 
 
-def route(parts: Sequence[Events], table: int, plan: Plan, cuts: Cuts | None) -> dict[int, Block]:
-    """A block of t2 also tells what its split key offered before the cut, so partitions stand alone."""
-    if plan.hashed:
-        hot_keys, first_hot_lead = (cuts.hot_keys, cuts.first_hot_lead) if cuts else ((), -1)
-        parts = [with_leads(part, hot_keys, first_hot_lead) for part in parts]
-    packed = pack(parts, [part.leads for part in parts], plan.tag_bits) if plan.may_pack else None
-    ordered: Events | Packed = packed or events.concatenate(parts)
-    if cuts is None:
-        return {0: Block(ordered, table)}
-    if isinstance(ordered, Packed):
-        key_starts = ordered.locate(cuts.leads)
-        places = np.where(cuts.split, ordered.locate(cuts.leads, cuts.values, cuts.tags), key_starts)
+def route(rows: Rows, role: Role, plan: Plan, cuts: Cuts) -> Iterator[Block]:
+    """`role` is T1, T2 or BOTH."""
+    if cuts.packing:
+        yield from _route_packed(rows, role, plan, cuts)
+    elif cuts.partitions == 1 or not (rows.keys or cuts.hot_count):
+        yield Block.for_one(role, rows.to_columns(), 0)
+    elif not rows.keys:
+        yield from _route_hot(rows, np.zeros(rows.length, np.intp), role, plan, cuts)
     else:
-        ordered, key_starts, places = _sort_at_cuts(ordered, cuts)
-    carries = _offered(ordered, key_starts, places, plan).tolist() if table else [0] * len(places)
-    bounds = [0, *places.tolist(), ordered.length]
-    return {
-        number: Block(ordered.slice(start, stop), table, carry)
-        for number, (start, stop, carry) in enumerate(zip(bounds, bounds[1:], [0, *carries], strict=False))
-        if stop > start or carry
-    }
+        hashes, ordinary = keys.hash_keys(rows.keys, cuts.seed), None
+        if cuts.hot_count:
+            hot, hot_ids = _find_hot(rows, hashes, cuts)
+            if len(hot):
+                yield from _route_hot(rows.take(hot), hot_ids, role, plan, cuts)
+                is_ordinary = np.ones(rows.length, bool)
+                is_ordinary[hot] = False
+                ordinary = np.flatnonzero(is_ordinary)
+                hashes = hashes.take(ordinary)
+        if len(hashes):
+            hashes >>= np.uint64(32)
+            hashes *= np.uint64(cuts.hashed)
+            hashes >>= np.uint64(32)
+            order, bounds = _in_order(hashes, cuts.hashed)
+            places = order if ordinary is None else ordinary.take(order)
+            columns = {name: take_to_keep(column, places) for name, column in rows.to_columns().items()}
+            yield Block.of_bounds(role, columns, 0, bounds)
 
 
-def _sort_at_cuts(unordered: Events, cuts: Cuts) -> tuple[Events, Array, Array]:
-    """Sort roughly by lead, and fully only in the buckets where a cut falls."""
-    leads = unordered.leads
-    order, buckets, low, shift = rough_order(leads)
-    clipped = cuts.leads.astype(np.int64).clip(low, int(leads.max()))
-    cut_buckets = (distances(clipped, low) >> np.uint64(shift)).astype(buckets.dtype)
-    cut_into, bucket_of_cut = np.unique(cut_buckets, return_inverse=True)
-    starts = buckets.searchsorted(cut_into)
-    lengths = buckets.searchsorted(cut_into, "right") - starts
-    gaps = starts - (np.cumsum(lengths) - lengths)  # the events before each bucket that stay as they are
-    inside = np.repeat(gaps, lengths) + np.arange(lengths.sum())
-    rows, splits = order.take(inside), np.flatnonzero(cuts.split)
-    columns = [np.concatenate([cuts.leads[splits], take(leads, rows)])]
-    if len(splits):  # these cuts are sorted along with the events, each ahead of the events that equal it
-        columns.append(ranks(arrays.concatenate([take(cuts.values, splits), take(unordered.values, rows)])))
-        columns.append(np.concatenate([cuts.tags[splits] * 2, take(unordered.tags, rows) * 2 + 1]))
-    together = sort_order(columns)
-    is_cut = together < len(splits)
-    order[inside] = rows = rows.take((together.compress(~is_cut) if len(splits) else together) - len(splits))
-    key_starts = take(leads, rows).searchsorted(cuts.leads) + gaps[bucket_of_cut]
-    places = key_starts.copy()
-    places[splits] = np.flatnonzero(is_cut) - np.arange(len(splits)) + gaps[bucket_of_cut[splits]]
-    return unordered.take(order), key_starts, places
+def _in_order(partitions: Array, count: int) -> tuple[Array, Array]:
+    """A stable order by partition, and where each starts in it. NumPy sorts small integers by radix."""
+    small = partitions.astype(np.min_scalar_type(count - 1))
+    order = small.argsort(kind="stable")
+    starts = small.searchsorted(np.arange(count, dtype=small.dtype), sorter=order)
+    return order, np.append(starts, len(order))
 
 
-def _offered(ordered: Events | Packed, starts: Array, stops: Array, plan: Plan) -> Array:
-    if min(plan.offers) >= 0 or (starts == stops).all():
-        return np.asarray(stops - starts)
-    before = np.concatenate([[0], np.cumsum(np.array(plan.offers).take(unpacked(ordered).tags))])
-    return np.asarray(before[stops] - before[starts])
+def _find_hot(rows: Rows, hashes: Array, cuts: Cuts) -> tuple[Array, Array]:
+    """The rows that have a hot key, and which one each has."""
+    shift = np.uint64(64 - _SUSPECT_BITS)
+    is_suspect = np.zeros(1 << _SUSPECT_BITS, bool)
+    is_suspect[keys.hash_keys(cuts.hot_keys, cuts.seed) >> shift] = True
+    suspects = np.flatnonzero(is_suspect.take((hashes >> shift).view(np.intp), mode="wrap"))
+    ids = keys.find_keys([take(key, suspects) for key in rows.keys], cuts.hot_keys)
+    return suspects[ids >= 0], ids[ids >= 0]
+
+
+def _route_hot(rows: Rows, ids: Array, role: Role, plan: Plan, cuts: Cuts) -> Iterator[Block]:
+    if role != Role.T2:
+        t1 = rows._replace(inputs=(), excluded=())
+        visits, spans = hot_keys.locate_t1(t1, ids, plan, cuts)
+        yield from _visiting(t1, visits, Role.T1, cuts)
+        yield from spans
+    if role != Role.T1:
+        t2 = rows._replace(numbers=None)
+        visits, summaries = hot_keys.locate_t2(t2, ids, plan, cuts)
+        yield from _visiting(t2, visits, Role.T2, cuts)
+        yield from summaries
+
+
+def _visiting(rows: Rows, visits: list[hot_keys.Visits], role: Role, cuts: Cuts) -> Iterator[Block]:
+    places, partitions, idle = (np.concatenate(parts) for parts in zip(*visits, strict=True))
+    if len(places):
+        order, bounds = _in_order(partitions, cuts.partitions)
+        # A partition of a hot key has that key alone, so the key itself is left out.
+        visitors = rows._replace(keys=(), idle=None).take(places.take(order))
+        visitors = visitors._replace(idle=take(idle, order) if idle.any() else None)
+        yield Block.of_bounds(role, visitors.to_columns(), 0, bounds)
+
+
+def _route_packed(rows: Rows, role: Role, plan: Plan, cuts: Cuts) -> Iterator[Block]:
+    assert cuts.packing
+    for its_role in (Role.T1, Role.T2) if role == Role.BOTH else (role,):
+        words, outliers = packing.pack(rows, its_role, plan, cuts.packing)
+        yield packing.route_words(words, cuts.packing.cuts, cuts.hashed)
+        if outliers:
+            yield Block.for_one(its_role, outliers.to_columns(), 0)

@@ -1,26 +1,30 @@
-"""A filter by the keys of a small table, so that the other table's unmatched rows are never sorted."""
-
-from collections.abc import Iterable
+"""A filter by the keys of a small table, so that the other table's unmatched rows are never sent on."""
 
 import numpy as np
 
-from joincount_udfs.encode.events import Events
-from joincount_udfs.match import sorting
-from joincount_udfs.shuffle.blocks import Block
-from joincount_udfs.shuffle.packing import unpacked
+from joincount_udfs.match import keys
+from joincount_udfs.model.arrays import Array
+from joincount_udfs.model.rows import Rows
 
-_BITS = 20  # a table of this size stays in a core's cache
-MAX_EVENTS = 1 << (_BITS - 3)  # with more, too many strangers would pass
+_BITS = 19  # a table of this size stays in a core's cache
+MAX_ROWS = 1 << (_BITS - 2)  # with more, too many strangers would pass
 
 
 class Sieve:
-    """Made from every event of the small table, not from a sample. It may pass too much, never too little."""
+    """Made from every row of the small table, not from a sample. It may pass too much, never too little."""
 
-    def __init__(self, blocks: Iterable[Block]) -> None:
-        self.is_open = np.zeros(1 << _BITS, bool)
-        for block in blocks:
-            self.is_open[sorting.hash_keys(unpacked(block.events).keys) >> (31 - _BITS)] = True
+    def __init__(self) -> None:
+        self._is_open = np.zeros(1 << _BITS, bool)
 
-    def sift(self, events: Events) -> Events:
-        passes = self.is_open.take(sorting.hash_keys(events.keys) >> (31 - _BITS), mode="wrap")
-        return events.take(np.flatnonzero(passes))
+    def learn(self, rows: Rows) -> Rows:
+        self._is_open[_holes(rows)] = True
+        return rows
+
+    def sift(self, rows: Rows) -> Rows:
+        return rows.take(np.flatnonzero(self._is_open.take(_holes(rows), mode="wrap")))
+
+
+def _holes(rows: Rows) -> Array:
+    hashes = keys.hash_keys(rows.keys, seed=500)  # not the seed that chooses partitions
+    hashes >>= np.uint64(64 - _BITS)
+    return hashes.view(np.intp)

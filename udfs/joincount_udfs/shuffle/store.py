@@ -1,94 +1,169 @@
-"""Holds blocks by partition: in memory up to a limit, and in a scratch file beyond it."""
+"""Holds blocks until their partitions are wanted: in memory up to a limit, and in a scratch file beyond."""
 
 import os
 import tempfile
 import threading
-from array import array
-from collections import defaultdict
-from collections.abc import Iterable, Iterator
-from typing import IO, Any
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from itertools import pairwise
+from typing import IO, NamedTuple
 
+import numpy as np
+
+from joincount_udfs.model.arrays import Array, Column, binary_of, parts_of, run_starts
+from joincount_udfs.model.columns import Columns, concatenate, concatenate_columns
 from joincount_udfs.model.errors import scratch_error
-from joincount_udfs.shuffle.blocks import Block, from_bytes, from_parcel, to_buffers
+from joincount_udfs.shuffle.blocks import Block, Role
 
-_MAX_BUFFERS = 1024  # for one call of pwritev
+
+class _SpilledNumbers:
+    """An array in the scratch file, which is sliced as one in memory is."""
+
+    def __init__(self, file: int, offset: int, like: Array) -> None:
+        self.file, self.offset, self.row = file, offset, np.dtype((like.dtype, like.shape[1:]))
+
+    def __getitem__(self, rows: slice) -> Array:
+        size = self.row.itemsize
+        data = os.pread(self.file, (rows.stop - rows.start) * size, self.offset + rows.start * size)
+        return np.frombuffer(data, self.row)
+
+
+class _SpilledText:
+    def __init__(self, offsets: _SpilledNumbers, content: _SpilledNumbers) -> None:
+        self.offsets, self.content = offsets, content
+
+    def __getitem__(self, rows: slice) -> Column:
+        offsets = self.offsets[rows.start : rows.stop + 1]
+        return binary_of(offsets - offsets[0], self.content[offsets[0] : offsets[-1]])
+
+
+class _Held(NamedTuple):
+    block: Block  # whose columns may have been spilled
+    row_bytes: float
+
+
+class _Segment(NamedTuple):
+    """What one block has for one address."""
+
+    held: _Held
+    start: int
+    stop: int
 
 
 class Partition:
-    def __init__(self, store: "Store") -> None:
-        self.store = store
-        self.held: list[Block] = []
-        self.extents = array("q")  # offset and size of each spilled block
-        self.lengths = [0, 0]  # events of each table
-        self.nbytes = 0
-        self.carry = 0
+    """All that a store has for one address."""
 
-    def __iter__(self) -> Iterator[Block]:
-        yield from self.held
-        for offset, size in zip(self.extents[0::2], self.extents[1::2], strict=True):
-            assert self.store.file
-            yield from_bytes(os.pread(self.store.file.fileno(), size, offset))
+    def __init__(self, segments: Sequence[_Segment]) -> None:
+        self._segments: dict[Role, list[_Segment]] = {}
+        for segment in segments:
+            self._segments.setdefault(segment.held.block.role, []).append(segment)
+        self.length = sum(stop - start for _, start, stop in segments)
+        self.nbytes = sum((stop - start) * held.row_bytes for held, start, stop in segments)
+
+    def has(self, role: Role) -> bool:
+        return role in self._segments
+
+    def gather(self, role: Role) -> Columns:
+        return _gathered(self._segments[role])
+
+    def groups(self, role: Role, most_rows: int) -> Iterator[Columns]:
+        """The same rows, a few at a time."""
+        group, room = [], most_rows
+        for held, start, stop in self._segments.get(role, ()):
+            while start < stop:
+                taken = min(stop - start, room)
+                group.append(_Segment(held, start, start + taken))
+                start, room = start + taken, room - taken
+                if not room:
+                    yield _gathered(group)
+                    group, room = [], most_rows
+        if group:
+            yield _gathered(group)
+
+
+def _gathered(segments: Sequence[_Segment]) -> Columns:
+    pieces = [(held.block.columns, slice(start, stop)) for held, start, stop in segments]
+    names = pieces[0][0].keys()
+    if all(columns.keys() == names for columns, _ in pieces):  # as is usual, and quicker
+        return {name: concatenate([columns[name][rows] for columns, rows in pieces]) for name in names}
+    return concatenate_columns(
+        [{name: column[rows] for name, column in columns.items()} for columns, rows in pieces]
+    )
 
 
 class Store:
-    """Safe for many threads. Its file has no name, so nobody else can open it and no crash leaves it."""
+    """Many threads may put blocks, and then many may read them.
+
+    Its file has no name, so nobody else can open it and no crash leaves it behind.
+    """
 
     def __init__(self, memory_bytes: int, scratch: str | None) -> None:
-        self.room, self.scratch = memory_bytes, scratch
-        self.partitions: defaultdict[int, Partition] = defaultdict(lambda: Partition(self))
+        self._room, self._scratch = memory_bytes, scratch
+        self._held: list[_Held] = []
+        self._lock = threading.Lock()
         self.file: IO[bytes] | None = None
         self.spilled_bytes = 0
-        self._lock = threading.Lock()
 
-    def put(self, numbered_blocks: Iterable[tuple[int, Block]]) -> None:
-        """The blocks of one call are kept or spilled together, since they share their memory."""
-        blocks = [(number, block, block.events.nbytes) for number, block in numbered_blocks]
-        nbytes = sum(size for _, _, size in blocks)
+    def put(self, block: Block) -> None:
+        nbytes = sum(column.nbytes for column in block.columns.values())
         with self._lock:
-            is_kept = nbytes <= self.room
-            self.room -= nbytes * is_kept
-            for number, block, size in blocks:
-                partition = self.partitions[number]
-                partition.carry += block.carry
-                partition.lengths[block.table] += block.events.length
-                partition.nbytes += size
-                if is_kept and block.events.length:
-                    partition.held.append(block)
-        if not is_kept:
-            self._spill([(number, block) for number, block, _ in blocks if block.events.length])
+            fits = nbytes <= self._room
+            if fits:
+                self._room -= nbytes
+        if not fits:
+            block = block._replace(columns={name: self._spill(c) for name, c in block.columns.items()})
+        self._held.append(_Held(block, nbytes / block.bounds.item(-1)))
+        self.__dict__.pop("_index", None)
 
-    def put_parcel(self, parcel: bytes) -> None:
-        self.put(from_parcel(parcel))
+    def _spill(self, column: Column) -> _SpilledNumbers | _SpilledText:
+        if not isinstance(column, np.ndarray):
+            offsets, content = parts_of(column)
+            return _SpilledText(self._write(offsets), self._write(content))
+        return self._write(column)
 
-    def _spill(self, blocks: list[tuple[int, Block]]) -> None:
-        bodies = [to_buffers(block) for _, block in blocks]
-        buffers = [buffer for body in bodies for buffer in body if len(buffer)]
+    def _write(self, numbers: Array) -> _SpilledNumbers:
+        data = np.ascontiguousarray(numbers).reshape(-1).view(np.uint8)
         try:
             with self._lock:
-                self.file = self.file or tempfile.TemporaryFile(dir=self.scratch)  # noqa: SIM115
-                offset = self.spilled_bytes
-                for (number, _), body in zip(blocks, bodies, strict=True):
-                    size = sum(map(len, body))
-                    self.partitions[number].extents.extend((self.spilled_bytes, size))
-                    self.spilled_bytes += size
-            _write(self.file.fileno(), buffers, offset)
+                self.file = self.file or tempfile.TemporaryFile(dir=self._scratch)  # noqa: SIM115
+                file, offset = self.file.fileno(), self.spilled_bytes
+                self.spilled_bytes += len(data)
+            written = 0
+            while written < len(data):  # a write is short just before a disk is full
+                written += os.pwrite(file, data[written:].data, offset + written)
         except OSError as error:
-            raise scratch_error(self.scratch, error) from None
+            raise scratch_error(self._scratch, error) from None
+        return _SpilledNumbers(file, offset, numbers)
 
-    def pop(self, number: int) -> Partition:
-        with self._lock:
-            return self.partitions.pop(number, None) or Partition(self)
+    @cached_property
+    def _index(self) -> dict[int, Array]:
+        """For each address, a row for each of its segments: the block's place, the start and the stop."""
+        if not self._held:
+            return {}
+        blocks = [held.block for held in self._held]
+        addresses = np.concatenate([block.addresses for block in blocks])
+        segments = np.empty((len(addresses), 3), np.int32)
+        segments[:, 0] = np.repeat(np.arange(len(blocks)), [len(block.addresses) for block in blocks])
+        segments[:, 1] = np.concatenate([block.bounds[:-1] for block in blocks])
+        segments[:, 2] = np.concatenate([block.bounds[1:] for block in blocks])
+        order = addresses.argsort(kind="stable")
+        addresses, segments = addresses.take(order), segments.take(order, 0)
+        starts = [*run_starts(addresses).tolist(), len(addresses)]
+        return {addresses.item(start): segments[start:stop] for start, stop in pairwise(starts)}
+
+    def addresses(self) -> list[int]:
+        """Those that have rows, the ones with the most first."""
+        lengths = {address: int((found[:, 2] - found[:, 1]).sum()) for address, found in self._index.items()}
+        return sorted(lengths, key=lengths.__getitem__, reverse=True)
+
+    def __iter__(self) -> Iterator[int]:
+        return iter(self._index)
+
+    def __getitem__(self, address: int) -> Partition:
+        found = self._index[address].tolist() if address in self._index else []
+        return Partition([_Segment(self._held[place], start, stop) for place, start, stop in found])
 
     def close(self) -> None:
-        self.partitions.clear()
+        self._held.clear()
         if self.file:
             self.file.close()
-
-
-def _write(file: int, buffers: list[Any], offset: int) -> None:
-    for start in range(0, len(buffers), _MAX_BUFFERS):
-        some = buffers[start : start + _MAX_BUFFERS]
-        written, size = os.pwritev(file, some, offset), sum(map(len, some))
-        while written < size:  # a short write, as just before a disk is full
-            written += os.pwrite(file, b"".join(some)[written:], offset + written)
-        offset += size

@@ -4,28 +4,30 @@ import io
 import pickle
 from collections.abc import Iterable, Iterator
 from itertools import groupby, pairwise
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 from urllib.parse import unquote, urlsplit
 
 import numpy as np
 import pyarrow as pa
 
-from joincount_udfs.encode.events import encode_terms, filled_places
-from joincount_udfs.model.arrays import flags_of, numbers_of, parts_of, pc, to_arrow
+from joincount_udfs.encode.rows import encode_batch
+from joincount_udfs.match.keys import find_keys
+from joincount_udfs.model.arrays import Column, flags_of, numbers_of, parts_of, pc, to_arrow
 from joincount_udfs.model.errors import EngineError
-from joincount_udfs.model.plan import Output, Plan, Side
+from joincount_udfs.model.plan import T1, Output, Plan
 from joincount_udfs.model.report import Report
 from joincount_udfs.model.units import FileShard, TableShard, Unit
 from joincount_udfs.read.reader import Batch, read
 from joincount_udfs.read.typed import BATCH_ROWS
-from joincount_udfs.shuffle.cuts import find_keys
-from joincount_udfs.steps.finish import shows_originals
+from joincount_udfs.steps.shown import shows_originals
 
 
 class Feed(NamedTuple):
     """What the rows of one DataFrame are."""
 
-    form: str  # numbers or pickles of units; rows of the table; files carried whole, or as lines
+    form: Literal[
+        "numbers", "pickles", "rows", "whole", "lines"
+    ]  # units; the table's rows; files or their lines
     table: int = 0
     detail: Any = None  # the units, the columns' names, or the files by path
     place: int = 0  # among all the feeds, which keeps the numbers of their units apart
@@ -35,7 +37,7 @@ class Feed(NamedTuple):
 class Work(NamedTuple):
     plan: Plan
     output: Output | None = None
-    hot_keys: tuple[Any, ...] = ()  # if there are any, take either them or the rest
+    hot_keys: tuple[Column, ...] = ()  # if there are any, take either them or the rest
     takes_hot_keys: bool = False
     fragment_bytes: int = 0  # if set, no row of the shuffle is larger
 
@@ -44,20 +46,25 @@ def file_key(uri: str) -> str:
     return urlsplit(unquote(uri).replace("#", "%23").replace("?", "%3F")).path
 
 
-def read_units(rows: Iterable[Any], feed: Feed, work: Work) -> Iterator[tuple[Unit, Iterator[Batch], Report]]:
+def read_units(
+    rows: Iterable[pa.RecordBatch], feed: Feed, work: Work
+) -> Iterator[tuple[Unit, Iterator[Batch], Report]]:
     for unit in _units(rows, feed):
-        side, report = work.plan.sides[unit.table], Report()
-        originals = unit.table == 0 and work.output is not None and shows_originals(work.plan, work.output)
+        report = Report()
+        originals = unit.table == T1 and work.output is not None and shows_originals(work.plan, work.output)
         batches = read(unit, work.plan, report, originals)
-        yield unit, (_chosen(batch, side, work) for batch in batches) if work.hot_keys else batches, report
+        yield (
+            unit,
+            (_chosen(batch, unit.table, work) for batch in batches) if work.hot_keys else batches,
+            report,
+        )
 
 
-def _chosen(batch: Batch, side: Side, work: Work) -> Batch:
-    keyed = filled_places(batch, [key.column for key in side.keys])
-    is_hot = np.zeros(batch.rows, bool)
-    is_hot[slice(None) if keyed is None else keyed] = (
-        find_keys(encode_terms(batch, side.keys, keyed), work.hot_keys) >= 0
-    )
+def _chosen(batch: Batch, table: int, work: Work) -> Batch:
+    rows, flags = encode_batch(batch, work.plan, table)
+    is_hot = find_keys(rows.keys, work.hot_keys) >= 0
+    if flags.has_key is not None:
+        is_hot &= flags.has_key
     keep = is_hot == work.takes_hot_keys
     columns = {name: column.filter(to_arrow(keep)) for name, column in batch.columns.items()}
     return Batch(
@@ -65,7 +72,7 @@ def _chosen(batch: Batch, side: Side, work: Work) -> Batch:
     )
 
 
-def _units(rows: Iterable[Any], feed: Feed) -> Iterator[Unit]:
+def _units(rows: Iterable[pa.RecordBatch], feed: Feed) -> Iterator[Unit]:
     if feed.form in ("numbers", "pickles"):
         for cell in (cell for batch in rows for cell in batch.column(0).to_pylist()):
             yield from feed.detail[cell] if feed.form == "numbers" else [pickle.loads(cell)]
@@ -79,7 +86,7 @@ def _units(rows: Iterable[Any], feed: Feed) -> Iterator[Unit]:
     yield Unit(task.partitionId() * feed.feeds + feed.place, feed.table, shards)
 
 
-def _table_shards(rows: Iterable[Any], names: list[str]) -> Iterator[TableShard]:
+def _table_shards(rows: Iterable[pa.RecordBatch], names: list[str]) -> Iterator[TableShard]:
     """Spark's batches are too small for NumPy to be quick on."""
     gathered, length, nbytes = [], 0, 0
     for batch in rows:
@@ -92,13 +99,13 @@ def _table_shards(rows: Iterable[Any], names: list[str]) -> Iterator[TableShard]
         yield TableShard(pa.Table.from_batches(gathered).rename_columns(names))
 
 
-def _whole_files(rows: Iterable[Any], files: dict[str, FileShard]) -> Iterator[FileShard]:
+def _whole_files(rows: Iterable[pa.RecordBatch], files: dict[str, FileShard]) -> Iterator[FileShard]:
     for batch in rows:
         for path, content in zip(*batch.columns, strict=True):
             yield files[file_key(path.as_py())]._replace(content=io.BytesIO(content.as_py()))
 
 
-def _line_runs(rows: Iterable[Any], files: dict[str, FileShard]) -> Iterator[FileShard]:
+def _line_runs(rows: Iterable[pa.RecordBatch], files: dict[str, FileShard]) -> Iterator[FileShard]:
     """A shard for each of Spark's splits; or for the whole file, if it has no `stop`."""
 
     def shard_of(piece: tuple[str, int, bytes]) -> tuple[str, int]:
@@ -109,7 +116,7 @@ def _line_runs(rows: Iterable[Any], files: dict[str, FileShard]) -> Iterator[Fil
         yield files[path]._replace(start=start, head=head, content=_Pieces(pieces))
 
 
-def _joined_lines(rows: Iterable[Any]) -> Iterator[tuple[str, int, bytes]]:
+def _joined_lines(rows: Iterable[pa.RecordBatch]) -> Iterator[tuple[str, int, bytes]]:
     for batch in rows:
         paths, starts, lines = batch.columns
         changes = flags_of(pc.not_equal(paths[1:], paths[:-1])) | (np.diff(numbers_of(starts)) != 0)

@@ -4,14 +4,19 @@ A group is one partition: a range of one hot key's values, or many small keys to
 outgrow a task, and a million keys do not cost a call each.
 """
 
-from typing import Any
+from typing import TYPE_CHECKING
 
 from joincount_udfs.spark.feeds import Work
-from joincount_udfs.spark.rank import COLUMNS, count_messages
+from joincount_udfs.spark.messages import Message
+from joincount_udfs.spark.rank import reduce_messages
 
-
-def grouped_counter(group: Any, work: Work, receivers: int) -> Any:
+if TYPE_CHECKING:
     import pandas as pd
 
-    messages = group[COLUMNS].itertuples(index=False, name=None)
-    return pd.DataFrame(list(count_messages(messages, work, receivers)), columns=COLUMNS)
+
+def grouped_counter(group: "pd.DataFrame", work: Work, receivers: int) -> "pd.DataFrame":
+    import pandas as pd
+
+    columns = list(Message._fields)
+    messages = map(Message._make, group[columns].itertuples(index=False, name=None))
+    return pd.DataFrame(list(reduce_messages(messages, work, receivers)), columns=columns)

@@ -1,49 +1,53 @@
 """A table as Spark's hash joins take it: the encoded keys and values of each row, as columns."""
 
 from collections.abc import Iterable, Iterator
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from joincount_udfs.encode.events import encode_rows, encode_terms, filled_places
-from joincount_udfs.model.arrays import Column, is_numeric, spread, to_arrow
-from joincount_udfs.model.plan import Side
+from joincount_udfs.encode.rows import encode_batch
+from joincount_udfs.model.arrays import Array, ArrowColumn, Column, spread, to_arrow
+from joincount_udfs.model.columns import take
+from joincount_udfs.model.plan import T1, Bound, Plan
 from joincount_udfs.read.reader import Batch
 from joincount_udfs.spark.feeds import Feed, Work, read_units
-from joincount_udfs.steps.finish import require_unchanged, shown
+from joincount_udfs.steps.shown import require_unchanged, shown
 
 
-def encode_udf(rows: Iterable[Any], feed: Feed, work: Work, names: list[str]) -> Iterator[Any]:
+def bounds_of(plan: Plan) -> list[Bound]:
+    """Spark gets one column of t1 for each of these."""
+    return list(dict.fromkeys(bound for window in plan.windows for bound in window.lower + window.upper))
+
+
+def encode_udf(
+    rows: Iterable[pa.RecordBatch], feed: Feed, work: Work, names: list[str]
+) -> Iterator[pa.RecordBatch]:
     for unit, batches, report in read_units(rows, feed, work):
-        side = work.plan.sides[unit.table]
         for batch in batches:
-            columns = (
-                _with_idle_rows(batch, side, work) if work.output and unit.table == 0 else _live(batch, side)
-            )
-            yield from pa.table(columns, names=names).combine_chunks().to_batches()
+            yield from pa.table(_columns(batch, unit.table, work), names=names).combine_chunks().to_batches()
         require_unchanged(report)
 
 
-def _for_spark(column: Column) -> Any:
-    return to_arrow(column.astype(np.int64, copy=False)) if is_numeric(column) else column.cast(pa.binary())
-
-
-def _live(batch: Batch, side: Side) -> list[Any]:
-    rows = encode_rows(batch, side)
-    return [_for_spark(column) for column in (*rows.keys, *rows.values)]
-
-
-def _with_idle_rows(batch: Batch, side: Side, work: Work) -> list[Any]:
-    """Every row, then whether it can match, then the columns to show."""
-    assert work.output
-    rows, everywhere = encode_rows(batch, side), np.arange(batch.rows)
-    keyed = filled_places(batch, [key.column for key in side.keys])
-    live = everywhere if rows.places is None else rows.places
-    keys = encode_terms(batch, side.keys, keyed)
+def _columns(batch: Batch, table: int, work: Work) -> list[ArrowColumn]:
+    rows, flags = encode_batch(batch, work.plan, table)
+    values = [rows.bound(bound) for bound in bounds_of(work.plan)] if table == T1 else rows.values
+    everywhere = np.ones(batch.rows, bool)
+    can_match = everywhere if flags.can_match is None else flags.can_match
+    if table != T1 or not work.output:
+        return [_for_spark(column, np.flatnonzero(can_match)) for column in (*rows.keys, *values)]
+    # The answer needs every row of t1, so each says whether it can match, and brings the columns to show.
+    keyed = np.flatnonzero(everywhere if flags.has_key is None else flags.has_key)
     return [
-        *(spread(_for_spark(key), everywhere if keyed is None else keyed, batch.rows) for key in keys),
-        *(spread(_for_spark(values), live, batch.rows) for values in rows.values),
-        to_arrow(np.isin(everywhere, live)),
+        *(spread(_for_spark(column, keyed), keyed, batch.rows) for column in (*rows.keys, *values)),
+        to_arrow(can_match),
         *shown(batch, work.plan, work.output).columns,
     ]
+
+
+def _for_spark(column: Column, places: Array) -> pa.Array:
+    column = take(column, places)
+    return (
+        to_arrow(column.astype(np.int64, copy=False))
+        if isinstance(column, np.ndarray)
+        else column.cast(pa.binary())
+    )

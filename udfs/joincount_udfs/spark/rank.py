@@ -1,203 +1,156 @@
-"""Scan, count and finish as Arrow UDFs. Their rows are messages: a few large ones instead of millions."""
+"""Scan, reduce and finish as Arrow UDFs, which exchange messages through Spark's shuffle."""
 
-import os
 import pickle
 import struct
 import time
 import zlib
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from typing import Any
+from itertools import groupby
 
 import numpy as np
 import pyarrow as pa
 
-from joincount_udfs.encode.events import Events
-from joincount_udfs.model.arrays import binary_of, table_from_bytes, table_to_bytes
+from joincount_udfs.model.arrays import table_from_bytes, table_to_bytes
 from joincount_udfs.model.errors import EngineError
+from joincount_udfs.model.plan import T1, Output, Plan
 from joincount_udfs.model.report import Report
 from joincount_udfs.read.reader import Batch
-from joincount_udfs.shuffle.blocks import Block
-from joincount_udfs.shuffle.store import Store
+from joincount_udfs.shuffle.blocks import Block, Role, from_parcel, to_parcels
 from joincount_udfs.spark.feeds import Feed, Work, read_units
-from joincount_udfs.steps.count import Partial, count, merge, split_key_pages
-from joincount_udfs.steps.finish import require_unchanged, shown, with_matches
+from joincount_udfs.spark.messages import Content, Message, from_batches, in_fragments, to_batches
+from joincount_udfs.steps.finish import finish
+from joincount_udfs.steps.partial import Partial, merge
 from joincount_udfs.steps.scan import scan
-from joincount_udfs.steps.tasks import Send, gather, send_blocks, send_pages
+from joincount_udfs.steps.shown import require_unchanged, shown
+from joincount_udfs.steps.tasks import ReduceTask, gather
 
-COLUMNS = ["receiver", "kind", "body"]
-MESSAGE_SCHEMA = "receiver int, kind int, body binary"
-BLOCKS, REPORT, PARTIAL, ROWS, STAMP, FRAGMENT = range(6)
-Message = tuple[int, int, Any]
-_STAMP = struct.Struct("<3q")  # a unit, a block's place in it, and a checksum of the rows so far
-_FRAGMENT = struct.Struct("<16s3i")  # its message's name and kind, its place, and how many there are
+_STAMP = struct.Struct("<3q")  # a unit, a batch's place in it, and a checksum of the rows so far
 
 
-def scan_udf(rows: Iterable[Any], feed: Feed, work: Work, receivers: int) -> Iterator[Any]:
+def scan_udf(
+    rows: Iterable[pa.RecordBatch], feed: Feed, work: Work, receivers: int
+) -> Iterator[pa.RecordBatch]:
     messages = _scan(rows, feed, work, receivers)
-    return to_batches(_fragments(messages, work.fragment_bytes) if work.fragment_bytes else messages)
+    return to_batches(in_fragments(messages, work.fragment_bytes) if work.fragment_bytes else messages)
 
 
-def _fragments(messages: Iterable[Message], size: int) -> Iterator[Message]:
-    for receiver, kind, body in messages:
-        name, starts = os.urandom(16), range(0, len(body), size)
-        for place, start in enumerate(starts):
-            yield (
-                receiver,
-                FRAGMENT,
-                _FRAGMENT.pack(name, kind, place, len(starts)) + body[start : start + size],
-            )
+def reduce_udf(rows: Iterable[pa.RecordBatch], work: Work, receivers: int) -> Iterator[pa.RecordBatch]:
+    return to_batches(reduce_messages(from_batches(rows), work, receivers))
 
 
-def _whole(messages: Iterable[Message]) -> Iterator[Message]:
-    unfinished: defaultdict[bytes, dict[int, bytes]] = defaultdict(dict)
-    for receiver, kind, body in messages:
-        if kind == FRAGMENT:
-            name, kind, place, total = _FRAGMENT.unpack_from(body)
-            unfinished[name][place] = body[_FRAGMENT.size :]
-            if len(unfinished[name]) < total:
-                continue
-            body = b"".join(map(unfinished.pop(name).__getitem__, range(total)))
-        yield receiver, kind, body
-    assert not unfinished
-
-
-def count_udf(rows: Iterable[Any], work: Work, receivers: int) -> Iterator[Any]:
-    return to_batches(count_messages(_whole(_from_batches(rows)), work, receivers))
-
-
-def to_batches(messages: Iterable[Message]) -> Iterator[Any]:
-    def batch() -> Any:
-        columns = map(pa.array, zip(*gathered, strict=True), (pa.int32(), pa.int32(), pa.binary()))
-        return pa.RecordBatch.from_arrays(list(columns), names=COLUMNS)
-
-    gathered: list[Message] = []
-    nbytes = 0
-    for message in messages:
-        gathered.append(message)
-        nbytes += len(message[2])
-        if nbytes > 1 << 20:
-            yield batch()
-            gathered, nbytes = [], 0
-    if gathered:
-        yield batch()
-
-
-def _from_batches(rows: Iterable[Any]) -> Iterator[Message]:
-    for batch in rows:
-        yield from zip(*(column.to_pylist() for column in batch.columns), strict=True)
-
-
-def _into(outbox: list[Message]) -> Send:
-    return lambda receiver, parcel: outbox.append((receiver, BLOCKS, parcel))
-
-
-def _scan(rows: Iterable[Any], feed: Feed, work: Work, receivers: int) -> Iterator[Message]:
+def _scan(rows: Iterable[pa.RecordBatch], feed: Feed, work: Work, receivers: int) -> Iterator[Message]:
     total, started = Report(), time.process_time()
-    outbox: list[Message] = []
     for unit, batches, report in read_units(rows, feed, work):
-        stamps = [0]
-        if work.output and unit.table == 0:
-            batches = _sending_rows(batches, unit.number, work, receivers, outbox, stamps)
-        for blocks in scan(batches, unit, work.plan, report):
-            send_blocks(blocks, receivers, _into(outbox))
-            if len(stamps) > 1:
-                stamp = _STAMP.pack(unit.number, len(stamps) - 1, stamps[-1])
-                outbox += [(receiver, STAMP, stamp) for receiver in {number % receivers for number in blocks}]
-            yield from outbox
-            outbox.clear()
-        yield from outbox
-        outbox.clear()
+        carrier = _Carrier(unit.number, receivers)
+        if work.output and unit.table == T1:
+            batches = carrier.carrying(batches, work.plan, work.output)
+        for block in scan(batches, unit, work.plan, report):
+            for receiver, parcel in to_parcels(block, block.addresses % receivers):
+                yield Message(receiver, Content.BLOCK, parcel)
+                yield from carrier.stamp_for(receiver)
+            yield from carrier.drain()
+        yield from carrier.drain()
         if total.add(report).fault:
             break
     if work.output:
         require_unchanged(total)
     else:
         total.cpu_seconds = time.process_time() - started
-        yield 0, REPORT, pickle.dumps(total)
+        yield Message(0, Content.REPORT, pickle.dumps(total))
 
 
-def _sending_rows(
-    batches: Iterable[Batch], unit: int, work: Work, receivers: int, outbox: list[Message], stamps: list[int]
-) -> Iterator[Batch]:
-    """The rows of t1 travel beside their events, because a second reading might number them otherwise."""
-    assert work.output
-    for batch in batches:
-        data = table_to_bytes(shown(batch, work.plan, work.output))
-        stamps.append(zlib.crc32(data, stamps[-1]))
-        outbox.append(
-            ((unit + len(stamps)) % receivers, ROWS, _STAMP.pack(unit, len(stamps) - 1, stamps[-1]) + data)
-        )
-        yield batch
+class _Carrier:
+    """The rows of t1 travel beside their blocks, because a second reading might number them otherwise.
+
+    So might a retried task. Each block therefore bears a stamp of the rows so far, which the finish checks.
+    """
+
+    def __init__(self, unit: int, receivers: int) -> None:
+        self.unit, self.receivers = unit, receivers
+        self.batches = self.checksum = 0
+        self.waiting: list[Message] = []
+
+    def carrying(self, batches: Iterable[Batch], plan: Plan, output: Output) -> Iterator[Batch]:
+        for batch in batches:
+            data = table_to_bytes(shown(batch, plan, output))
+            self.batches, self.checksum = self.batches + 1, zlib.crc32(data, self.checksum)
+            receiver = (self.unit + self.batches) % self.receivers
+            self.waiting.append(Message(receiver, Content.ROWS, self._stamp() + data))
+            yield batch
+
+    def stamp_for(self, receiver: int) -> list[Message]:
+        return [Message(receiver, Content.STAMP, self._stamp())] if self.batches else []
+
+    def drain(self) -> list[Message]:
+        messages, self.waiting = self.waiting, []
+        return messages
+
+    def _stamp(self) -> bytes:
+        return _STAMP.pack(self.unit, self.batches, self.checksum)
 
 
-def count_messages(messages: Iterable[Message], work: Work, receivers: int) -> Iterator[Message]:
-    plan, report, partials = work.plan, Report(), []
+def reduce_messages(messages: Iterable[Message], work: Work, receivers: int) -> Iterator[Message]:
+    report, partials = Report(), []
     outbox: list[Message] = []
 
-    def emit(pages: dict[int, Block]) -> None:
-        send_pages(pages, receivers, _into(outbox))
+    def send(receiver: int, parcel: bytes) -> None:
+        outbox.append(Message(receiver, Content.BLOCK, parcel))
 
-    with gather((), plan) as store:
-        for _, kind, body in messages:
-            if kind == BLOCKS:
-                store.put_parcel(body)
-            elif kind == REPORT:
+    with gather((), work.plan) as store:
+        for _, content, body in messages:
+            if content == Content.BLOCK:
+                store.put(from_parcel(body))
+            elif content == Content.REPORT:
                 report.add(pickle.loads(body))
-            else:
-                yield _STAMP.unpack_from(body)[0] % receivers, kind, body
-        for number in list(store.partitions):
-            partials.append(count(store.pop(number), number, plan, emit))
+            else:  # for the task that finishes its unit
+                unit, _, _ = _STAMP.unpack_from(body)
+                yield Message(unit % receivers, content, body)
+        for partial in ReduceTask(work.plan, receivers).each_partition(store, send):
+            partials.append(partial)
             yield from outbox
             outbox.clear()
-    partial = merge(partials)
+    merged = merge(partials)
     if not work.output:
-        yield 0, REPORT, pickle.dumps(report)
-        yield 0, PARTIAL, pickle.dumps(partial)
-    elif partial.split_keys:  # any receiver may hold such a key's first row
-        yield from ((receiver, PARTIAL, pickle.dumps(partial)) for receiver in range(receivers))
+        yield Message(0, Content.REPORT, pickle.dumps(report))
+        yield Message(0, Content.PARTIAL, pickle.dumps(merged))
+    elif merged.groups:  # any receiver may hold a hot key's first row
+        yield from (Message(receiver, Content.PARTIAL, pickle.dumps(merged)) for receiver in range(receivers))
 
 
-def finish_udf(rows: Iterable[Any], work: Work) -> Iterator[Any]:
-    plan = work.plan
-    partials: dict[int, list[Partial]] = {}
-    stamps: dict[int, set[tuple[int, ...]]] = {ROWS: set(), STAMP: set()}
-    places: defaultdict[int, list[int]] = defaultdict(list)
+def finish_udf(rows: Iterable[pa.RecordBatch], work: Work) -> Iterator[pa.RecordBatch]:
+    plan, output = work.plan, work.output
+    assert output
+    partials: defaultdict[int, list[Partial]] = defaultdict(list)
+    carried, stamped = set[tuple[int, ...]](), set[tuple[int, ...]]()
     with gather((), plan) as answers, gather((), plan) as tables:
-        for receiver, kind, body in _from_batches(rows):
-            if kind == BLOCKS:
-                answers.put_parcel(body)
-            elif kind == PARTIAL:
-                partials.setdefault(receiver, []).append(pickle.loads(body))
+        for receiver, content, body in from_batches(rows):
+            if content == Content.BLOCK:
+                answers.put(from_parcel(body))
+            elif content == Content.PARTIAL:
+                partials[receiver].append(pickle.loads(body))
+            elif content == Content.STAMP:
+                stamped.add(_STAMP.unpack_from(body))
             else:
                 unit, place, _ = stamp = _STAMP.unpack_from(body)
-                stamps[kind].add(stamp)
-                if kind == ROWS:
-                    places[unit].append(place)
-                    tables.put([(unit << 32 | place, _opaque(body))])
-        if not stamps[STAMP] <= stamps[ROWS]:
+                carried.add(stamp)
+                data = np.frombuffer(body, np.uint8, offset=_STAMP.size)
+                tables.put(Block.for_one(Role.BYTES, {"byte": data}, unit << 32 | place))
+        if not stamped <= carried:
             raise EngineError(
                 "a retried task read t1's rows in another order; run again, or checkpoint t1 first"
             )
-        answers.put(split_key_pages(merge(next(iter(partials.values()), [])).split_keys).items())
-        for unit, its_places in places.items():
-            parts = (_table_in(tables, unit << 32 | place) for place in sorted(its_places))
-            for table in with_matches(parts, unit, plan, answers):
+        # Every receiver was sent the same partials, and one task may stand for several receivers.
+        for block in merge(next(iter(partials.values()), [])).hot_key_answers(plan):
+            answers.put(block)
+        for unit, addresses in groupby(sorted(tables), lambda address: address >> 32):
+            parts = (
+                table_from_bytes(tables[address].gather(Role.BYTES)["byte"].data) for address in addresses
+            )
+            for table in finish(parts, unit, plan, output, answers):
                 yield from table.rename_columns([f"c{n}" for n in range(table.num_columns)]).to_batches()
 
 
-def _opaque(body: bytes) -> Block:
-    """Bytes as a block, so that a store can spill them."""
-    content = np.frombuffer(body, np.uint8, offset=_STAMP.size)
-    return Block(Events((), binary_of(np.array([0, len(content)]), content), np.zeros(1, np.uint8)), 0)
-
-
-def _table_in(tables: Store, number: int) -> Any:
-    (block,) = tables.pop(number)
-    assert isinstance(block.events, Events)
-    return table_from_bytes(block.events.values[0].as_py())
-
-
-def to_bytes_udf(rows: Iterable[Any]) -> Iterator[Any]:
+def to_bytes_udf(rows: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
     """For a driver that writes a DataFrame to a file of its own."""
-    return to_batches((0, ROWS, table_to_bytes(batch)) for batch in rows)
+    return to_batches(Message(0, Content.ROWS, table_to_bytes(batch)) for batch in rows)

@@ -1,110 +1,92 @@
-"""Step 4, for per-key and per-row answers: bring the matches back to the rows of t1."""
+"""Step 3, for per-key and per-row answers: put the measures beside the rows of t1."""
 
-from collections import Counter
 from collections.abc import Iterable, Iterator
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from joincount_udfs.encode.events import Events
-from joincount_udfs.model.arrays import Array, parts_of, pc, to_arrow, whole
-from joincount_udfs.model.errors import InputError, quoted
-from joincount_udfs.model.plan import MATCHES, Output, Plan
-from joincount_udfs.model.report import Report
-from joincount_udfs.model.units import POSITION, Unit, fold
-from joincount_udfs.read.reader import Batch, Reader
-from joincount_udfs.shuffle.store import Store
-from joincount_udfs.steps.count import PAGE_SHIFT
-from joincount_udfs.steps.scan import UNIT_SHIFT, Check, never_stop
+from joincount_udfs.match.keys import KeyNumbers
+from joincount_udfs.match.matching import no_matches, states_by_group
+from joincount_udfs.match.measures import measure_all
+from joincount_udfs.model.arrays import Array, to_arrow
+from joincount_udfs.model.plan import Output, Per, Plan
+from joincount_udfs.model.rows import PAGE_SHIFT, UNIT_SHIFT, Answers
+from joincount_udfs.shuffle.blocks import Role
+from joincount_udfs.shuffle.store import Partition, Store
+from joincount_udfs.steps.scan import Check, never_stop
+
+_PAGE_ROWS = 1 << PAGE_SHIFT
 
 
-def unit_of_page(page: int) -> int:
-    return page >> (UNIT_SHIFT - PAGE_SHIFT)
+def units_of_pages(pages: Array) -> Array:
+    return pages >> (UNIT_SHIFT - PAGE_SHIFT)
 
 
 def finish(
-    unit: Unit, plan: Plan, output: Output, answers: Store, check: Check, kept: Iterable[Batch] | None = None
-) -> Iterator[Any]:
-    """A unit's part of the answer, as Arrow tables. It is read again, unless its batches were kept."""
-    if plan.per == "key" and unit.number not in map(unit_of_page, list(answers.partitions)):
-        return
-    source, report = plan.sides[0].source._replace(verbatim=output.verbatim), Report()
-    if output.schema.names == [POSITION]:  # the caller has the rows
-        source = source._replace(readings={})
-    batches = Reader(unit, source, report, plan.limits.scratch, shows_originals(plan, output)).batches()
-    tables = (shown(batch, plan, output) for batch in (batches if kept is None else kept))
-    yield from with_matches(tables, unit.number, plan, answers, check)
-    if report.fault:  # in a column that the scan did not need, or a file that has changed since
-        raise InputError(f"{report.fault.path}: {report.fault.message}")
-    if not set(report.tables[0].checksums.values()) <= set(output.checksums):
-        raise InputError("a URL of t1 changed during the run; count again")
-    require_unchanged(report)
-
-
-def shows_originals(plan: Plan, output: Output) -> bool:
-    return plan.per == "row" or output.verbatim or POSITION in output.schema.names
-
-
-def require_unchanged(report: Report) -> None:
-    """For a second reading of input that has been read without fault."""
-    if not report.fits:
-        fault = report.fault or report.misfit
-        detail = f" ({fault.message})" if fault else ""
-        raise InputError(f"the input changed during the run; count again{detail}")
-
-
-def shown(batch: Batch, plan: Plan, output: Output) -> Any:
-    """The batch's columns in the output's order and types; those that this shard lacks are null."""
-    originals: dict[str, list[Any]] = {}
-    for name, column in batch.originals:
-        originals.setdefault(fold(name), []).append(column)
-    columns, times_seen = [], Counter[str]()
-    for field in output.schema:
-        name = fold(field.name)
-        found = originals.get(name, [])[times_seen[name] :]
-        times_seen[name] += 1
-        is_verbatim = found and (output.verbatim or (plan.per == "row" and field.type == found[0].type))
-        if name in batch.columns and not is_verbatim:
-            column = batch.columns[name]
-        else:
-            column = found[0] if found else pa.nulls(batch.rows, field.type)
-        is_csv_text = column.type == pa.large_string() and field.metadata
-        if is_csv_text and not np.diff(parts_of(column := whole(column))[0]).all():  # empty is null
-            column = pc.if_else(
-                pc.binary_length(column).cast(pa.bool_()), column, pa.scalar(None, column.type)
-            )
-        try:
-            columns.append(column if field.type in (column.type, pa.null()) else column.cast(field.type))
-        except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
-            message = (
-                f"t1's column {quoted(field.name)} ({column.type}) cannot be shown whole as {field.type}"
-            )
-            raise InputError(f"{message}; drop or cast it first") from None
-    return pa.Table.from_arrays(columns, names=output.schema.names)
-
-
-def with_matches(
-    tables: Iterable[Any], unit: int, plan: Plan, answers: Store, check: Check = never_stop
-) -> Iterator[Any]:
-    row, page = unit << UNIT_SHIFT, None
-    for table in tables:
+    shown: Iterable[pa.Table],
+    unit: int,
+    plan: Plan,
+    output: Output,
+    answers: Store,
+    check: Check = never_stop,
+) -> Iterator[pa.Table]:
+    """A unit's part of the answer. `shown` has its rows, in the order in which they were scanned."""
+    if plan.per == Per.KEY:
+        pages = np.array(list(answers), int)
+        last_page = pages[units_of_pages(pages) == unit].max(initial=-1)
+        if last_page < 0:  # each of its keys came earlier, so the unit need not be read
+            return
+    page = None
+    for number, start, table in _by_page(shown, unit):
         check()
-        while table.num_rows:
-            number, start = divmod(row, 1 << PAGE_SHIFT)
-            if page != number:
-                page, (matches, is_answered) = number, _load_page(answers, number)
-            stop = min(start + table.num_rows, 1 << PAGE_SHIFT)
-            part = table.slice(0, stop - start).append_column(MATCHES, to_arrow(matches[start:stop]))
-            yield part.filter(to_arrow(is_answered[start:stop])) if plan.per == "key" else part
-            row, table = row + stop - start, table.slice(stop - start, table.num_rows - (stop - start))
+        if plan.per == Per.KEY and number > last_page:
+            return
+        if page is None or page.number != number:
+            page = _Page(number, answers[number], plan, output)
+        yield page.beside_first_rows(table, start) if plan.per == Per.KEY else page.beside(table, start)
 
 
-def _load_page(answers: Store, number: int) -> tuple[Array, Array]:
-    matches, is_answered = np.zeros(1 << PAGE_SHIFT, np.int64), np.zeros(1 << PAGE_SHIFT, bool)
-    for block in answers.pop(number):
-        assert isinstance(block.events, Events) and block.events.rows is not None
-        places = block.events.rows & ((1 << PAGE_SHIFT) - 1)
-        np.add.at(matches, places, block.events.values)
-        is_answered[places] = True
-    return matches, is_answered
+def _by_page(tables: Iterable[pa.Table], unit: int) -> Iterator[tuple[int, int, pa.Table]]:
+    """The tables cut where pages end, each with its page and its place in that."""
+    row = unit << UNIT_SHIFT
+    for table in tables:
+        taken = 0
+        while taken < table.num_rows:
+            page, start = divmod(row + taken, _PAGE_ROWS)
+            length = min(table.num_rows - taken, _PAGE_ROWS - start)
+            yield page, start, table.slice(taken, length)
+            taken += length
+        row += table.num_rows
+
+
+class _Page:
+    def __init__(self, number: int, found: Partition, plan: Plan, output: Output) -> None:
+        self.number, self.names = number, output.schema.names
+        if found.length:
+            answers = Answers.from_columns(found.gather(Role.ANSWERS), len(plan.folds))
+        else:
+            answers = Answers(np.empty(0, np.int64), no_matches(plan, 0))
+        places = answers.numbers & (_PAGE_ROWS - 1)
+        if plan.per == Per.KEY:
+            self.first_rows, ids = np.unique(places, return_inverse=True)
+            groups = KeyNumbers(ids, len(self.first_rows))
+        else:  # with one more row than has an answer, to stand for those after it
+            groups = KeyNumbers(places, int(places.max(initial=-1)) + 2)
+        states = states_by_group(answers.states, groups, plan)
+        self.length, self.measures = groups.size, measure_all(plan, states, groups.size, output.measured)
+
+    def beside(self, table: pa.Table, start: int) -> pa.Table:
+        stop = start + table.num_rows
+        if stop <= self.length:
+            measures = [column[start:stop] for column in self.measures]
+        else:
+            places = to_arrow(np.minimum(np.arange(start, stop), self.length - 1))
+            measures = [column.take(places) for column in self.measures]
+        return pa.Table.from_arrays([*table.columns, *measures], self.names)
+
+    def beside_first_rows(self, table: pa.Table, start: int) -> pa.Table:
+        first, stop = self.first_rows.searchsorted([start, start + table.num_rows]).tolist()
+        keys = table.take(to_arrow(self.first_rows[first:stop] - start))
+        return pa.Table.from_arrays(
+            [*keys.columns, *(column[first:stop] for column in self.measures)], self.names
+        )

@@ -1,20 +1,23 @@
-"""Step 1: read a unit of input, and turn its rows into blocks of events."""
+"""Step 1: turn a unit's batches into encoded rows, and route those to their partitions."""
 
 from collections.abc import Callable, Iterable, Iterator
+from typing import TypeAlias
 
-from joincount_udfs.encode.events import Events, encode_rows, events_of
+from joincount_udfs.encode.rows import encode_rows
 from joincount_udfs.encode.values import TooWideError, rounds_to_double
-from joincount_udfs.model.plan import Plan
+from joincount_udfs.model.plan import T1, Plan
 from joincount_udfs.model.report import Fault, Report
+from joincount_udfs.model.rows import UNIT_SHIFT, Rows
 from joincount_udfs.model.units import Unit
 from joincount_udfs.read.reader import Batch
-from joincount_udfs.shuffle.blocks import Block
+from joincount_udfs.shuffle.blocks import Block, Role
 from joincount_udfs.shuffle.routing import route
-from joincount_udfs.shuffle.sieve import Sieve
 
-UNIT_SHIFT = 40  # a row's number is its unit's, then its own place in the unit
-_SPLIT_EVENT_BYTES = 48  # sorting within a split key takes that much more memory
-Check = Callable[[], None]  # raises when the run has been stopped
+Check: TypeAlias = Callable[[], None]  # raises when the run has been stopped
+Sift: TypeAlias = Callable[[Rows], Rows]
+# Python handles each partition's part of a block, so a block should bring each this many rows.
+_ROWS_FOR_A_PARTITION = 768
+_FEWEST_ROWS = 1 << 16
 
 
 def never_stop() -> None:
@@ -27,42 +30,43 @@ def scan(
     plan: Plan,
     report: Report,
     check: Check = never_stop,
-    sieve: Sieve | None = None,
-) -> Iterator[dict[int, Block]]:
+    sift: Sift | None = None,
+) -> Iterator[Block]:
     """`batches` are what a Reader makes of the unit."""
-    gathered: list[Events] = []
-    nbytes, limit = 0.0, plan.limits.block_bytes
-    least_bytes = _SPLIT_EVENT_BYTES if plan.cuts and plan.cuts.split.any() and not plan.may_pack else 16
-    for events in unit_events(batches, unit, plan, report, check):
-        events = sieve.sift(events) if sieve else events
-        event_bytes = max(events.nbytes / (events.length or 1), least_bytes)
-        for start in range(0, 0 if plan.survey else events.length, step := int(limit / event_bytes) + 1):
-            gathered.append(events.slice(start, start + step))
-            nbytes += gathered[-1].length * event_bytes
-            if nbytes >= limit:
-                blocks, gathered, nbytes = route(gathered, unit.table, plan, plan.cuts), [], 0
-                yield blocks
+    role = Role.T1 if unit.table == T1 else Role.T2
+    wanted_rows = max(_ROWS_FOR_A_PARTITION * plan.cuts.partitions, _FEWEST_ROWS)
+    gathered: list[Rows] = []
+    length = nbytes = 0
+    for rows in encoded_rows(batches, unit, plan, report, check):
+        rows = sift(rows) if sift else rows
+        if plan.survey or not rows.length:
+            continue
+        gathered.append(rows)
+        length, nbytes = length + rows.length, nbytes + rows.nbytes
+        if length >= wanted_rows or nbytes >= plan.limits.block_bytes:
+            yield from route(Rows.concatenate(gathered), role, plan, plan.cuts)
+            gathered, length, nbytes = [], 0, 0
     if gathered and report.fits:
-        yield route(gathered, unit.table, plan, plan.cuts)
+        yield from route(Rows.concatenate(gathered), role, plan, plan.cuts)
 
 
-def unit_events(
+def encoded_rows(
     batches: Iterable[Batch], unit: Unit, plan: Plan, report: Report, check: Check = never_stop
-) -> Iterator[Events]:
+) -> Iterator[Rows]:
     side, first_row = plan.sides[unit.table], unit.number << UNIT_SHIFT
     for batch in batches:
         check()
-        if not plan.asks:  # the types are not settled yet
+        if not plan.windows:  # the types are not settled yet
             continue
         try:
-            rows = encode_rows(batch, side)
-            events = events_of(batch, rows, plan, unit.table, first_row)
+            rows, skipped = encode_rows(batch, plan, unit.table, first_row)
         except TooWideError as error:
             report.overflows.add(error.group)
             continue
         for term in (*side.keys, *side.values):
             if term.if_rounded and rounds_to_double(batch.columns[term.column], term):
                 report.fault = Fault(unit.number, "", 0, 0, term.if_rounded)
-        report.tables[unit.table].skipped += rows.skipped
+        report.tables[unit.table].skipped += skipped
         first_row += batch.rows
-        yield from events
+        if rows.length:
+            yield rows

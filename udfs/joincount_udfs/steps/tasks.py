@@ -4,11 +4,10 @@ A task is called with the parcels addressed to it, a way to send its own, and a 
 """
 
 import time
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
-from functools import reduce
-from typing import Any, NamedTuple
+from functools import reduce as fold_left
+from typing import NamedTuple, TypeAlias
 
 from joincount_udfs.model.arrays import table_to_bytes
 from joincount_udfs.model.plan import Output, Plan
@@ -16,41 +15,47 @@ from joincount_udfs.model.report import Report
 from joincount_udfs.model.units import Unit
 from joincount_udfs.read.reader import read
 from joincount_udfs.read.remote import stopped_by
-from joincount_udfs.shuffle.blocks import Block, to_parcel
+from joincount_udfs.shuffle.blocks import Block, from_parcel, to_parcels
 from joincount_udfs.shuffle.store import Store
-from joincount_udfs.steps.count import Partial, count, merge, split_key_pages
-from joincount_udfs.steps.finish import finish, unit_of_page
-from joincount_udfs.steps.scan import Check, scan
+from joincount_udfs.steps.finish import finish, units_of_pages
+from joincount_udfs.steps.partial import Partial, merge
+from joincount_udfs.steps.reduce import reduce
+from joincount_udfs.steps.scan import Check, never_stop, scan
+from joincount_udfs.steps.shown import read_again
 
-Send = Callable[[int, bytes], None]  # a parcel to the next step's task with that number
+Send: TypeAlias = Callable[[int, bytes], None]  # a parcel to the next step's task with that number
 
 
 class ScanTask(NamedTuple):
     unit: Unit
     plan: Plan
-    counters: int
+    reducers: int
 
     def __call__(self, parcels: Iterable[bytes], send: Send, check: Check) -> Report:
         report, started = Report(), time.thread_time()
         with stopped_by(check):
-            for blocks in scan(read(self.unit, self.plan, report), self.unit, self.plan, report, check):
-                send_blocks(blocks, self.counters, send)
+            for block in scan(read(self.unit, self.plan, report), self.unit, self.plan, report, check):
+                for receiver, parcel in to_parcels(block, block.addresses % self.reducers):
+                    send(receiver, parcel)
         report.cpu_seconds = time.thread_time() - started
         return report
 
 
-class CountTask(NamedTuple):
+class ReduceTask(NamedTuple):
     plan: Plan
     finishers: int
 
     def __call__(self, parcels: Iterable[bytes], send: Send, check: Check) -> Partial:
-        def emit(pages: dict[int, Block]) -> None:
-            send_pages(pages, self.finishers, send)
-
         with gather(parcels, self.plan) as store:
-            return merge(
-                count(store.pop(number), number, self.plan, emit, check) for number in [*store.partitions]
-            )
+            return merge(self.each_partition(store, send, check))
+
+    def each_partition(self, store: Store, send: Send, check: Check = never_stop) -> Iterator[Partial]:
+        def emit(block: Block) -> None:
+            for receiver, parcel in to_parcels(block, units_of_pages(block.addresses) % self.finishers):
+                send(receiver, parcel)
+
+        for number in store.addresses():
+            yield reduce(store[number], number, self.plan, emit, check)
 
 
 class FinishTask(NamedTuple):
@@ -62,35 +67,26 @@ class FinishTask(NamedTuple):
     merged: Partial
 
     def __call__(self, parcels: Iterable[bytes], send: Send, check: Check) -> None:
-        with gather(parcels, self.plan) as answers, stopped_by(check):
-            answers.put(split_key_pages(self.merged.split_keys).items())
-            for table in finish(self.unit, self.plan, self.output, answers, check):
+        unit, plan, output, merged = self
+        with gather(parcels, plan) as answers, stopped_by(check):
+            for block in merged.hot_key_answers(plan):
+                answers.put(block)
+            for table in finish(read_again(unit, plan, output), unit.number, plan, output, answers, check):
                 send(0, table_to_bytes(table))
 
 
-def merge_outcomes(outcomes: Sequence[Any]) -> Any:
-    """The reports of some scans, or the partials of some counts, as one."""
-    return merge(outcomes) if isinstance(outcomes[0], Partial) else reduce(Report.add, outcomes, Report())
+Task: TypeAlias = ScanTask | ReduceTask | FinishTask
 
 
-def send_blocks(blocks: dict[int, Block], receivers: int, send: Send) -> None:
-    _send(blocks, lambda partition: partition % receivers, send)
-
-
-def send_pages(pages: dict[int, Block], receivers: int, send: Send) -> None:
-    _send(pages, lambda page: unit_of_page(page) % receivers, send)
-
-
-def _send(blocks: dict[int, Block], receiver_of: Callable[[int], int], send: Send) -> None:
-    by_receiver = defaultdict(list)
-    for number, block in blocks.items():
-        by_receiver[receiver_of(number)].append((number, block))
-    for receiver, theirs in by_receiver.items():
-        send(receiver, to_parcel(theirs))
+def merge_outcomes(outcomes: Sequence[Report | Partial]) -> Report | Partial:
+    """The reports of some scans, or the partials of some reduces, as one."""
+    if partials := [outcome for outcome in outcomes if isinstance(outcome, Partial)]:
+        return merge(partials)
+    return fold_left(Report.add, [outcome for outcome in outcomes if isinstance(outcome, Report)], Report())
 
 
 def gather(parcels: Iterable[bytes], plan: Plan) -> "closing[Store]":
     store = Store(plan.limits.store_bytes, plan.limits.scratch)
     for parcel in parcels:
-        store.put_parcel(parcel)
+        store.put(from_parcel(parcel))
     return closing(store)

@@ -1,57 +1,59 @@
 """The Spark engine, on the DataFrame API alone, so that it also runs on Spark Connect."""
 
+import math
 import pickle
 from collections.abc import Iterator, Sequence
-from contextlib import nullcontext
-from typing import Any
+from contextlib import AbstractContextManager, ExitStack, nullcontext
 
+import pyarrow as pa
+from pyspark.sql import DataFrame, Row, types
 from pyspark.sql import functions as sf
 
-from joincount.engines import Engine
+from joincount.engines import Engine, Job, Reduced, Render, Rendered, Scanned, Strategy
 from joincount.engines.spark import carried, inputs, queries, session
 from joincount.engines.spark.choice import HASH_JOINS, choose
 from joincount.engines.spark.dataframes import SparkTable
 from joincount.engines.spark.schemas import for_spark
 from joincount.engines.spark.shipping import shipped
+from joincount.options import Options
 from joincount.planning.estimates import Sample
-from joincount.planning.planner import Planner
-from joincount.planning.shown import answer_schema
-from joincount.query.condition import Condition
-from joincount.results.destination import Destination, Render
+from joincount.run import Run
 from joincount.sources.frames import library_of
 from joincount.sources.tables import Table
 from joincount_udfs.model.arrays import table_from_bytes
-from joincount_udfs.model.plan import MATCHES, Output, Plan
+from joincount_udfs.model.plan import T1, Output, Per
 from joincount_udfs.model.report import Report
 from joincount_udfs.spark import rank
 from joincount_udfs.spark.feeds import Work
-from joincount_udfs.steps.count import merge
-from joincount_udfs.steps.finish import require_unchanged
-from joincount_udfs.steps.tasks import merge_outcomes
+from joincount_udfs.spark.messages import MESSAGE_SCHEMA, Content
+from joincount_udfs.steps.partial import Partial, merge
+from joincount_udfs.steps.shown import require_unchanged
 
 
-class SparkEngine(Engine):
+class SparkEngine(Engine[Partial | None]):
+    """A total is scanned and reduced in one Spark job, so what `scan` hands to `reduce` is the result."""
+
     name = "spark"
     max_partitions = 4096
     max_unit_bytes = inputs.TASK_BYTES // 4
+    keeps_order = False
 
-    def __init__(self, *arguments: Any) -> None:
-        super().__init__(*arguments)
-        values = arguments[-1]
+    def __init__(self, options: Options, run: Run, stack: ExitStack, values: Sequence[object]) -> None:
+        super().__init__(options, run, stack, values)
         self.spark = session.find_session(self.options, values, self.stack)
         with self._jobs("look at the cluster"):
             self.workers = session.parallelism_of(self.spark)
         if any(library_of(value) == "pyspark" for value in values):
             self.semantics = session.semantics_of(self.spark)
 
-    def _jobs(self, description: str) -> Any:
+    def _jobs(self, description: str) -> AbstractContextManager[None]:
         return session.jobs(self.spark, self.run, description)
 
     def own_table(
-        self, value: Any, paths: list[str] | None, number: int, condition: Condition
+        self, value: object, paths: list[str] | None, number: int, needed: list[str]
     ) -> Table | None:
         if library_of(value) == "pyspark":
-            return SparkTable(number, value, condition.columns(number), self.run)
+            return SparkTable(number, value, needed, self.run)  # type: ignore[arg-type]
         if paths is None or not any(inputs.is_sparks_path(self.spark, path) for path in paths):
             return None
         files = carried.list_files(self.spark, paths, self.run)
@@ -59,107 +61,116 @@ class SparkEngine(Engine):
             encoding = self.options.csv[number].encoding
             return carried.CarriedTable(number, files, encoding, self.spark, self.run)
         with self._jobs("read the Parquet schema"):
-            frame = carried.read_parquet(self.spark, paths, files)
-            return SparkTable(number, frame, condition.columns(number), self.run)
+            return SparkTable(number, carried.read_parquet(self.spark, paths, files), needed, self.run)
 
-    def complete(self, sample: Sample) -> Plan:
-        plan = super().complete(sample)
-        by_size = sample.event_count * sample.event_bytes / inputs.TASK_BYTES
-        self.tasks = min(plan.partitions, self.workers * max(1, round(by_size / self.workers + 0.5)))
-        choice = choose(self.spark, self.options, self.tables, sample, self.workers)
-        self.strategy, self.reason, self.built, self.is_plain, self.hot_keys = choice
-        return plan
+    def strategy(self, sample: Sample, tables: Sequence[Table]) -> Strategy:
+        return choose(self.spark, self.options, tables, sample, self.workers)
 
-    def _feeds(self, tables: Sequence[Table], keeps_all_columns: bool = False) -> queries.Feeds:
-        return inputs.feeds_of(self.spark, tables, self.units(tables), self.workers, keeps_all_columns)
-
-    def _collect(self, messages: Any, kind: int) -> list[Any]:
-        return [pickle.loads(row.body) for row in messages if row.kind == kind]
-
-    def survey(self, plan: Plan, planner: Planner) -> bool:
+    def scan(self, job: Job) -> Scanned[Partial | None]:
+        plan, strategy = job.plan, job.strategy
+        if plan.per == Per.TOTAL and strategy.name not in HASH_JOINS and not plan.survey:
+            with self.run.phase("scan+count"), self._jobs(f"scan and count ({strategy.name})"):
+                return Scanned(*self._reduce_blocks(job, Work(plan), by_groups=strategy.name == "grouped"))
+        if strategy.is_plain and not plan.survey:
+            return Scanned(None, None)
+        # The other queries have no way to report, so the plan is first tried on a scan that only reads.
+        plan = plan._replace(survey=True)
         with self.run.phase("scan"), self._jobs("check the input"):
-            work = Work(plan._replace(survey=True, limits=self.limits))
-            messages = queries.scanned(self._feeds(self.tables), work, 1).collect()
-        return planner.accept(plan, merge_outcomes([Report(), *self._collect(messages, rank.REPORT)]))
+            messages = queries.scanned(self._feeds(job._replace(plan=plan)), Work(plan), 1).collect()
+        return Scanned(_report_in(messages), None)
 
-    def count(self, plan: Plan, planner: Planner) -> bool:
-        if plan.survey:
-            return self.survey(plan, planner)
-        if not plan.per and self.strategy not in HASH_JOINS:
-            with self.run.phase("scan+count"), self._jobs(f"scan and count ({self.strategy})"):
-                report, self.total = self._count_blocks(Work(plan), self.strategy == "grouped")
-            return planner.accept(plan, report)
-        # These queries have no way to report, so the plan is first tried on a scan, unless it cannot fail.
-        if not self.is_plain and not self.survey(plan, planner):
-            return False
-        if not plan.per:
-            with self.run.phase("scan+count"), self._jobs(f"{self.strategy} join"):
-                self.total = self.join_query(Work(plan, None, self.hot_keys)).collect()[0][0]
-                if self.hot_keys:
-                    report, hot_total = self._count_blocks(
-                        Work(plan, None, self.hot_keys, True), by_groups=True
-                    )
-                    require_unchanged(report)
-                    self.total += hot_total
-        return True
+    def reduce(self, job: Job, held: Partial | None) -> Reduced[Partial | None]:
+        if held or job.plan.per != Per.TOTAL:
+            return Reduced(held, None)
+        work = Work(job.plan, None, job.strategy.hot_keys)
+        with self.run.phase("scan+count"), self._jobs(f"{job.strategy.name} join"):
+            partial = Partial(self._join_query(job, work).collect()[0][0])
+            if work.hot_keys:
+                report, of_hot_keys = self._reduce_blocks(
+                    job, work._replace(takes_hot_keys=True), by_groups=True
+                )
+                require_unchanged(report)
+                partial = merge([partial, of_hot_keys])
+        return Reduced(partial, None)
 
-    def _count_blocks(self, work: Work, by_groups: bool) -> tuple[Report, int]:
-        feeds, side = self._feeds(self.tables), work.plan.sides[0]
-        terms = (*side.keys, *side.values, *(f.term for side in work.plan.sides for f in side.filters))
+    def answer(self, job: Job, reduced: Reduced[Partial | None], output: Output) -> DataFrame:
+        with self._jobs("plan the answer"):
+            t1 = job.tables[T1]
+            measured, measured_fields = for_spark(output.measured)
+            if isinstance(t1, SparkTable):
+                shown, shown_fields = output.shown, t1.shown_fields(job.plan)
+            else:
+                shown, shown_fields = for_spark(output.shown)
+            work = Work(job.plan, output._replace(shown=shown, measured=measured), job.strategy.hot_keys)
+            fields, frames = shown_fields + measured_fields, []
+            if job.strategy.name in HASH_JOINS:
+                frames.append(self._join_query(job, work, [field.dataType for field in shown_fields]))
+            if work.hot_keys or not frames:
+                work, tasks = work._replace(takes_hot_keys=True), self._tasks(job)
+                messages = queries.reduced(self._feeds(job), work, tasks, job.strategy.name != "rank")
+                frames.append(queries.finished(messages, work, tasks, [field.dataType for field in fields]))
+            frame = queries.union(frames).toDF(*(f"c{place}" for place in range(len(fields))))
+            return frame.select(
+                *(sf.col(f"c{n}").alias(f.name, metadata=f.metadata or None) for n, f in enumerate(fields))
+            )
+
+    def written_schema(self, job: Job, reduced: Reduced[Partial | None], output: Output) -> pa.Schema:
+        if not isinstance(job.tables[T1], SparkTable):
+            return output.schema
+        with self._jobs("plan the answer"):
+            return self.answer(job, reduced, output).limit(0).toArrow().schema
+
+    def finish(
+        self, job: Job, reduced: Reduced[Partial | None], output: Output, render: Render
+    ) -> Iterator[Rendered]:
+        frame = self.answer(job, reduced, output)
+        with self._jobs(f"count per {job.plan.per} ({job.strategy.name})"):
+            names = frame.columns
+            unnamed = frame.toDF(*(f"c{place}" for place in range(len(names))))
+            for row in unnamed.mapInArrow(shipped(rank.to_bytes_udf), MESSAGE_SCHEMA).toLocalIterator():
+                self.run.check()
+                yield render(table_from_bytes(bytes(row.body)).rename_columns(names))
+
+    def _tasks(self, job: Job) -> int:
+        waves = max(1, math.ceil(job.shuffled_bytes / inputs.TASK_BYTES / self.workers))
+        return min(job.plan.cuts.partitions, self.workers * waves)
+
+    def _feeds(self, job: Job, only: Table | None = None) -> queries.Feeds:
+        tables = [only] if only else job.tables
+        units = [unit for unit in job.units if not only or unit.table == only.number]
+        shows_rows = job.plan.per == Per.ROW and not job.plan.survey
+        return inputs.feeds_of(self.spark, tables, units, self.workers, shows_rows)
+
+    def _reduce_blocks(self, job: Job, work: Work, by_groups: bool) -> tuple[Report, Partial]:
+        feeds = self._feeds(job)
+        terms = [term for side in work.plan.sides for term in side.terms]
         has_small_rows = all(feed.form == "rows" for _, feed in feeds) and all(
             t.domain.is_word for t in terms
         )
         is_unweighed = has_small_rows and not by_groups
         with session.unweighed_batches(self.spark) if is_unweighed else nullcontext(0) as size:
-            messages = queries.counted(
-                feeds, work._replace(fragment_bytes=size), self.tasks, by_groups
-            ).collect()
-        partials = self._collect(messages, rank.PARTIAL)
-        return merge_outcomes([Report(), *self._collect(messages, rank.REPORT)]), merge(partials).total
+            work = work._replace(fragment_bytes=size)
+            messages = queries.reduced(feeds, work, self._tasks(job), by_groups).collect()
+        partials = (pickle.loads(row.body) for row in messages if row.content == Content.PARTIAL)
+        return _report_in(messages), merge(partials)
 
-    def join_query(self, work: Work, shown: Sequence[Any] = ()) -> Any:
+    def _join_query(self, job: Job, work: Work, shown: Sequence[types.DataType] = ()) -> DataFrame:
         sides = []
-        for table, side in zip(self.tables, work.plan.sides, strict=True):
-            if isinstance(table, SparkTable) and self.is_plain and not (work.output or work.hot_keys):
-                columns = [table.column(term.column) for term in (*side.keys, *side.values)]
-                sides.append(table.frame.select(*columns).toDF(*queries.join_columns(side)))
-            else:
+        for table in job.tables:
+            if isinstance(table, SparkTable) and job.strategy.is_plain and not (work.output or work.hot_keys):
+                terms = queries.join_terms(work.plan, table.number)
                 sides.append(
-                    queries.encoded(self._feeds([table], work.plan.per == "row"), work, table.number, shown)
+                    table.frame.select(*(table.column(t.column) for t in terms.values())).toDF(*terms)
                 )
-        return queries.hash_joined(sides[0], sides[1], work.plan, self.strategy, self.built)
+            else:
+                sides.append(queries.encoded(self._feeds(job, table), work, table.number, shown))
+        t1, t2 = sides
+        return queries.hash_joined(t1, t2, work.plan, job.strategy.name, job.strategy.built)
 
-    def _answer_frame(self, plan: Plan, output: Output | None) -> Any:
-        t1 = self.tables[0]
-        output, fields = t1.output(plan) if isinstance(t1, SparkTable) else for_spark(output)
-        shown, work = [field.dataType for field in fields], Work(plan, output, self.hot_keys)
-        frames = [self.join_query(work, shown)] if self.strategy in HASH_JOINS else []
-        if self.hot_keys or not frames:
-            work = work._replace(takes_hot_keys=True)
-            feeds = self._feeds(self.tables, plan.per == "row")
-            messages = queries.counted(feeds, work, self.tasks, by_groups=self.strategy != "rank")
-            frames.append(queries.finished(messages, work, self.tasks, shown))
-        frame = queries.union(frames).toDF(*(f"c{place}" for place in range(len(fields) + 1)))
-        named = (
-            sf.col(f"c{n}").alias(field.name, metadata=field.metadata or None)
-            for n, field in enumerate(fields)
-        )
-        return frame.select(*named, sf.col(f"c{len(fields)}").alias(MATCHES))
 
-    def answer(self, plan: Plan, output: Output | None, destination: Destination | None) -> Any:
-        with self._jobs("plan the answer"):
-            frame = self._answer_frame(plan, output)
-            if not destination:
-                return frame
-            schema = answer_schema(output) if output else frame.limit(0).toArrow().schema
-        return destination.write(schema, map(destination.render, self._stream(frame, schema.names)))
-
-    def parts(self, plan: Plan, output: Output, render: Render) -> Iterator[Any]:
-        return map(render, self._stream(self._answer_frame(plan, output), answer_schema(output).names))
-
-    def _stream(self, frame: Any, names: list[str]) -> Iterator[Any]:
-        with self._jobs(f"count per {self.options.per} ({self.strategy})"):
-            unnamed = frame.toDF(*(f"c{place}" for place in range(len(names))))
-            for row in unnamed.mapInArrow(shipped(rank.to_bytes_udf), rank.MESSAGE_SCHEMA).toLocalIterator():
-                self.run.check()
-                yield table_from_bytes(bytes(row.body)).rename_columns(names)
+def _report_in(messages: list[Row]) -> Report:
+    report = Report()
+    for row in messages:
+        if row.content == Content.REPORT:
+            report.add(pickle.loads(row.body))
+    return report

@@ -2,39 +2,37 @@
 
 import re
 from collections.abc import Sequence
-from typing import Any, NamedTuple
 
+from pyspark.sql import SparkSession
+
+from joincount.engines import Strategy
 from joincount.engines.spark import costs, session
 from joincount.engines.spark.dataframes import SparkTable
 from joincount.options import Options
 from joincount.planning.estimates import Sample
 from joincount.sources.tables import Table
 from joincount_udfs.model.errors import InputError
-from joincount_udfs.model.plan import Plan
+from joincount_udfs.model.plan import T1, T2, Per, Plan
+from joincount_udfs.spark.joins import bounds_of
 
 HASH_JOINS = ("broadcast", "shuffle-hash")
 _BROADCAST_BYTES, _BROADCAST_ROWS = 8 << 30, 340_000_000  # Spark's own limits
 
 
-class Choice(NamedTuple):
-    strategy: str = "rank"
-    reason: str = ""
-    built: int = 1  # the table that a hash join holds in memory
-    is_plain: bool = False  # Spark can compare the columns as they are
-    hot_keys: tuple[Any, ...] = ()
-
-
-def choose(spark: Any, options: Options, tables: Sequence[Table], sample: Sample, cores: int) -> Choice:
-    plan, rows = sample.plan, (sample.tables[0].rows, sample.tables[1].rows)
+def choose(
+    spark: SparkSession, options: Options, tables: Sequence[Table], sample: Sample, cores: int
+) -> Strategy:
+    plan, rows = sample.plan, (sample.tables[T1].rows, sample.tables[T2].rows)
     if plan.survey:
-        return Choice()
+        return Strategy()
     # A left join, which keeps t1's rows, can only broadcast t2.
-    built = 1 if plan.per else int(rows[1] <= rows[0])
-    fits, has_key = _can_broadcast(spark, rows[built], sample), bool(plan.sides[0].keys)
+    is_total = plan.per == Per.TOTAL
+    built = T1 if is_total and rows[T1] < rows[T2] else T2
+    fits, has_key = _can_broadcast(spark, rows[built], sample), bool(plan.sides[T1].keys)
     is_plain = all(isinstance(table, SparkTable) for table in tables) and _is_plain(plan)
     strategy, reason = options.strategy, "as asked"
     if strategy == "auto":
-        estimates = costs.Estimates(rows, *sample.pairs(), is_plain and not plan.per, fits)
+        estimates = costs.Estimates(rows, *sample.pairs(), is_plain and is_total, fits)
         strategy, reason = costs.choose_strategy(estimates, has_key, cores)
     if strategy in HASH_JOINS and not has_key:
         raise InputError(f"--strategy {strategy} needs an equality in --on to hash; use rank or auto")
@@ -42,17 +40,17 @@ def choose(spark: Any, options: Options, tables: Sequence[Table], sample: Sample
         size = f"t{built + 1} has about {rows[built]:,.0f} rows"
         raise InputError(f"{size}, too many for the driver to broadcast; {session.BROADCAST_WAY_OUT}")
     if strategy not in HASH_JOINS or options.hot_key_rows is None:
-        return Choice(strategy, reason, built, is_plain)
+        return Strategy(strategy, reason, built, is_plain)
     hot_keys = sample.keys_with_more_rows(options.hot_key_rows)
     reason += f"; hot keys for the grouped counter: {sum(map(len, hot_keys[:1])):,}"
-    return Choice(strategy, reason, built, is_plain, hot_keys)
+    return Strategy(strategy, reason, built, is_plain, hot_keys)
 
 
-def _can_broadcast(spark: Any, rows: float, sample: Sample) -> bool:
+def _can_broadcast(spark: SparkSession, rows: float, sample: Sample) -> bool:
     heap = session.setting(spark, "spark.driver.memory", "1g").lower()
     number, unit = re.findall(r"(\d+)\s*([kmgt]?)", heap)[0]
     room = min(_BROADCAST_BYTES, int(number) * 1024 ** " kmgt".index(unit or "m") / 2)
-    nbytes = rows * (max(sample.event_bytes, 16) + 48)  # the rows as collected, and then the hash table
+    nbytes = rows * (max(sample.row_bytes, 16) + 48)  # the rows as collected, and then the hash table
     return bool(rows < _BROADCAST_ROWS and nbytes < room)
 
 
@@ -61,8 +59,14 @@ def _is_plain(plan: Plan) -> bool:
     kinds: dict[int, set[tuple[str, int]]] = {}
     for side in plan.sides:
         for term in (*side.keys, *side.values):
-            kinds.setdefault(term.group, set()).update(kind[:2] for kind in side.source.kinds[term.column])
-    has_arithmetic = any(side.filters or any(term.offset for term in side.values) for side in plan.sides)
-    return not has_arithmetic and all(
-        len(found) == 1 and min(found)[0] != "decimal" for found in kinds.values()
-    )
+            found = {(kind.family, kind.scale) for kind in side.source.kinds[term.column]}
+            kinds.setdefault(term.group, set()).update(found)
+    has_offsets = any(term.offset for side in plan.sides for term in side.values)
+    if (
+        has_offsets
+        or any(bound.shift for bound in bounds_of(plan))
+        or any(side.filters for side in plan.sides)
+    ):
+        return False
+    families = {family for found in kinds.values() for family, _ in found}
+    return all(len(found) == 1 for found in kinds.values()) and "decimal" not in families

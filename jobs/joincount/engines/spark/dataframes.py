@@ -1,19 +1,17 @@
 """A Spark DataFrame as a table."""
 
-from typing import Any
-
 import pyarrow as pa
+from pyspark.sql import Column, DataFrame, types
 from pyspark.sql import functions as sf
-from pyspark.sql import types
 
 from joincount.engines.spark.schemas import require_arrow_type
 from joincount.engines.spark.session import jobs
-from joincount.planning.shown import key_columns, refuse_matches_column
+from joincount.planning.shown import key_columns, refuse_taken_names
 from joincount.run import Run
 from joincount.sources.frames import places_of_columns
 from joincount.sources.tables import Shard, Table
 from joincount_udfs.model.errors import InputError
-from joincount_udfs.model.plan import Output, Plan
+from joincount_udfs.model.plan import Output, Per, Plan
 from joincount_udfs.model.report import TableReport
 from joincount_udfs.model.units import TableShard
 from joincount_udfs.spark.feeds import Feed
@@ -27,7 +25,7 @@ class SparkTable(Table):
     is_spark = True
     cost = 0.0
 
-    def __init__(self, number: int, frame: Any, needed: list[str], run: Run) -> None:
+    def __init__(self, number: int, frame: DataFrame, needed: list[str], run: Run) -> None:
         super().__init__(number)
         self.fields, self.run = frame.schema.fields, run
         self.places = dict(
@@ -35,11 +33,11 @@ class SparkTable(Table):
         )
         # By position, so that no name of the user's is ever parsed.
         self.frame = frame.toDF(*(f"c{place}" for place in range(len(self.fields))))
-        self._sample: Any = None
+        self._sample: pa.Table | None = None
         for place in self.places.values():
             self._check(self.fields[place])
 
-    def _check(self, field: Any) -> None:
+    def _check(self, field: types.StructField) -> None:
         name, kind = f"{self.name}.{field.name}", field.dataType
         declared = field.metadata.get("__CHAR_VARCHAR_TYPE_STRING", "")
         if getattr(kind, "collation", "UTF8_BINARY") != "UTF8_BINARY" or declared.startswith("char"):
@@ -53,7 +51,7 @@ class SparkTable(Table):
     def describe(self) -> str:
         return "Spark DataFrame"
 
-    def column(self, name: str) -> Any:
+    def column(self, name: str) -> Column:
         return sf.col(f"c{self.places[name]}")
 
     def probes(self, count: int) -> list[Shard]:
@@ -75,7 +73,7 @@ class SparkTable(Table):
     def estimate_rows(self, sample: TableReport) -> float:
         return float(self._rows)
 
-    def feeds(self, keeps_all_columns: bool) -> list[tuple[Any, Feed]]:
+    def feeds(self, keeps_all_columns: bool) -> list[tuple[DataFrame, Feed]]:
         if keeps_all_columns:
             return [(self.frame, Feed("rows", self.number, self._unique_names()))]
         needed = (
@@ -87,14 +85,20 @@ class SparkTable(Table):
         named = {place: name for name, place in self.places.items()}
         return [named.get(place, f"#{place}") for place in range(len(self.fields))]
 
-    def output(self, plan: Plan) -> tuple[Output, list[Any]]:
-        """The columns to show, which go back to Spark as they came, and their fields."""
-        places = (
-            [self.places[key] for key in key_columns(plan)] if plan.per == "key" else range(len(self.fields))
-        )
-        refuse_matches_column(self.fields[place].name for place in places)
-        for place in places:
-            require_arrow_type(self.fields[place])
+    def output(self, plan: Plan, measured: pa.Schema) -> Output:
+        """The columns to show go back to Spark as they came."""
+        for field in self.shown_fields(plan):
+            require_arrow_type(field)
+        refuse_taken_names((field.name for field in self.shown_fields(plan)), plan)
         names = self._unique_names()
-        schema = pa.schema([(names[place], pa.null()) for place in places])
-        return Output(schema, verbatim=True), [self.fields[place] for place in places]
+        return Output(
+            pa.schema([(names[place], pa.null()) for place in self._shown(plan)]), measured, verbatim=True
+        )
+
+    def shown_fields(self, plan: Plan) -> list[types.StructField]:
+        return [self.fields[place] for place in self._shown(plan)]
+
+    def _shown(self, plan: Plan) -> list[int]:
+        if plan.per == Per.KEY:
+            return [self.places[key] for key in key_columns(plan)]
+        return list(range(len(self.fields)))

@@ -4,21 +4,22 @@ import importlib.util
 import os
 import pickle
 from collections.abc import Sequence
-from typing import Any
 
 import pyarrow as pa
+from pyspark.sql import SparkSession
 
 from joincount.engines.spark.queries import Feeds
 from joincount.engines.spark.session import context_of
 from joincount.sources import listing
 from joincount.sources.tables import MemoryTable, Table
+from joincount_udfs.model.plan import T1
 from joincount_udfs.model.units import Unit
 from joincount_udfs.spark.feeds import Feed
 
-TASK_BYTES = 256 << 20  # of input for a scan, and of events for a count
+TASK_BYTES = 256 << 20  # of input for a scan, and of blocks for a reduce
 
 
-def is_sparks_path(spark: Any, path: str) -> bool:
+def is_sparks_path(spark: SparkSession, path: str) -> bool:
     if listing.is_url(path):
         is_pythons = path.startswith("s3:") and importlib.util.find_spec("s3fs")
         return not (is_pythons or path.startswith(("http:", "https:", "file:")))
@@ -28,10 +29,10 @@ def is_sparks_path(spark: Any, path: str) -> bool:
 
 
 def feeds_of(
-    spark: Any, tables: Sequence[Table], units: Sequence[Unit], cores: int, keeps_all_columns: bool
+    spark: SparkSession, tables: Sequence[Table], units: Sequence[Unit], cores: int, keeps_all_columns: bool
 ) -> Feeds:
     """`units` are those of the tables that Python reads."""
-    feeds = [feed for table in tables for feed in table.feeds(keeps_all_columns and not table.number)]
+    feeds = [feed for table in tables for feed in table.feeds(keeps_all_columns and table.number == T1)]
     in_memory = {table.number for table in tables if isinstance(table, MemoryTable)}
     if pickles := [pickle.dumps(unit) for unit in units if unit.table in in_memory]:
         rows = spark.createDataFrame(pa.table({"unit": pa.array(pickles, pa.binary())}))

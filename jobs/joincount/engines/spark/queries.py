@@ -3,54 +3,54 @@
 from collections.abc import Sequence
 from functools import cache, reduce
 from itertools import count
-from operator import and_, ge, gt, le, lt, ne
-from typing import Any
+from operator import and_, or_
 
+from pyspark.sql import Column, DataFrame, types
 from pyspark.sql import functions as sf
-from pyspark.sql import types
 
 from joincount.engines.spark.shipping import shipped
-from joincount_udfs.model.plan import Plan, Side
+from joincount_udfs.model.datatypes import Term
+from joincount_udfs.model.plan import T1, T2, Per, Plan, Window
 from joincount_udfs.spark import grouped, joins, rank
 from joincount_udfs.spark.feeds import Feed, Work
+from joincount_udfs.spark.messages import MESSAGE_SCHEMA
 
-Feeds = Sequence[tuple[Any, Feed]]
-_OPERATORS = {"<>": ne, "<": lt, "<=": le, ">": gt, ">=": ge}
+Feeds = Sequence[tuple[DataFrame, Feed]]
 
 
-def union(frames: Sequence[Any]) -> Any:
+def union(frames: Sequence[DataFrame]) -> DataFrame:
     return reduce(lambda left, right: left.union(right), frames)
 
 
-def scanned(feeds: Feeds, work: Work, receivers: int) -> Any:
+def scanned(feeds: Feeds, work: Work, receivers: int) -> DataFrame:
     return union(
         [
-            rows.mapInArrow(shipped(rank.scan_udf, feed, work, receivers), rank.MESSAGE_SCHEMA)
+            rows.mapInArrow(shipped(rank.scan_udf, feed, work, receivers), MESSAGE_SCHEMA)
             for rows, feed in feeds
         ]
     )
 
 
-def counted(feeds: Feeds, work: Work, tasks: int, by_groups: bool) -> Any:
+def reduced(feeds: Feeds, work: Work, tasks: int, by_groups: bool) -> DataFrame:
     if not by_groups:
         messages = _shuffled(scanned(feeds, work, tasks), tasks).drop("slot")
-        return messages.mapInArrow(shipped(rank.count_udf, work, tasks), rank.MESSAGE_SCHEMA)
-    groups = _shuffled(scanned(feeds, work, work.plan.partitions), tasks).groupBy("slot", "receiver")
+        return messages.mapInArrow(shipped(rank.reduce_udf, work, tasks), MESSAGE_SCHEMA)
+    groups = _shuffled(scanned(feeds, work, work.plan.cuts.partitions), tasks).groupBy("slot", "receiver")
     return groups.applyInPandas(
-        shipped(grouped.grouped_counter, work, tasks, is_generator=False), rank.MESSAGE_SCHEMA
+        shipped(grouped.grouped_counter, work, tasks, is_generator=False), MESSAGE_SCHEMA
     )
 
 
-def finished(messages: Any, work: Work, tasks: int, shown: Sequence[Any]) -> Any:
-    schema = _schema({f"c{place}": kind for place, kind in enumerate([*shown, types.LongType()])})
+def finished(messages: DataFrame, work: Work, tasks: int, kinds: Sequence[types.DataType]) -> DataFrame:
+    schema = _schema({f"c{place}": kind for place, kind in enumerate(kinds)})
     return _shuffled(messages, tasks).drop("slot").mapInArrow(shipped(rank.finish_udf, work), schema)
 
 
-def _schema(kinds: dict[str, Any]) -> Any:
+def _schema(kinds: dict[str, types.DataType]) -> types.StructType:
     return types.StructType([types.StructField(name, kind) for name, kind in kinds.items()])
 
 
-def _shuffled(messages: Any, tasks: int) -> Any:
+def _shuffled(messages: DataFrame, tasks: int) -> DataFrame:
     # One literal, which Spark folds to an array; a literal for each slot would be a call to the JVM for each.
     slots = sf.split(sf.lit(" ".join(map(str, _slots(tasks)))), " ").cast("array<int>")
     return messages.withColumn("slot", sf.get(slots, sf.col("receiver") % tasks)).repartition(tasks, "slot")
@@ -79,44 +79,59 @@ def murmur3(number: int) -> int:
     return word - (word >> 31 << 32)
 
 
-def join_columns(side: Side) -> list[str]:
-    table = side.source.name
-    return [f"{table}_key{n}" for n in range(len(side.keys))] + [
-        f"{table}_value{n}" for n in range(len(side.values))
-    ]
+def join_terms(plan: Plan, table: int) -> dict[str, Term]:
+    """The columns that a hash join has of a table: its keys, and t1's bounds or t2's values."""
+    side = plan.sides[table]
+    values = [side.values[bound.value] for bound in joins.bounds_of(plan)] if table == T1 else side.values
+    keys = {f"{side.source.name}_key{n}": term for n, term in enumerate(side.keys)}
+    return keys | {f"{side.source.name}_value{n}": term for n, term in enumerate(values)}
 
 
-def encoded(feeds: Feeds, work: Work, table: int, shown: Sequence[Any]) -> Any:
-    side = work.plan.sides[table]
-    kinds = [
-        types.LongType() if term.domain.is_word else types.BinaryType() for term in (*side.keys, *side.values)
-    ]
-    columns: dict[str, Any] = dict(zip(join_columns(side), kinds, strict=True))
-    if work.output and table == 0:
+def encoded(feeds: Feeds, work: Work, table: int, shown: Sequence[types.DataType]) -> DataFrame:
+    columns: dict[str, types.DataType] = {
+        name: types.LongType() if term.domain.is_word else types.BinaryType()
+        for name, term in join_terms(work.plan, table).items()
+    }
+    if work.output and table == T1:
         columns |= {"live": types.BooleanType()} | {f"c{place}": kind for place, kind in enumerate(shown)}
     udfs = ((rows, shipped(joins.encode_udf, feed, work, list(columns))) for rows, feed in feeds)
     return union([rows.mapInArrow(udf, _schema(columns)) for rows, udf in udfs])
 
 
-def hash_joined(t1: Any, t2: Any, plan: Plan, strategy: str, built: int) -> Any:
+def hash_joined(t1: DataFrame, t2: DataFrame, plan: Plan, strategy: str, built: int) -> DataFrame:
     """The total, or t1's shown columns and matches. The hint moves with `built`; the comparison does not."""
-    keys = [sf.col(f"t1_key{n}") for n in range(len(plan.sides[0].keys))]
-    tests = [key == sf.col(f"t2_key{n}") for n, key in enumerate(keys)]
-    tests += [_OPERATORS[op](sf.col(f"t1_value{i}"), sf.col(f"t2_value{j}")) for i, op, j in plan.comparisons]
+    keys = [sf.col(f"t1_key{n}") for n in range(len(plan.sides[T1].keys))]
+    matches = reduce(and_, [key == sf.col(f"t2_key{n}") for n, key in enumerate(keys)] + _range_tests(plan))
     shown = [name for name in t1.columns if name.startswith("c")]
-    if plan.per == "row":
+    if plan.per == Per.ROW:
         t1, keys = t1.withColumn("row", sf.monotonically_increasing_id()), [sf.col("row")]
-    elif plan.per == "key":
+    elif plan.per == Per.KEY:
         t1 = t1.where(reduce(and_, (key.isNotNull() for key in keys)))
     hint = "broadcast" if strategy == "broadcast" else "shuffle_hash"
-    t1, t2 = (t1, t2.hint(hint)) if built else (t1.hint(hint), t2)
-    if not plan.per:
-        return t1.join(t2, reduce(and_, tests)).select(sf.count("*"))
-    pairs = t1.join(t2, reduce(and_, tests) & sf.col("live"), "left")
-    pick = (
-        sf.first if plan.per == "row" else sf.min
-    )  # the least is a key's first position, when that is shown
-    answer = pairs.groupBy(*keys).agg(
-        sf.count("t2_key0").alias("n"), *(pick(name).alias(name) for name in shown)
-    )
+    t1, t2 = (t1, t2.hint(hint)) if built == T2 else (t1.hint(hint), t2)
+    if plan.per == Per.TOTAL:
+        return t1.join(t2, matches).select(sf.count("*"))
+    pairs = t1.join(t2, matches & sf.col("live"), "left")
+    pick = sf.first if plan.per == Per.ROW else sf.min  # where a key's position is shown, it is its first
+    answer = pairs.groupBy(*keys).agg(sf.count("t2_key0").alias("n"), *(pick(c).alias(c) for c in shown))
     return answer.select(*shown, "n")
+
+
+def _range_tests(plan: Plan) -> list[Column]:
+    bounds = {bound: sf.col(f"t1_value{n}") for n, bound in enumerate(joins.bounds_of(plan))}
+
+    def holds(window: Window) -> Column:
+        value = sf.col(f"t2_value{window.value}")
+        lower = [
+            bounds[bound] <= value if bound.inclusive else bounds[bound] < value for bound in window.lower
+        ]
+        upper = [
+            bounds[bound] >= value if bound.inclusive else bounds[bound] > value for bound in window.upper
+        ]
+        return reduce(and_, lower + upper)
+
+    if not bounds:
+        return []
+    added, subtracted = plan.folds[0].selection
+    inside = reduce(or_, (holds(plan.windows[window]) for window in added))
+    return [inside, *(~holds(plan.windows[window]) for window in subtracted)]

@@ -1,7 +1,6 @@
 """Arrow's column types as the nearest that Spark has."""
 
 import inspect
-from typing import Any
 
 import pyarrow as pa
 from pyspark.errors import PySparkException
@@ -9,7 +8,6 @@ from pyspark.sql import types
 from pyspark.sql.pandas.types import from_arrow_type, to_arrow_type
 
 from joincount_udfs.model.errors import InputError, quoted
-from joincount_udfs.model.plan import Output
 
 _SIGNED = {
     pa.uint8(): pa.int16(),
@@ -19,12 +17,12 @@ _SIGNED = {
 }
 
 
-def _arrow_type(kind: Any) -> Any:
+def _arrow_type(kind: types.DataType) -> pa.DataType:
     needs_zone = "timezone" in inspect.signature(to_arrow_type).parameters  # older versions assume UTC
     return to_arrow_type(kind, timezone="UTC") if needs_zone else to_arrow_type(kind)
 
 
-def require_arrow_type(field: Any) -> None:
+def require_arrow_type(field: types.StructField) -> None:
     try:
         _arrow_type(field.dataType)
     except PySparkException:
@@ -32,18 +30,17 @@ def require_arrow_type(field: Any) -> None:
         raise InputError(f"{message}, which Spark cannot pass to Python; drop or cast it") from None
 
 
-def for_spark(output: Output | None) -> tuple[Output, list[Any]]:
-    """The output in types that Spark takes, and its fields in Spark's terms."""
-    assert output
+def for_spark(schema: pa.Schema) -> tuple[pa.Schema, list[types.StructField]]:
+    """The schema in types that Spark takes, and its fields in Spark's terms."""
     fields, spark_fields = [], []
-    for field in output.schema:
+    for field in schema:
         try:
             kind = from_arrow_type(_SIGNED.get(field.type, field.type), prefer_timestamp_ntz=True)
             if pa.types.is_decimal(field.type) and field.type.precision > 38:
                 kind = types.StringType()
             fields.append(field.with_type(_arrow_type(kind)))
         except PySparkException:
-            message = f"Spark has no type for t1's column {quoted(field.name)} ({field.type})"
+            message = f"Spark has no type for the column {quoted(field.name)} ({field.type})"
             raise InputError(f"{message}; drop or cast it, or use another engine") from None
         spark_fields.append(types.StructField(field.name, kind))
-    return output._replace(schema=pa.schema(fields)), spark_fields
+    return pa.schema(fields), spark_fields

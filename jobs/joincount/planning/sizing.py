@@ -1,0 +1,54 @@
+"""How finely the work is divided, from the size of the input and of the engine."""
+
+from typing import NamedTuple
+
+from joincount.planning.estimates import Sample
+from joincount_udfs.model.plan import Limits, Plan
+from joincount_udfs.steps.reduce import working_bytes
+
+# The rows at which a partition is quickest for each row: small enough for a core's cache, and large enough
+# for Python's share of the work not to show.
+_PARTITION_ROWS, _PACKED_PARTITION_ROWS = 1 << 17, 1 << 20
+_FEWEST_ROWS = 1 << 15
+_LARGEST_WHOLE_KEY = 1 << 22  # a larger one is cut even if one worker has the time and memory for it
+
+
+class Capacity(NamedTuple):
+    """What an engine can do at once."""
+
+    workers: int
+    limits: Limits
+    max_unit_bytes: int = 256 << 20
+    max_partitions: int = 1024  # a larger input is cut a second time, where it is reduced
+
+    @property
+    def wanted_tasks(self) -> int:
+        """Several for each worker even out the load, but the blocks grow as the square of their number."""
+        return self.workers * min(max(32 // self.workers, 1), 4)
+
+
+def limits_for(task_bytes: int, scratch: str | None) -> Limits:
+    """For a task that has this much memory to itself."""
+    return Limits(min(task_bytes // 16, 32 << 20), task_bytes // 3, task_bytes // 3, scratch)
+
+
+def probe_count(cost: float, capacity: Capacity) -> int:
+    """About two for each partition, so that even sorted input is cut evenly."""
+    return int(min(max(cost / (4 << 20), 2 * capacity.wanted_tasks, 16), 2 * capacity.max_partitions))
+
+
+def unit_bytes(cost: float, capacity: Capacity) -> float:
+    return min(max(cost / capacity.wanted_tasks, 1 << 20), capacity.max_unit_bytes)
+
+
+def with_cuts(sample: Sample, capacity: Capacity) -> Plan:
+    rows, limits = sample.routed_rows, capacity.limits
+    row_bytes = 16 if sample.packing else working_bytes(sample.plan, sample.row_bytes)
+    fitting = limits.partition_bytes / row_bytes / 2  # with room for the sample to be wrong
+    size = min(_PACKED_PARTITION_ROWS if sample.packing else _PARTITION_ROWS, fitting)
+    wanted = max(rows / size, min(capacity.wanted_tasks, rows / _FEWEST_ROWS), 1)
+    partitions = min(round(wanted), capacity.max_partitions)
+    # Cutting a key costs more than matching it whole, so only one that would hold the others up is cut.
+    whole_key_rows = min(rows / capacity.wanted_tasks, fitting, _LARGEST_WHOLE_KEY)
+    hot_rows = max(whole_key_rows, rows / partitions / 2)
+    return sample.plan._replace(cuts=sample.cuts(partitions, hot_rows), limits=limits)

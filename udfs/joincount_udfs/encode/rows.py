@@ -1,0 +1,120 @@
+"""A batch of typed columns to the encoded rows that can match."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from joincount_udfs.encode.values import TooWideError, encode
+from joincount_udfs.model.arrays import INT64_MAX, INT64_MIN, Array, Column, present, to_arrow
+from joincount_udfs.model.columns import compare, take
+from joincount_udfs.model.datatypes import Filter, Term
+from joincount_udfs.model.plan import T1, Input, Per, Plan, Side
+from joincount_udfs.model.rows import Rows
+from joincount_udfs.model.short_text import shortened
+from joincount_udfs.read.reader import Batch
+from joincount_udfs.read.typed import plain
+
+
+class Flags(NamedTuple):
+    """Which rows of a batch pass each test; None where all do."""
+
+    has_key: Array | None
+    is_filled: Array | None  # no null where the condition looks
+    can_match: Array | None
+
+
+def encode_rows(batch: Batch, plan: Plan, table: int, first_row: int) -> tuple[Rows, int]:
+    """The rows to send on, and how many were skipped for a null."""
+    side = plan.sides[table]
+    rows, flags = encode_batch(batch, plan, table)
+    rows = rows._replace(keys=tuple(map(shortened, rows.keys)))
+    if table == T1 and plan.per != Per.TOTAL:
+        rows = rows._replace(numbers=np.arange(first_row, first_row + batch.rows))
+    # An answer per key lists the keys of t1 whose rows match nothing too, so those rows go along, idle.
+    kept = flags.has_key if table == T1 and plan.per == Per.KEY else flags.can_match
+    rows = rows._replace(idle=_idle(batch, plan, table, None if kept is flags.can_match else flags.can_match))
+    if side.inputs:
+        inputs, excluded = zip(*(_input(batch, wanted) for wanted in side.inputs), strict=True)
+        rows = rows._replace(inputs=inputs, excluded=excluded)
+    if kept is not None:
+        rows = rows.take(np.flatnonzero(kept))
+    return rows, 0 if flags.is_filled is None else batch.rows - int(np.count_nonzero(flags.is_filled))
+
+
+def encode_batch(batch: Batch, plan: Plan, table: int) -> tuple[Rows, Flags]:
+    """The keys and values of every row. Where a row has a null, they are arbitrary."""
+    side = plan.sides[table]
+    keys, values = (tuple(_encoded(batch, term) for term in terms) for terms in (side.keys, side.values))
+    if table == T1:
+        _require_room_for_shifts(values, side, plan)
+    is_filled = _filled(batch, side.required)
+    tests = [is_filled, *(_passes(batch, restriction) for restriction in side.filters)]
+    if side.nonempty:
+        tests.append(compare(values[0], side.nonempty, values[1]))
+    has_key = _filled(batch, [key.column for key in side.keys])
+    return Rows(batch.rows, keys, values), Flags(has_key, is_filled, _all(tests))
+
+
+def _all(tests: Sequence[Array | None]) -> Array | None:
+    flags = [test for test in tests if test is not None]
+    return np.logical_and.reduce(flags) if flags else None
+
+
+def _filled(batch: Batch, names: Sequence[str]) -> Array | None:
+    return _all([present(batch.columns[name]) for name in names if batch.columns[name].null_count])
+
+
+def _encoded(batch: Batch, term: Term) -> Column:
+    column = batch.columns[term.column]
+    if not column.null_count:
+        return encode(column, term)
+    if column.null_count == len(column):
+        if term.domain.is_word:
+            return np.zeros(len(column), np.int64)
+        return pa.repeat(pa.scalar(b"", pa.large_binary()), len(column))
+    # A null takes the value of a row near it, which keeps the range of the values as narrow as it is.
+    is_present = present(column)
+    encoded = encode(column.take(to_arrow(np.flatnonzero(is_present))), term)
+    return take(encoded, np.maximum(np.cumsum(is_present) - 1, 0))
+
+
+def _passes(batch: Batch, restriction: Filter) -> Array:
+    constant = encode(plain(restriction.constant.column(0)), restriction.term._replace(offset=None))
+    return compare(_encoded(batch, restriction.term), restriction.operator, constant)
+
+
+def _require_room_for_shifts(values: Sequence[Column], side: Side, plan: Plan) -> None:
+    shifted = {bound for window in plan.windows for bound in window.lower + window.upper if bound.shift}
+    for bound in shifted:
+        extreme = values[bound.value].max() if bound.shift > 0 else values[bound.value].min()
+        if not INT64_MIN <= int(extreme) + bound.shift <= INT64_MAX:
+            raise TooWideError(side.values[bound.value].group)
+
+
+def _idle(batch: Batch, plan: Plan, table: int, can_match: Array | None) -> Array | None:
+    """A null in a column that only a measure's window compares keeps the row out of that window alone."""
+    side = plan.sides[table]
+    if table == T1:
+        compared = [[bound.value for bound in window.lower + window.upper] for window in plan.windows]
+    else:
+        compared = [[] if value is None else [value] for value in plan.orders]
+    idle = None
+    for place, values in enumerate(compared):
+        names = [side.values[value].column for value in values]
+        takes_part = _all([can_match, _filled(batch, [name for name in names if name not in side.required])])
+        if takes_part is not None:
+            idle = np.zeros((batch.rows, len(compared)), bool) if idle is None else idle
+            idle[:, place] = ~takes_part
+    return idle
+
+
+def _input(batch: Batch, wanted: Input) -> tuple[Column, Array]:
+    terms = [restriction.term for restriction in wanted.filters]
+    if wanted.term:
+        terms.append(wanted.term)
+    tests = [_passes(batch, restriction) for restriction in wanted.filters]
+    included = _all([*tests, _filled(batch, [term.column for term in terms])])
+    excluded = np.zeros(batch.rows, bool) if included is None else ~included
+    return _encoded(batch, wanted.term) if wanted.term else excluded, excluded

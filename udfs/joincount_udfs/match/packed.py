@@ -1,0 +1,66 @@
+"""The task's own question, on words that each hold a key, a value and which table the row is from.
+
+Sorted, a row of t1 matches the rows of t2 before it in its key's run. No row needs to be found again, so
+nothing but the words is moved.
+"""
+
+from functools import reduce
+from typing import NamedTuple
+
+import numpy as np
+
+from joincount_udfs.model.arrays import Array
+
+PIECE = 1 << 16  # words that stay in a core's cache between two NumPy calls
+
+
+class Tally(NamedTuple):
+    """The pairs within a run of sorted words, and what its two ends can add to the runs beside it."""
+
+    pairs: int
+    first_key: int
+    first_t1_rows: int  # of the first key
+    last_key: int
+    last_t2_rows: int
+
+    def then(self, following: "Tally") -> "Tally":
+        pairs = self.pairs + following.pairs
+        first_t1_rows, last_t2_rows = self.first_t1_rows, following.last_t2_rows
+        if self.last_key == following.first_key:
+            pairs += self.last_t2_rows * following.first_t1_rows
+        if self.first_key == following.first_key:
+            first_t1_rows += following.first_t1_rows
+        if self.last_key == following.last_key:
+            last_t2_rows += self.last_t2_rows
+        return Tally(pairs, self.first_key, first_t1_rows, following.last_key, last_t2_rows)
+
+
+def tally_words(words: Array, key_shift: int, t2_bit: int) -> Tally:
+    """`words` is sorted in place. The lowest bit of a word is `t2_bit` if its row is t2's."""
+    skipped_keys = 0
+    if words.itemsize == 8 and key_shift < 32:
+        lowest_key = int(words.min()) >> key_shift
+        if int(words.max()) - (lowest_key << key_shift) < 2**32:  # half the width sorts twice as fast
+            words -= np.uint64(lowest_key << key_shift)
+            words, skipped_keys = words.astype(np.uint32), lowest_key
+    words.sort()
+    pieces = (words[start : start + PIECE] for start in range(0, len(words), PIECE))
+    tally = reduce(Tally.then, (_tally_sorted(piece, key_shift, t2_bit) for piece in pieces))
+    return tally._replace(first_key=tally.first_key + skipped_keys, last_key=tally.last_key + skipped_keys)
+
+
+def _tally_sorted(words: Array, key_shift: int, t2_bit: int) -> Tally:
+    keys = words >> key_shift
+    ends = np.append(np.flatnonzero(keys[1:] != keys[:-1]), len(words) - 1)  # the last word of each key
+    is_t2 = np.bitwise_and(words, 1, dtype=np.int64, casting="unsafe")
+    if not t2_bit:
+        is_t2 ^= 1
+    t2_so_far = np.cumsum(is_t2, out=is_t2)
+    t2_by_key = t2_so_far.take(ends)  # up to the end of each key
+    t1_rows = np.diff(ends + 1 - t2_by_key, prepend=0)  # of each key
+    t2_rows = int(t2_by_key[-1])
+    # The sum of t2_so_far over t1's rows: over all rows, less 1 + 2 + ... for t2's own.
+    pairs = int(t2_so_far.sum()) - t2_rows * (t2_rows + 1) // 2
+    pairs -= int(t2_by_key[:-1] @ t1_rows[1:])  # those whose keys differ
+    last_t2_rows = t2_rows - int(t2_by_key[-2]) if len(ends) > 1 else t2_rows
+    return Tally(pairs, int(keys[0]), int(t1_rows[0]), int(keys[-1]), last_t2_rows)

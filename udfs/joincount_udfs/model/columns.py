@@ -1,0 +1,75 @@
+"""What can be done to any column, whether it is numbers, rows of words or byte strings."""
+
+from collections.abc import Sequence
+from typing import TypeAlias
+
+import numpy as np
+import pyarrow as pa
+
+from joincount_udfs.model import short_text
+from joincount_udfs.model.arrays import Array, Column, empty, flags_of, pc, to_arrow
+
+Columns: TypeAlias = dict[str, Column]  # of one length, by name
+
+_COMPARISONS = {
+    "=": "equal",
+    "<>": "not_equal",
+    "<": "less",
+    "<=": "less_equal",
+    ">": "greater",
+    ">=": "greater_equal",
+}
+
+
+def take(column: Column, places: Array) -> Column:
+    if isinstance(column, np.ndarray):
+        return column.take(places, 0, mode="wrap")  # the places are in range, and this mode is the quickest
+    return pc.take(column, to_arrow(places), boundscheck=False)
+
+
+def take_to_keep(column: Column, places: Array) -> Column:
+    """`take`, for a result that outlives many others."""
+    if isinstance(column, np.ndarray):
+        return column.take(places, 0, empty((len(places), *column.shape[1:]), column.dtype), "wrap")
+    return take(column, places)
+
+
+def concatenate(columns: Sequence[Column]) -> Column:
+    if len(columns) == 1:
+        return columns[0]
+    try:
+        if isinstance(columns[0], np.ndarray) and len(set(map(type, columns))) == 1:
+            return np.concatenate(columns)
+    except ValueError:  # text in words, of several widths
+        width = max(column.shape[1] for column in columns)
+        words = np.zeros((sum(map(len, columns)), width), np.uint64)
+        start = 0
+        for column in columns:
+            words[start : start + len(column), : column.shape[1]] = column
+            start += len(column)
+        return words
+    return pa.concat_arrays([short_text.from_words(c) if isinstance(c, np.ndarray) else c for c in columns])
+
+
+def concatenate_columns(parts: Sequence[Columns]) -> Columns:
+    """A column of numbers that some parts lack is zero there."""
+    examples = {name: column for part in parts for name, column in part.items()}
+
+    def column_of(part: Columns, name: str) -> Column:
+        if name in part:
+            return part[name]
+        return np.zeros((length_of(part), *examples[name].shape[1:]), examples[name].dtype)
+
+    return {name: concatenate([column_of(part, name) for part in parts]) for name in examples}
+
+
+def length_of(columns: Columns) -> int:
+    return len(next(iter(columns.values())))
+
+
+def compare(left: Column, operator: str, right: Column) -> Array:
+    """Compare two columns row by row; `right` may also hold a single value."""
+    if isinstance(left, np.ndarray):
+        outcome: Array = getattr(np, _COMPARISONS[operator])(left, right)
+        return outcome
+    return flags_of(getattr(pc, _COMPARISONS[operator])(left, right[0] if len(right) == 1 else right))

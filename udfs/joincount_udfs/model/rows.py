@@ -1,0 +1,114 @@
+"""Encoded rows on their way to their matches, and what comes back for them."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from joincount_udfs.model.arrays import Array, Column
+from joincount_udfs.model.columns import Columns, concatenate_columns, length_of, take
+from joincount_udfs.model.plan import Bound
+
+# A fold's result so far, for each of some rows or groups. A sum has several parts (see match/sums.py), and
+# a part that is missing is zero. A least or greatest value has one.
+State: TypeAlias = dict[int, Column]
+
+UNIT_SHIFT = 40  # a row's number is its unit's, and then its own place in the unit
+PAGE_SHIFT = 17  # answers go back to t1 in pages of this many bits of row number
+
+
+class Rows(NamedTuple):
+    """Rows of t1 or t2, in columns whose plain order and equality are SQL's."""
+
+    length: int
+    keys: tuple[Column, ...] = ()
+    values: tuple[Column, ...] = ()
+    inputs: tuple[Column, ...] = ()  # of t2: what is measured
+    excluded: tuple[Array, ...] = ()  # of t2: for each input, the rows that it leaves out
+    numbers: Array | None = None  # of t1, unless only a total is wanted
+    # A flag for each row and each window (t1) or order (t2) in which it takes no part here; None if no flag.
+    idle: Array | None = None
+
+    @property
+    def nbytes(self) -> int:
+        return sum(column.nbytes for column in self.to_columns().values())
+
+    def bound(self, bound: Bound) -> Column:
+        values = self.values[bound.value]
+        return np.add(values, bound.shift, dtype=np.int64) if bound.shift else values
+
+    def map(self, change: Callable[[Column], Column]) -> "Rows":
+        return Rows.from_columns({name: change(column) for name, column in self.to_columns().items()})
+
+    def take(self, places: Array) -> "Rows":
+        return self.map(lambda column: take(column, places))
+
+    def slice(self, start: int, stop: int) -> "Rows":
+        return self.map(lambda column: column[start:stop])
+
+    def to_columns(self) -> Columns:
+        columns = _numbered("key", self.keys) | _numbered("value", self.values)
+        columns |= _numbered("input", self.inputs) | _numbered("excluded", self.excluded)
+        if self.numbers is not None:
+            columns["number"] = self.numbers
+        if self.idle is not None:
+            columns["idle"] = self.idle
+        if not (self.keys or self.values):  # some column has to tell how many rows there are
+            columns["blank"] = np.zeros(self.length, np.uint8)
+        return columns
+
+    @classmethod
+    def from_columns(cls, columns: Columns) -> "Rows":
+        groups = (_in_order(columns, name) for name in ("key", "value", "input", "excluded"))
+        keys, values, inputs, excluded = groups
+        numbers, idle = columns.get("number"), columns.get("idle")
+        return cls(length_of(columns), keys, values, inputs, excluded, numbers, idle)
+
+    @classmethod
+    def concatenate(cls, parts: Sequence["Rows"]) -> "Rows":
+        if len(parts) == 1:
+            return parts[0]
+        return cls.from_columns(concatenate_columns([part.to_columns() for part in parts]))
+
+
+class Answers(NamedTuple):
+    """The state of every fold, for some rows of t1 or for some keys."""
+
+    numbers: Array  # of each row, or of each key's first row
+    states: tuple[State, ...]
+    keys: tuple[Column, ...] = ()
+
+    def to_columns(self) -> Columns:
+        return {"number": self.numbers} | _numbered("key", self.keys) | states_to_columns(self.states)
+
+    @classmethod
+    def from_columns(cls, columns: Columns, folds: int) -> "Answers":
+        return cls(columns["number"], states_from_columns(columns, folds), _in_order(columns, "key"))
+
+
+def states_to_columns(states: Sequence[State]) -> Columns:
+    return {
+        f"state {number} {part}": column
+        for number, state in enumerate(states)
+        for part, column in state.items()
+    }
+
+
+def states_from_columns(columns: Columns, count: int) -> tuple[State, ...]:
+    states: tuple[State, ...] = tuple({} for _ in range(count))
+    for name, column in columns.items():
+        if name.startswith("state "):
+            _, number, part = name.split()
+            states[int(number)][int(part)] = column
+    return states
+
+
+def _numbered(name: str, columns: Sequence[Column]) -> Columns:
+    return {f"{name} {number}": column for number, column in enumerate(columns)}
+
+
+def _in_order(columns: Columns, name: str) -> tuple[Column, ...]:
+    found: list[Column] = []
+    while (column := columns.get(f"{name} {len(found)}")) is not None:
+        found.append(column)
+    return tuple(found)

@@ -1,0 +1,51 @@
+"""What reducing some partitions gives, besides the answers that it sends to t1's rows."""
+
+from collections.abc import Iterable
+from functools import reduce
+from typing import NamedTuple
+
+import numpy as np
+
+from joincount_udfs.match import sums
+from joincount_udfs.match.matching import merge_groups, no_matches
+from joincount_udfs.match.packed import Tally
+from joincount_udfs.model.plan import Per, Plan
+from joincount_udfs.model.rows import PAGE_SHIFT, Answers, State
+from joincount_udfs.shuffle.blocks import Block, Role
+
+
+class Partial(NamedTuple):
+    pairs: int = 0
+    tallies: tuple[tuple[int, Tally], ...] = ()  # of packed partitions, by their numbers
+    groups: tuple[Answers, ...] = ()  # to which other partitions may add: the total, or some hot keys
+
+    @property
+    def join_size(self) -> int:
+        """The size of the join, once all the partials are merged."""
+        in_order = [tally for _, tally in sorted(self.tallies)]
+        return self.pairs + (reduce(Tally.then, in_order).pairs if in_order else 0)
+
+    def totals(self, plan: Plan) -> tuple[State, ...]:
+        states = merge_groups(self.groups, plan).states if self.groups else no_matches(plan, 1)
+        return (sums.parts_of_integer(self.join_size), *states[1:])
+
+    def hot_key_answers(self, plan: Plan) -> list[Block]:
+        if plan.per != Per.KEY or not self.groups:
+            return []
+        return [answer_block(merge_groups(self.groups, plan))]
+
+
+def merge(partials: Iterable[Partial]) -> Partial:
+    """In any order and any tree."""
+    parts = list(partials)
+    return Partial(
+        sum(part.pairs for part in parts),
+        tuple(tally for part in parts for tally in part.tallies),
+        tuple(group for part in parts for group in part.groups),
+    )
+
+
+def answer_block(answers: Answers) -> Block:
+    """Addressed to the pages of t1 that have these rows."""
+    pages = np.right_shift(answers.numbers, PAGE_SHIFT)
+    return Block.of_runs(Role.ANSWERS, answers._replace(keys=()).to_columns(), pages)
