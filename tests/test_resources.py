@@ -115,7 +115,7 @@ def large(tmp_path):
 
 def test_a_spill_file_is_private_has_no_name_and_is_closed(large, little_memory, scratch, monkeypatch):
     def recording(store):
-        if store.file:
+        if store.file and not store.file.closed:
             files.append((store.file, os.fstat(store.file.fileno()).st_mode & 0o777, os.listdir(scratch)))
         close(store)
 
@@ -180,7 +180,7 @@ FINISHING = """
 import sys, time
 from joincount import cli
 from joincount.engines import local
-from joincount_udfs.errors import CountTimeoutError, InputError
+from joincount_udfs.model.errors import CountTimeoutError, InputError
 
 def finish(rows, unit, plan, output, answers, check):
     print("finishing", flush=True)

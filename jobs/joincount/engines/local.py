@@ -18,8 +18,10 @@ from joincount_udfs.model.report import Report
 from joincount_udfs.model.units import Unit
 from joincount_udfs.read.reader import Batch, read
 from joincount_udfs.shuffle import sieve
+from joincount_udfs.shuffle.blocks import Block
 from joincount_udfs.shuffle.store import Store
 from joincount_udfs.steps.finish import finish
+from joincount_udfs.steps.groups import group_rows, merge_all_groups
 from joincount_udfs.steps.partial import Partial, merge
 from joincount_udfs.steps.reduce import reduce
 from joincount_udfs.steps.scan import Sift, scan
@@ -109,6 +111,12 @@ class LocalEngine(Engine[_Stored]):
         self, job: Job, reduced: Reduced[_Stored], output: Output, render: Render
     ) -> Iterator[Rendered]:
         plan, (answers, kept) = job.plan, reduced.held
+        units = [unit for unit in job.units if unit.table == T1]
+        self.run.steps = len(units)
+
+        def group_unit(unit: Unit) -> Iterable[Block]:
+            blocks = group_rows(read_again(unit, plan, output), unit.number, plan, answers, self.run.check)
+            return self._begun(blocks, lambda block: sum(column.nbytes for column in block.columns.values()))
 
         def finish_unit(unit: Unit) -> Iterable[Rendered]:
             if unit.number in kept:
@@ -116,18 +124,23 @@ class LocalEngine(Engine[_Stored]):
             else:
                 rows = read_again(unit, plan, output)
             parts = map(render, finish(rows, unit.number, plan, output, answers, self.run.check))
-            ready, nbytes = [], 0
-            for part in parts:
-                ready.append(part)
-                nbytes += part.get_total_buffer_size() if isinstance(part, pa.Table) else len(part)
-                if nbytes > self.limits.partition_bytes // 2:  # the rest is made as it is written
-                    break
-            return chain(ready, parts)
+            return self._begun(parts, _size_of)
 
-        units = [unit for unit in job.units if unit.table == T1]
-        self.run.steps = len(units)
-        for parts in self._map(finish_unit, units, ahead=self.workers + 1):
-            yield from parts
+        if plan.per == Per.GROUP:
+            blocks = chain.from_iterable(self._map(group_unit, units, ahead=self.workers + 1))
+            yield from map(render, merge_all_groups(blocks, plan, output, self.run.check))
+        else:
+            yield from chain.from_iterable(self._map(finish_unit, units, ahead=self.workers + 1))
+
+    def _begun(self, parts: Iterator[T], size_of: Callable[[T], int]) -> Iterable[T]:
+        """Make as many of the parts now as may wait in memory. The rest are made as they are taken."""
+        ready, nbytes = [], 0
+        for part in parts:
+            ready.append(part)
+            nbytes += size_of(part)
+            if nbytes > self.limits.partition_bytes // 2:
+                break
+        return chain(ready, parts)
 
     def _store(self, share: float) -> Store:
         store = Store(int(self.limits.store_bytes * share), self.limits.scratch)
@@ -155,6 +168,10 @@ class LocalEngine(Engine[_Stored]):
                     yield _take_first(pending)
         finally:  # no store may close its file under a thread that writes to it
             wait([future for future in pending if not future.cancel()])
+
+
+def _size_of(part: Rendered) -> int:
+    return int(part.get_total_buffer_size() if isinstance(part, pa.Table) else len(part))
 
 
 def _small_table(job: Job) -> int | None:

@@ -16,6 +16,7 @@ from joincount_udfs.model.report import Fault, Report
 from joincount_udfs.model.rows import Rows
 from joincount_udfs.model.units import Unit
 from joincount_udfs.read.reader import Batch, Reader
+from joincount_udfs.shuffle.blocks import Role
 from joincount_udfs.steps.scan import encoded_rows
 
 _MAX_PLANS = 12  # types only widen, so more than this means that the input keeps changing
@@ -47,7 +48,10 @@ class Planner:
                 most = max(map(len, probes))
                 continue
             report = Report()
-            encoded = [list(encoded_rows(batches[t], Unit(0, t, ()), plan, report)) for t in (0, 1)]
+            encoded = [
+                [rows for _, rows in encoded_rows(its_batches, 0, [role], plan, report)]
+                for its_batches, role in zip(batches, (Role.T1, Role.T2), strict=True)
+            ]
             if not report.overflows:
                 break
             self.evidence.learn_types(Report(overflows=report.overflows))

@@ -7,10 +7,10 @@ import numpy as np
 import pyarrow as pa
 
 from joincount_udfs.encode.values import TooWideError, encode
-from joincount_udfs.model.arrays import INT64_MAX, INT64_MIN, Array, Column, present, to_arrow
+from joincount_udfs.model.arrays import INT64_MAX, INT64_MIN, Array, Column, pc, present, to_arrow
 from joincount_udfs.model.columns import compare, take
 from joincount_udfs.model.datatypes import Filter, Term
-from joincount_udfs.model.plan import T1, Input, Per, Plan, Side
+from joincount_udfs.model.plan import T1, T2, Grouping, Input, Per, Plan, Side
 from joincount_udfs.model.rows import Rows
 from joincount_udfs.model.short_text import shortened
 from joincount_udfs.read.reader import Batch
@@ -27,7 +27,6 @@ class Flags(NamedTuple):
 
 def encode_rows(batch: Batch, plan: Plan, table: int, first_row: int) -> tuple[Rows, int]:
     """The rows to send on, and how many were skipped for a null."""
-    side = plan.sides[table]
     rows, flags = encode_batch(batch, plan, table)
     rows = rows._replace(keys=tuple(map(shortened, rows.keys)))
     if table == T1 and plan.per != Per.TOTAL:
@@ -35,9 +34,12 @@ def encode_rows(batch: Batch, plan: Plan, table: int, first_row: int) -> tuple[R
     # An answer per key lists the keys of t1 whose rows match nothing too, so those rows go along, idle.
     kept = flags.has_key if table == T1 and plan.per == Per.KEY else flags.can_match
     rows = rows._replace(idle=_idle(batch, plan, table, None if kept is flags.can_match else flags.can_match))
-    if side.inputs:
-        inputs, excluded = zip(*(_input(batch, wanted) for wanted in side.inputs), strict=True)
+    if wanted := plan.sides[T2 if plan.shares_rows else table].inputs:
+        inputs, excluded = zip(*(_input(batch, one) for one in wanted), strict=True)
         rows = rows._replace(inputs=inputs, excluded=excluded)
+    if table == T1:
+        for term in plan.grouping.terms:
+            _encoded(batch, term)  # a value that needs a wider type has to be found in the scan
     if kept is not None:
         rows = rows.take(np.flatnonzero(kept))
     return rows, 0 if flags.is_filled is None else batch.rows - int(np.count_nonzero(flags.is_filled))
@@ -55,6 +57,24 @@ def encode_batch(batch: Batch, plan: Plan, table: int) -> tuple[Rows, Flags]:
         tests.append(compare(values[0], side.nonempty, values[1]))
     has_key = _filled(batch, [key.column for key in side.keys])
     return Rows(batch.rows, keys, values), Flags(has_key, is_filled, _all(tests))
+
+
+def encode_labels(batch: Batch, grouping: Grouping) -> tuple[list[Column], Array | None, Array | None]:
+    """The columns to group by; a bit for each of them that is null; and which rows are in a group."""
+    labels, nulls = [], None
+    for place, term in enumerate(grouping.labels):
+        label, is_filled = _encoded(batch, term), _filled(batch, [term.column])
+        if is_filled is not None:  # all nulls have to look alike
+            if isinstance(label, np.ndarray):
+                label = np.where(is_filled, label, 0)
+            else:
+                label = pc.if_else(to_arrow(is_filled), label, pa.scalar(b"", label.type))
+            nulls = np.zeros(batch.rows, np.int64) if nulls is None else nulls
+            nulls[~is_filled] |= 1 << place
+        labels.append(shortened(label))
+    tests = [_passes(batch, restriction) for restriction in grouping.filters]
+    is_filled = _filled(batch, [restriction.term.column for restriction in grouping.filters])
+    return labels, nulls, _all([*tests, is_filled])
 
 
 def _all(tests: Sequence[Array | None]) -> Array | None:

@@ -23,6 +23,8 @@ _BELOW, _REAL, _ABOVE = b"", b"\x01", b"\x02"
 def of_rows(quantity: Quantity, t2: Rows) -> State:
     """The quantity for each row alone."""
     operation = quantity.operation
+    if operation == Operation.UNMATCHED:  # known only once a row's matches are all counted
+        return {}
     if quantity.input is None:
         return {0: np.ones(t2.length, np.int64)}
     values, excluded = t2.inputs[quantity.input], t2.excluded[quantity.input]

@@ -4,14 +4,14 @@ from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
-from joincount_udfs.match import folds
+from joincount_udfs.match import folds, sums
 from joincount_udfs.match.keys import KeyNumbers, number_keys
 from joincount_udfs.match.slices import Slices, SortedValues
 from joincount_udfs.match.sorting import as_integers, sort_order
 from joincount_udfs.model.arrays import INT64_MAX, Array, Column
-from joincount_udfs.model.columns import concatenate, concatenate_columns, take
+from joincount_udfs.model.columns import concatenate, take
 from joincount_udfs.model.plan import Bound, Operation, Plan, Quantity, Window
-from joincount_udfs.model.rows import Answers, Rows, State
+from joincount_udfs.model.rows import Answers, Rows, State, take_states
 
 # Gives a quantity over some windows of one order, by the windows' numbers.
 Measurer = Callable[[Quantity, Sequence[int]], list[State]]
@@ -39,6 +39,10 @@ def match(t1: Rows, t2: Rows | None, plan: Plan) -> tuple[tuple[State, ...], Key
 
 def no_matches(plan: Plan, length: int) -> tuple[State, ...]:
     return tuple(folds.of_nothing(plan, fold.quantity, length) for fold in plan.folds)
+
+
+def has_matches(answers: Answers) -> Array:
+    return sums.to_doubles(answers.states[0], len(answers.numbers)) > 0
 
 
 def fold_windows(plan: Plan, measurers: Mapping[int | None, Measurer]) -> tuple[State, ...]:
@@ -129,8 +133,7 @@ def group(answers: Answers, groups: KeyNumbers, plan: Plan) -> Answers:
         members = np.empty(size, np.intp)
         members[ids] = np.arange(len(ids))
         keys = tuple(take(key, members.take(used)) for key in answers.keys)
-    states = tuple({part: take(column, used) for part, column in state.items()} for state in states)
-    return Answers(first_rows.take(used), states, keys)
+    return Answers(first_rows.take(used), take_states(states, used), keys)
 
 
 def states_by_group(states: Sequence[State], groups: KeyNumbers, plan: Plan) -> tuple[State, ...]:
@@ -142,7 +145,5 @@ def states_by_group(states: Sequence[State], groups: KeyNumbers, plan: Plan) -> 
 
 def merge_groups(parts: Sequence[Answers], plan: Plan) -> Answers:
     """Answers with equal keys become one."""
-    answers = Answers.from_columns(
-        concatenate_columns([part.to_columns() for part in parts]), len(plan.folds)
-    )
+    answers = Answers.concatenate(parts)
     return group(answers, number_keys(answers.keys, len(answers.numbers)), plan)

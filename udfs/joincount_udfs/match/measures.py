@@ -124,7 +124,12 @@ def _measure(
 ) -> pa.Array:
     its_states = {operation: states[fold] for operation, fold in measure.folds.items()}
     excluded = its_states.get(Operation.EXCLUDED)
-    counted = sums.combined([its_states[Operation.COUNT]], [excluded] if excluded else [])
+    rows = [
+        its_states[operation]
+        for operation in (Operation.COUNT, Operation.UNMATCHED)
+        if operation in its_states
+    ]
+    counted = sums.combined(rows, [excluded] if excluded else [])
     term = None if measure.input is None else plan.sides[T2].inputs[measure.input].term
     folded = Folded(length, its_states, counted, term.domain.scale if term else 0)
     try:

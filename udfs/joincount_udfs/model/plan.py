@@ -17,6 +17,7 @@ class Per(StrEnum):
     TOTAL = "total"
     KEY = "key"
     ROW = "row"
+    GROUP = "group"  # the rows of t1 with equal values in some columns
 
 
 class Input(NamedTuple):
@@ -71,6 +72,7 @@ class Operation(StrEnum):
     SUM = "sum"
     MIN = "min"
     MAX = "max"
+    UNMATCHED = "unmatched"  # the rows of t1 without a match, of which a left join makes one row each
     REPEATS = "repeats"  # the rows whose value an earlier row has too
 
 
@@ -94,6 +96,15 @@ class Measure(NamedTuple):
     function: str
     folds: dict[Operation, int]
     input: int | None = None
+
+
+class Grouping(NamedTuple):
+    labels: tuple[Term, ...] = ()  # the columns of t1 that tell the groups apart
+    filters: tuple[Filter, ...] = ()  # a row of t1 that fails one is in no group
+
+    @property
+    def terms(self) -> list[Term]:
+        return [*self.labels, *(restriction.term for restriction in self.filters)]
 
 
 class RangeCuts(NamedTuple):
@@ -139,16 +150,18 @@ class Limits(NamedTuple):
 
 
 class Output(NamedTuple):
-    """The columns of a per-key or per-row answer."""
+    """The columns of an answer that is a table."""
 
     shown: pa.Schema  # of t1; a field of the null type takes the column as it comes
     measured: pa.Schema
     verbatim: bool = False  # even the condition's columns are shown as they came
     checksums: tuple[int, ...] = ()  # of the downloads that were scanned
+    labelled: pa.Schema | None = None  # in an answer per group, these stand for the columns that were read
 
     @property
     def schema(self) -> pa.Schema:
-        return pa.schema([*(field.remove_metadata() for field in self.shown), *self.measured])
+        first = self.shown if self.labelled is None else self.labelled
+        return pa.schema([*(field.remove_metadata() for field in first), *self.measured])
 
 
 class Plan(NamedTuple):
@@ -157,6 +170,9 @@ class Plan(NamedTuple):
     folds: tuple[Fold, ...] = ()  # the first counts the matches of the condition itself
     measures: tuple[Measure, ...] = ()
     per: Per = Per.TOTAL
+    grouping: Grouping = Grouping()
+    drops_unmatched: bool = False  # a key or group without a match is left out, as in an inner join
+    reads_once: bool = False  # the tables are one, and the units of t1 serve for both
     cuts: Cuts = Cuts()
     limits: Limits = Limits()
     survey: bool = False  # read and report, but send nothing
@@ -174,6 +190,18 @@ class Plan(NamedTuple):
     def keeps_keys_whole(self) -> bool:
         """Repeats cannot be added up over ranges of values."""
         return any(fold.quantity.operation == Operation.REPEATS for fold in self.folds)
+
+    @property
+    def shares_rows(self) -> bool:
+        """Whether a row of a table that is read once can also travel once, to be both t1's and t2's."""
+        t1, t2 = self.sides
+        if not self.reads_once or self.per == Per.KEY or t1.filters or t2.filters or t2.nonempty:
+            return False
+        compared = {term.column for term in (*t1.values, *t2.values)}
+        if not set(t1.required) == set(t2.required) >= compared:
+            return False
+        pairs = [*zip(t1.keys, t2.keys, strict=True), *zip(t1.values, t2.values, strict=False)]
+        return len(t2.values) <= len(t1.values) and all(one == other for one, other in pairs)
 
     @property
     def may_pack(self) -> bool:

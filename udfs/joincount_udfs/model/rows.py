@@ -78,12 +78,25 @@ class Answers(NamedTuple):
     states: tuple[State, ...]
     keys: tuple[Column, ...] = ()
 
+    def take(self, places: Array) -> "Answers":
+        keys = tuple(take(key, places) for key in self.keys)
+        return Answers(self.numbers.take(places), take_states(self.states, places), keys)
+
     def to_columns(self) -> Columns:
         return {"number": self.numbers} | _numbered("key", self.keys) | states_to_columns(self.states)
 
     @classmethod
     def from_columns(cls, columns: Columns, folds: int) -> "Answers":
         return cls(columns["number"], states_from_columns(columns, folds), _in_order(columns, "key"))
+
+    @classmethod
+    def concatenate(cls, parts: Sequence["Answers"]) -> "Answers":
+        columns = concatenate_columns([part.to_columns() for part in parts])
+        return cls.from_columns(columns, len(parts[0].states))
+
+
+def take_states(states: Sequence[State], places: Array) -> tuple[State, ...]:
+    return tuple({part: take(column, places) for part, column in state.items()} for state in states)
 
 
 def states_to_columns(states: Sequence[State]) -> Columns:

@@ -22,6 +22,7 @@ class Role(StrEnum):
     SPANS = "spans"  # see hot_keys.py
     SUMMARIES = "summaries"
     ANSWERS = "answers"
+    GROUPS = "groups"  # the answers of one page of t1, added up by group
     BYTES = "bytes"  # rows of t1 as they are to be shown, where they cannot be read again
 
 
@@ -60,10 +61,10 @@ def to_parcels(block: Block, receivers: Array) -> Iterator[tuple[int, bytes]]:
             name: concatenate([column[piece] for piece in pieces]) for name, column in block.columns.items()
         }
         bounds = np.concatenate([[0], np.cumsum(stops - starts)])
-        yield receiver, _to_bytes(Block(block.role, columns, block.addresses.take(theirs), bounds))
+        yield receiver, to_parcel(Block(block.role, columns, block.addresses.take(theirs), bounds))
 
 
-def _to_bytes(block: Block) -> bytes:
+def to_parcel(block: Block) -> bytes:
     forms = {
         name: [column.dtype.str, *column.shape[1:]]
         for name, column in block.columns.items()

@@ -13,13 +13,14 @@ import pyarrow as pa
 
 from joincount_udfs.model.arrays import table_from_bytes, table_to_bytes
 from joincount_udfs.model.errors import EngineError
-from joincount_udfs.model.plan import T1, Output, Plan
+from joincount_udfs.model.plan import T1, Output, Per, Plan
 from joincount_udfs.model.report import Report
 from joincount_udfs.read.reader import Batch
 from joincount_udfs.shuffle.blocks import Block, Role, from_parcel, to_parcels
 from joincount_udfs.spark.feeds import Feed, Work, read_units
 from joincount_udfs.spark.messages import Content, Message, from_batches, in_fragments, to_batches
 from joincount_udfs.steps.finish import finish
+from joincount_udfs.steps.groups import group_rows, merge_all_groups
 from joincount_udfs.steps.partial import Partial, merge
 from joincount_udfs.steps.scan import scan
 from joincount_udfs.steps.shown import require_unchanged, shown
@@ -118,7 +119,8 @@ def reduce_messages(messages: Iterable[Message], work: Work, receivers: int) -> 
         yield from (Message(receiver, Content.PARTIAL, pickle.dumps(merged)) for receiver in range(receivers))
 
 
-def finish_udf(rows: Iterable[pa.RecordBatch], work: Work) -> Iterator[pa.RecordBatch]:
+def finish_udf(rows: Iterable[pa.RecordBatch], work: Work, receivers: int) -> Iterator[pa.RecordBatch]:
+    """Gives the rows of the answer; or if it is per group, messages for `merge_groups_udf`."""
     plan, output = work.plan, work.output
     assert output
     partials: defaultdict[int, list[Partial]] = defaultdict(list)
@@ -147,8 +149,25 @@ def finish_udf(rows: Iterable[pa.RecordBatch], work: Work) -> Iterator[pa.Record
             parts = (
                 table_from_bytes(tables[address].gather(Role.BYTES)["byte"].data) for address in addresses
             )
-            for table in finish(parts, unit, plan, output, answers):
-                yield from table.rename_columns([f"c{n}" for n in range(table.num_columns)]).to_batches()
+            if plan.per == Per.GROUP:
+                yield from to_batches(
+                    Message(receiver, Content.BLOCK, parcel)
+                    for block in group_rows(parts, unit, plan, answers)
+                    for receiver, parcel in to_parcels(block, block.addresses % receivers)
+                )
+            else:
+                yield from _unnamed(finish(parts, unit, plan, output, answers))
+
+
+def merge_groups_udf(rows: Iterable[pa.RecordBatch], work: Work) -> Iterator[pa.RecordBatch]:
+    assert work.output
+    parcels = (message.body for message in from_batches(rows) if message.content == Content.BLOCK)
+    yield from _unnamed(merge_all_groups(map(from_parcel, parcels), work.plan, work.output))
+
+
+def _unnamed(tables: Iterable[pa.Table]) -> Iterator[pa.RecordBatch]:
+    for table in tables:
+        yield from table.rename_columns([f"c{n}" for n in range(table.num_columns)]).to_batches()
 
 
 def to_bytes_udf(rows: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:

@@ -6,11 +6,12 @@ import numpy as np
 import pyarrow as pa
 
 from joincount_udfs.match.keys import KeyNumbers
-from joincount_udfs.match.matching import no_matches, states_by_group
+from joincount_udfs.match.matching import has_matches, no_matches, states_by_group
 from joincount_udfs.match.measures import measure_all
+from joincount_udfs.match.sorting import sort_order
 from joincount_udfs.model.arrays import Array, to_arrow
 from joincount_udfs.model.plan import Output, Per, Plan
-from joincount_udfs.model.rows import PAGE_SHIFT, UNIT_SHIFT, Answers
+from joincount_udfs.model.rows import PAGE_SHIFT, UNIT_SHIFT, Answers, State, take_states
 from joincount_udfs.shuffle.blocks import Role
 from joincount_udfs.shuffle.store import Partition, Store
 from joincount_udfs.steps.scan import Check, never_stop
@@ -37,7 +38,7 @@ def finish(
         if last_page < 0:  # each of its keys came earlier, so the unit need not be read
             return
     page = None
-    for number, start, table in _by_page(shown, unit):
+    for number, start, table in by_page(shown, unit):
         check()
         if plan.per == Per.KEY and number > last_page:
             return
@@ -46,7 +47,7 @@ def finish(
         yield page.beside_first_rows(table, start) if plan.per == Per.KEY else page.beside(table, start)
 
 
-def _by_page(tables: Iterable[pa.Table], unit: int) -> Iterator[tuple[int, int, pa.Table]]:
+def by_page(tables: Iterable[pa.Table], unit: int) -> Iterator[tuple[int, int, pa.Table]]:
     """The tables cut where pages end, each with its page and its place in that."""
     row = unit << UNIT_SHIFT
     for table in tables:
@@ -59,21 +60,34 @@ def _by_page(tables: Iterable[pa.Table], unit: int) -> Iterator[tuple[int, int, 
         row += table.num_rows
 
 
+def states_of_page(found: Partition, plan: Plan) -> tuple[tuple[State, ...], int]:
+    """For the rows of a page up to the last that has an answer, and one more that stands for the rest."""
+    answers = _answers_in(found, plan)
+    places = answers.numbers & (_PAGE_ROWS - 1)
+    length = int(places.max(initial=-1)) + 2
+    return states_by_group(answers.states, KeyNumbers(places, length), plan), length
+
+
+def _answers_in(found: Partition, plan: Plan) -> Answers:
+    if not found.length:
+        return Answers(np.empty(0, np.int64), no_matches(plan, 0))
+    return Answers.from_columns(found.gather(Role.ANSWERS), len(plan.folds))
+
+
 class _Page:
     def __init__(self, number: int, found: Partition, plan: Plan, output: Output) -> None:
         self.number, self.names = number, output.schema.names
-        if found.length:
-            answers = Answers.from_columns(found.gather(Role.ANSWERS), len(plan.folds))
-        else:
-            answers = Answers(np.empty(0, np.int64), no_matches(plan, 0))
-        places = answers.numbers & (_PAGE_ROWS - 1)
         if plan.per == Per.KEY:
-            self.first_rows, ids = np.unique(places, return_inverse=True)
-            groups = KeyNumbers(ids, len(self.first_rows))
-        else:  # with one more row than has an answer, to stand for those after it
-            groups = KeyNumbers(places, int(places.max(initial=-1)) + 2)
-        states = states_by_group(answers.states, groups, plan)
-        self.length, self.measures = groups.size, measure_all(plan, states, groups.size, output.measured)
+            answers = _answers_in(found, plan)
+            first_rows = answers.numbers & (_PAGE_ROWS - 1)
+            order = sort_order([first_rows])
+            if plan.drops_unmatched:
+                order = order[has_matches(answers).take(order)]
+            self.first_rows, self.length = first_rows.take(order), len(order)
+            states = take_states(answers.states, order)
+        else:
+            states, self.length = states_of_page(found, plan)
+        self.measures = measure_all(plan, states, self.length, output.measured)
 
     def beside(self, table: pa.Table, start: int) -> pa.Table:
         stop = start + table.num_rows

@@ -105,7 +105,7 @@ class _Reducer:
             answers = group(answers, key_numbers, self.plan)
             if not is_whole:
                 return [answers]
-        elif is_whole:
+        elif is_whole and self.plan.per == Per.ROW:
             answers = answers._replace(states=tuple(self._rounded(answers)))
         self.emit(answer_block(answers))
         return []

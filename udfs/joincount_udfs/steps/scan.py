@@ -1,11 +1,13 @@
 """Step 1: turn a unit's batches into encoded rows, and route those to their partitions."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TypeAlias
+
+import numpy as np
 
 from joincount_udfs.encode.rows import encode_rows
 from joincount_udfs.encode.values import TooWideError, rounds_to_double
-from joincount_udfs.model.plan import T1, Plan
+from joincount_udfs.model.plan import T1, T2, Operation, Plan
 from joincount_udfs.model.report import Fault, Report
 from joincount_udfs.model.rows import UNIT_SHIFT, Rows
 from joincount_udfs.model.units import Unit
@@ -33,40 +35,70 @@ def scan(
     sift: Sift | None = None,
 ) -> Iterator[Block]:
     """`batches` are what a Reader makes of the unit."""
-    role = Role.T1 if unit.table == T1 else Role.T2
-    wanted_rows = max(_ROWS_FOR_A_PARTITION * plan.cuts.partitions, _FEWEST_ROWS)
-    gathered: list[Rows] = []
-    length = nbytes = 0
-    for rows in encoded_rows(batches, unit, plan, report, check):
+    if plan.reads_once:
+        roles = [Role.BOTH] if plan.shares_rows else [Role.T1, Role.T2]
+    else:
+        roles = [Role.T1 if unit.table == T1 else Role.T2]
+    gathered = {role: _Gathered(role, plan) for role in roles}
+    for role, rows in encoded_rows(batches, unit.number, roles, plan, report, check):
         rows = sift(rows) if sift else rows
-        if plan.survey or not rows.length:
-            continue
-        gathered.append(rows)
-        length, nbytes = length + rows.length, nbytes + rows.nbytes
-        if length >= wanted_rows or nbytes >= plan.limits.block_bytes:
-            yield from route(Rows.concatenate(gathered), role, plan, plan.cuts)
-            gathered, length, nbytes = [], 0, 0
-    if gathered and report.fits:
-        yield from route(Rows.concatenate(gathered), role, plan, plan.cuts)
+        if rows.length and not plan.survey and gathered[role].add(rows):
+            yield from gathered[role].routed()
+    for rest in gathered.values() if report.fits else ():
+        yield from rest.routed()
+
+
+class _Gathered:
+    def __init__(self, role: Role, plan: Plan) -> None:
+        self.role, self.plan = role, plan
+        self.wanted_rows = max(_ROWS_FOR_A_PARTITION * plan.cuts.partitions, _FEWEST_ROWS)
+        self.parts: list[Rows] = []
+        self.length = self.nbytes = 0
+
+    def add(self, rows: Rows) -> bool:
+        """Whether there are now enough for a block."""
+        self.parts.append(rows)
+        self.length, self.nbytes = self.length + rows.length, self.nbytes + rows.nbytes
+        return self.length >= self.wanted_rows or self.nbytes >= self.plan.limits.block_bytes
+
+    def routed(self) -> Iterable[Block]:
+        parts, self.parts, self.length, self.nbytes = self.parts, [], 0, 0
+        return route(Rows.concatenate(parts), self.role, self.plan, self.plan.cuts) if parts else ()
 
 
 def encoded_rows(
-    batches: Iterable[Batch], unit: Unit, plan: Plan, report: Report, check: Check = never_stop
-) -> Iterator[Rows]:
-    side, first_row = plan.sides[unit.table], unit.number << UNIT_SHIFT
+    batches: Iterable[Batch],
+    unit: int,
+    roles: Sequence[Role],
+    plan: Plan,
+    report: Report,
+    check: Check = never_stop,
+) -> Iterator[tuple[Role, Rows]]:
+    first_row = unit << UNIT_SHIFT
     for batch in batches:
         check()
-        if not plan.windows:  # the types are not settled yet
-            continue
-        try:
-            rows, skipped = encode_rows(batch, plan, unit.table, first_row)
-        except TooWideError as error:
-            report.overflows.add(error.group)
-            continue
-        for term in (*side.keys, *side.values):
-            if term.if_rounded and rounds_to_double(batch.columns[term.column], term):
-                report.fault = Fault(unit.number, "", 0, 0, term.if_rounded)
-        report.tables[unit.table].skipped += skipped
+        for role in roles if plan.windows else ():  # without windows, the types are not settled yet
+            table = T2 if role == Role.T2 else T1
+            try:
+                rows, skipped = encode_rows(batch, plan, table, first_row)
+            except TooWideError as error:
+                report.overflows.add(error.group)
+                continue
+            for term in (*plan.sides[table].keys, *plan.sides[table].values):
+                if term.if_rounded and rounds_to_double(batch.columns[term.column], term):
+                    report.fault = Fault(unit, "", 0, 0, term.if_rounded)
+            for seen in report.tables if role == Role.BOTH else [report.tables[table]]:
+                seen.skipped += skipped
+            if rows.length:
+                _note_magnitudes(rows, plan, report)
+                yield role, rows
         first_row += batch.rows
-        if rows.length:
-            yield rows
+
+
+def _note_magnitudes(rows: Rows, plan: Plan, report: Report) -> None:
+    """So that the driver can tell whether a sum of integers is sure to fit 64 bits."""
+    for operation, place, of_doubles in plan.quantities if rows.inputs else ():
+        if operation == Operation.SUM and place is not None and not of_doubles:
+            values = rows.inputs[place]
+            largest = max(int(values.max()), -int(values.min())) if isinstance(values, np.ndarray) else 2**63
+            report.magnitudes[place] = max(largest, report.magnitudes.get(place, 0))

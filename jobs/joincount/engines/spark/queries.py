@@ -13,7 +13,7 @@ from joincount_udfs.model.datatypes import Term
 from joincount_udfs.model.plan import T1, T2, Per, Plan, Window
 from joincount_udfs.spark import grouped, joins, rank
 from joincount_udfs.spark.feeds import Feed, Work
-from joincount_udfs.spark.messages import MESSAGE_SCHEMA
+from joincount_udfs.spark.messages import MESSAGE_SCHEMA, Content
 
 Feeds = Sequence[tuple[DataFrame, Feed]]
 
@@ -33,7 +33,7 @@ def scanned(feeds: Feeds, work: Work, receivers: int) -> DataFrame:
 
 def reduced(feeds: Feeds, work: Work, tasks: int, by_groups: bool) -> DataFrame:
     if not by_groups:
-        messages = _shuffled(scanned(feeds, work, tasks), tasks).drop("slot")
+        messages = _received(scanned(feeds, work, tasks), tasks)
         return messages.mapInArrow(shipped(rank.reduce_udf, work, tasks), MESSAGE_SCHEMA)
     groups = _shuffled(scanned(feeds, work, work.plan.cuts.partitions), tasks).groupBy("slot", "receiver")
     return groups.applyInPandas(
@@ -42,8 +42,19 @@ def reduced(feeds: Feeds, work: Work, tasks: int, by_groups: bool) -> DataFrame:
 
 
 def finished(messages: DataFrame, work: Work, tasks: int, kinds: Sequence[types.DataType]) -> DataFrame:
+    """The answer, in columns of these kinds."""
     schema = _schema({f"c{place}": kind for place, kind in enumerate(kinds)})
-    return _shuffled(messages, tasks).drop("slot").mapInArrow(shipped(rank.finish_udf, work), schema)
+    if work.plan.per != Per.GROUP:
+        return _received(messages, tasks).mapInArrow(shipped(rank.finish_udf, work, tasks), schema)
+    groups = _received(messages, tasks).mapInArrow(shipped(rank.finish_udf, work, tasks), MESSAGE_SCHEMA)
+    if not work.plan.grouping.labels:  # Spark calls no UDF on nothing, yet a total over no rows is one row
+        nothing = [sf.lit(0), sf.lit(int(Content.STAMP)), sf.lit("").cast("binary")]
+        groups = groups.union(groups.sparkSession.range(1).select(*nothing))
+    return _received(groups, tasks).mapInArrow(shipped(rank.merge_groups_udf, work), schema)
+
+
+def _received(messages: DataFrame, tasks: int) -> DataFrame:
+    return _shuffled(messages, tasks).drop("slot")
 
 
 def _schema(kinds: dict[str, types.DataType]) -> types.StructType:
