@@ -1,34 +1,44 @@
-"""Reduce a per-key or per-row answer to a short text that ignores row order and each engine's types."""
+"""Reduce an answer to a few figures that ignore row order and each engine's types."""
 
 from __future__ import annotations
 
-import zlib
-from typing import Any
+import math
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
-import numpy as np
-import pyarrow as pa
-from numpy.typing import NDArray
+if TYPE_CHECKING:
+    import pyarrow as pa
 
-from benchmarks.contenders.arrow import ARROW_TYPES
-from benchmarks.job import ColumnType, Job
+    from benchmarks.job import Question
 
-
-def checksum(answer: Any, job: Job) -> str:
-    table = pa.table(answer)
-    names = job.question.keys if job.question.per == "key" else job.t1.types
-    types: dict[str, ColumnType] = {name: job.t1.types[name] for name in names}
-    types["matches"] = "int"
-    hashes = np.zeros(len(table), np.uint64)
-    for name, kind in types.items():
-        hashes = (hashes + _words(table[name], kind)) * np.uint64(0x9E3779B97F4A7C15)
-        hashes ^= hashes >> np.uint64(29)
-    return f"{len(table)} rows, checksum {int(hashes.sum()):016x}"
+TOLERANCE = 1e-10  # engines add doubles in different orders
 
 
-def _words(column: Any, kind: ColumnType) -> NDArray[np.uint64]:
-    values = column.cast(ARROW_TYPES[kind]).combine_chunks()
-    if kind == "text":
-        encoded = values.dictionary_encode()
-        words = np.array([zlib.crc32(text.encode()) for text in encoded.dictionary.to_pylist()], np.uint64)
-        return np.asarray(words[encoded.indices.to_numpy()], np.uint64)
-    return np.asarray(values.view(pa.uint64()).to_numpy(), np.uint64)  # raises on a null
+@dataclass(frozen=True)
+class Digest:
+    exact: str
+    sums: list[float] = field(default_factory=list)  # one for each column that holds sums of doubles
+
+    def agrees_with(self, other: Digest) -> bool:
+        if self.exact != other.exact:
+            return False
+        return all(math.isclose(x, y, rel_tol=TOLERANCE) for x, y in zip(self.sums, other.sums, strict=True))
+
+
+def digest(answer: int | pa.Table, question: Question) -> Digest:
+    """Hash each row's exact columns, and weight its inexact ones by that hash, which ties them to the row."""
+    if isinstance(answer, int):
+        return Digest(str(answer))
+
+    import polars as pl
+    import polars.selectors as cs
+
+    rows = pl.DataFrame(answer).with_columns(
+        cs.integer().cast(pl.Int64), cs.datetime().dt.replace_time_zone(None).dt.cast_time_unit("ns")
+    )
+    names = sorted(rows.columns)
+    inexact = [output.name for output in question.outputs if output.measure in ("sum", "avg")]
+    hashes = rows.select(pl.col(name).is_null() if name in inexact else name for name in names).hash_rows()
+    weights = hashes / 2.0**64 + 1
+    sums = [float((rows[name] * weights).sum()) for name in inexact]
+    return Digest(f"{len(rows)} rows of {', '.join(names)}, checksum {(hashes % 2**32).sum()}", sums)

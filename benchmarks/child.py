@@ -7,16 +7,16 @@ import pickle
 import sys
 import time
 from contextlib import ExitStack
-from typing import Any
 
 from benchmarks import contenders
+from benchmarks.checksum import Digest, digest
 from benchmarks.job import Job, OverCap, Refused
 
 
 class Server:
     def __init__(self, cleanup: ExitStack) -> None:
         self.cleanup = cleanup
-        self.answer: Any = None
+        self.answers: dict[str, contenders.Answer] = {}  # on Spark, several jobs share the process
 
     def start(self, engine: str) -> None:
         self.contender = contenders.start(engine, self.cleanup)
@@ -25,17 +25,13 @@ class Server:
         self.contender.prepare(job)
 
     def run(self, job: Job, cap: float | None) -> float:
-        self.answer = None
+        self.answers.pop(job.label, None)  # freeing it is no part of the next run
         began = time.perf_counter()
-        self.answer = self.contender.run(job, cap)
+        self.answers[job.label] = self.contender.run(job, cap)
         return time.perf_counter() - began
 
-    def digest(self, job: Job) -> str:
-        if isinstance(self.answer, int) or job.question.per == "total":
-            return str(self.answer)
-        from benchmarks.checksum import checksum
-
-        return checksum(self.answer, job)
+    def digest(self, job: Job) -> Digest:
+        return digest(self.answers.pop(job.label), job.question)
 
 
 def serve() -> None:

@@ -8,7 +8,6 @@ import os
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -17,11 +16,14 @@ import pyarrow.parquet as pq
 from numpy.typing import NDArray
 from pyarrow import csv
 
+from benchmarks.contenders.arrow import ARROW_TYPES
 from benchmarks.job import Files
 from benchmarks.workloads import Table
 from joincount.generate import bounded_zipf
 
 YEAR_START, YEAR_SECONDS = 1_704_067_200, 366 * 86_400  # 2024
+TICKS_A_SECOND = {"time-s": 1, "time-us": 10**6, "time-ns": 10**9}
+HUGE = 10**18
 
 
 def fingerprint(description: object) -> str:
@@ -43,7 +45,7 @@ def on_disk(table: Table, side: int, data: Path) -> Files:
             _write_shards(table, side, [unfinished / name for name in names])
             unfinished.rename(folder)
     paths = tuple(str(folder / name) for name in names)
-    return Files(str(folder), table.suffix, table.types, table.delimiter, table.header, paths)
+    return Files(str(folder), table.suffix, table.types, table.delimiter, table.header, paths, table.quoted)
 
 
 def warm_page_cache(files: Files) -> int:
@@ -59,20 +61,26 @@ def numbers(table: Table, side: int, shard: int) -> dict[str, NDArray[np.int64]]
         a = bounded_zipf(random, table.zipf, table.distinct, size)
     else:
         a = random.integers(table.distinct, size=size)
-    low, high = {
-        "int": (0, table.b_max),
-        "any-int64": (-(2**63), 2**63 - 1),
-        "float": (0, table.b_max * 1_000),
-        "time": (YEAR_START, YEAR_START + YEAR_SECONDS - 1),
-    }[table.b]
-    columns = {"a": a + table.first_key, "b": random.integers(low, high, size=size, endpoint=True)}
+    a = (a + table.first_key) * table.stride
+    if ticks := TICKS_A_SECOND.get(table.b):
+        b = YEAR_START * ticks + random.integers(YEAR_SECONDS * ticks, size=size)
+    elif table.b == "any-int64":
+        b = random.integers(-(2**63), 2**63, size=size)
+    else:
+        largest = table.b_max * 1_000 if table.b == "float" else table.b_max
+        b = random.integers(largest, size=size, endpoint=True)
+    if table.outliers:
+        a[random.integers(size)] += HUGE
+        b[random.integers(size)] += HUGE
+    columns = {"a": a, "b": b}
     for name in list(table.types)[2:]:
-        columns[name] = random.integers(table.second_key if name == "c" else 100_000, size=size)
+        limit = {"c": table.second_key, "x": 2**53}.get(name, 100_000)
+        columns[name] = random.integers(limit, size=size)
     return columns
 
 
 def _write_shards(table: Table, side: int, paths: list[Path]) -> None:
-    def draw(shard: int) -> Any:
+    def draw(shard: int) -> pa.Table:
         return _dress(table, numbers(table, side, shard))
 
     whole = None
@@ -92,28 +100,66 @@ def _write_shards(table: Table, side: int, paths: list[Path]) -> None:
         list(pool.map(write, range(len(paths))))
 
 
-def _dress(table: Table, columns: dict[str, NDArray[np.int64]]) -> Any:
-    def text(prefix: str, values: NDArray[np.int64]) -> Any:
-        return pc.binary_join_element_wise(prefix, pa.array(values).cast(pa.string()), "")
-
-    dressed: dict[str, Any] = dict(columns)
+def _dress(table: Table, columns: dict[str, NDArray[np.int64]]) -> pa.Table:
+    dressed = {name: pa.array(values) for name, values in columns.items()}
     for name, kind in table.types.items():
-        if kind == "text":
-            dressed[name] = text("Smith, J. " if table.a == "name" else "user-", columns[name])
-    if table.a == "random-id":
-        ids = np.random.default_rng(0).integers(-(2**63), 2**63 - 1, size=table.distinct)
-        dressed["a"] = ids[columns["a"]]
-    if table.b == "float":
-        dressed["b"] = columns["b"] / 1_000
-    if table.b == "time":
-        dressed["b"] = pa.array(columns["b"] * 1_000_000, pa.timestamp("us"))
+        if name == "a":
+            dressed[name] = _keys(table.a, columns[name])
+        elif name == "x":
+            dressed[name] = pa.array(columns[name] / 2**53 * 100)
+        elif kind == "float":
+            dressed[name] = pa.array(columns[name] / 1_000)
+        elif kind == "text":
+            dressed[name] = _joined("user-", _digits(columns[name]))
+        elif kind in TICKS_A_SECOND:
+            dressed[name] = dressed[name].cast(ARROW_TYPES[kind])
     return pa.table(dressed)
 
 
-def _as_csv(table: Table, rows: Any) -> bytes:
-    if table.b == "time":
-        spaced = rows["b"].cast(pa.timestamp("s")).cast(pa.string())
-        rows = rows.set_column(1, "b", pc.replace_substring(spaced, " ", "T"))
+def _keys(kind: str, keys: NDArray[np.int64]) -> pa.Array:
+    match kind:
+        case "random-id":
+            return pa.array(_scrambled(keys))
+        case "text-id":
+            return _joined("user-", _digits(keys))
+        case "name":
+            return _joined("Smith, J. ", _digits(keys))
+        case "short-text":
+            return _joined("user-", pc.utf8_lpad(_digits(keys * 7919 % 10**7), 7, "0"))
+        case "long-text":
+            return _joined("https://shop.example.com/catalog/", _uuids(keys), "/item-", _digits(keys))
+        case "uuid":
+            return _uuids(keys)
+    return pa.array(keys)
+
+
+def _scrambled(keys: NDArray[np.int64]) -> NDArray[np.int64]:
+    """SplitMix64: values that look random, and are equal only where the keys are."""
+    bits = (keys.view(np.uint64) + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
+    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return np.asarray(bits ^ (bits >> np.uint64(31))).view(np.int64)
+
+
+def _uuids(keys: NDArray[np.int64]) -> pa.Array:
+    first_half = _scrambled(keys)
+    digits = np.column_stack([first_half, _scrambled(first_half)]).tobytes().hex().encode()
+    rows = np.frombuffer(digits, np.uint8).reshape(-1, 32)
+    dashed = np.insert(rows, [8, 12, 16, 20], ord("-"), axis=1)
+    return pa.array(np.frombuffer(dashed.tobytes(), "S36")).cast(pa.string())
+
+
+def _digits(values: NDArray[np.int64]) -> pa.Array:
+    return pa.array(values).cast(pa.string())
+
+
+def _joined(*parts: str | pa.Array) -> pa.Array:
+    return pc.binary_join_element_wise(*parts, "")
+
+
+def _as_csv(table: Table, rows: pa.Table) -> bytes:
+    if table.b in TICKS_A_SECOND:
+        rows = rows.set_column(1, "b", pc.replace_substring(rows["b"].cast(pa.string()), " ", "T"))
     sink = pa.BufferOutputStream()
     if table.header:
         sink.write(table.delimiter.join(rows.column_names).encode() + b"\n")

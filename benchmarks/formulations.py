@@ -2,54 +2,70 @@
 
 from __future__ import annotations
 
-from benchmarks.job import WINDOW_DAYS, Question
-
-INTERVAL = f"interval '{WINDOW_DAYS}' day"
+from benchmarks.job import Measure, Question
 
 
-def sql(form: str, question: Question, interval: str = INTERVAL) -> str:
-    return {"plain": _plain, "window": _window, "range": _range, "as-of": _as_of}[form](question, interval)
+def sql(form: str, question: Question) -> str:
+    return {"plain": _plain, "window": _window, "range": _range, "as-of": _as_of}[form](question)
 
 
-def _plain(question: Question, interval: str) -> str:
+def call(measure: Measure, column: str) -> str:
+    return "count(*)" if measure == "count" else f"{measure}({column})"
+
+
+def select_list(question: Question, count: str = "count(*)") -> str:
+    """The measures over the joined rows. The join has the widest window, and filters give the others."""
+    items = []
+    for output in question.outputs:
+        item = count if output.measure == "count" else call(output.measure, "t2.x")
+        if output.window != question.widest:
+            item += f" filter (where t2.b >= t1.b - {output.window.interval})"
+        items.append(f"{item} as {output.name}")
+    return ", ".join(items) or f"{count} as matches"
+
+
+def _plain(question: Question) -> str:
     """The query as written."""
-    within = f"t2.b >= t1.b - {interval} and t2.b <= t1.b"
-    on = question.equal_keys_and(within if question.window else "t1.b > t2.b")
+    right = "t1 as t2" if question.self_join else "t2"
     if question.per == "total":
-        return f"select count(*) from t1 join t2 on {on}"
-    names = question.keys if question.per == "key" else question.columns
+        return f"select count(*) from t1 join {right} on {question.condition}"
+    names = question.keys if question.per == "key" else question.t1_columns
     shown = ", ".join(f"t1.{name} as {name}" for name in names)
     groups = ", ".join(f"t1.{name}" for name in names)
     left = "t1"
     if question.per == "row":
         left, groups = "(select *, row_number() over () as id from t1) t1", f"t1.id, {groups}"
-    return f"select {shown}, count(t2.b) as matches from {left} left join t2 on {on} group by {groups}"
-
-
-def _window(question: Question, interval: str) -> str:
-    """Sort both tables together and keep a running count of t2's rows."""
-    if not question.window:
-        return _over_both(question, "order by b, side rows between unbounded preceding and current row")
-    if question.per == "row":
-        raise ValueError("the window form splits each row of t1 in two; use the range form")
-    # A row of t1 subtracts the running count where its window opens, and adds it where it closes.
-    keys = "".join(f"{key}, " for key in question.keys)
-    ends = (
-        f"select {keys}b as moment, 0 as edge from t2 "
-        f"union all select {keys}b - {interval} as moment, -1 as edge from t1 "
-        f"union all select {keys}b as moment, 1 as edge from t1"
+    measures = select_list(question, "count(t2.b)")
+    return (
+        f"select {shown}, {measures} from {left} left join {right} on {question.condition} group by {groups}"
     )
-    frame = f"{_partition(question)} order by moment, edge rows between unbounded preceding and current row"
-    running = f"select {keys}edge, sum(1 - edge * edge) over ({frame}) as seen from ({ends}) ends"
-    return _gather(question, "edge * seen", f"({running}) t1 where edge <> 0")
 
 
-def _range(question: Question, interval: str) -> str:
-    """Let a RANGE frame slide over both tables. For time windows only."""
-    return _over_both(question, f"order by b range between {interval} preceding and current row")
+def _window(question: Question) -> str:
+    """Sort both tables together and keep a running count of t2's rows."""
+    columns = ", ".join(question.columns)
+    both = f"select {columns}, 0 as side from t1 union all select {columns}, 1 as side from t2"
+    frame = f"{_partition(question)} order by b, side rows between unbounded preceding and current row"
+    running = f"select {columns}, side, sum(side) over ({frame}) as seen from ({both}) u"
+    return _gather(question, "seen", f"({running}) t1 where side = 0")
 
 
-def _as_of(question: Question, interval: str) -> str:
+def _range(question: Question) -> str:
+    """Let a RANGE frame slide over the table, or over both together with no `x` in t1's rows."""
+    columns = ", ".join(question.t1_columns)
+    items = []
+    for output in question.outputs:
+        frame = f"order by b range between {output.window.interval} preceding and current row"
+        measure = call(output.measure, "x") if question.self_join else f"{output.measure}(x)"
+        items.append(f"{measure} over ({_partition(question)} {frame}) as {output.name}")
+    if question.self_join:
+        return f"select {columns}, {', '.join(items)} from t1"
+    x = "x" if question.measures else "true"
+    both = f"select {columns}, null as x from t1 union all select {columns}, {x} from t2"
+    return f"select {columns}, {', '.join(items)} from ({both}) qualify x is null"
+
+
+def _as_of(question: Question) -> str:
     """Number t2's rows within each key, and look up the last one before each row of t1."""
     columns = ", ".join(question.columns)
     numbered = f"select {columns}, count(*) over ({_partition(question)} order by b) as n from t2"
@@ -57,9 +73,9 @@ def _as_of(question: Question, interval: str) -> str:
     def last(alias: str, comparison: str) -> str:
         return f"asof left join numbered {alias} on {question.equal_keys_and(comparison, alias)}"
 
-    if question.window:
+    if question.windows:
         matches = "coalesce(hi.n, 0) - coalesce(lo.n, 0)"
-        joins = f"{last('hi', 't1.b >= hi.b')} {last('lo', f't1.b - {interval} > lo.b')}"
+        joins = last("hi", "t1.b >= hi.b") + " " + last("lo", f"t1.b - {question.widest.interval} > lo.b")
     else:
         matches, joins = "coalesce(hi.n, 0)", last("hi", "t1.b > hi.b")
     return f"with numbered as ({numbered}) {_gather(question, matches, f't1 {joins}')}"
@@ -67,15 +83,6 @@ def _as_of(question: Question, interval: str) -> str:
 
 def _partition(question: Question) -> str:
     return f"partition by {', '.join(question.keys)}" if question.keys else ""
-
-
-def _over_both(question: Question, frame: str) -> str:
-    columns = ", ".join(question.columns)
-    both = f"select {columns}, 0 as side from t1 union all select {columns}, 1 as side from t2"
-    running = (
-        f"select {columns}, side, sum(side) over ({_partition(question)} {frame}) as seen from ({both}) u"
-    )
-    return _gather(question, "seen", f"({running}) t1 where side = 0")
 
 
 def _gather(question: Question, matches: str, source: str) -> str:

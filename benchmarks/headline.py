@@ -1,45 +1,86 @@
-"""The README's chart: the main ratios, from the stored results."""
+"""The README's summary and chart: the ratio of every stored case that has a peer."""
 
 from __future__ import annotations
 
-from matplotlib.figure import Figure
+import statistics
+from pathlib import Path
 
-from benchmarks import report, results
+from matplotlib.figure import Figure
+from matplotlib.ticker import NullLocator
+
+from benchmarks import results
 from benchmarks.page import Page
-from benchmarks.process import ROOT
+from benchmarks.report import times
+from benchmarks.suites import SUITES
 
 CHART = "docs/plots/headline.png"
-PANELS = {
-    "One machine, against the fastest query on five engines": (
-        "local",
-        ["small", "few-keys", "large", "skewed", "one-key", "unique", "wide", "events"],
-    ),
-    "Spark, against the faster Spark SQL query": (
-        "spark",
-        ["small/csv", "few-keys/csv", "large/csv", "few-keys/dataframes", "large/dataframes"],
-    ),
+TITLES = {
+    "csv": "CSV files",
+    "frames": "frames in memory",
+    "parquet": "Parquet files",
+    "measures": "sums, means and maxima",
+    "shapes": "odd shapes of CSV",
+    "memory": "larger than memory",
+    "spark": "Spark, against Spark SQL",
 }
+WIN, LOSS = "#3b75af", "#c5392b"
+
+Ratios = dict[str, float]  # by the name of the case
 
 
-def write() -> None:
-    figure = Figure(figsize=(10, 3.4), layout="constrained")
-    machine, spans = "", []
-    for axes, (title, (suite, names)) in zip(figure.subplots(1, 2), PANELS.items(), strict=True):
-        if not (stored := results.load(suite)) or not set(names) <= stored.cases.keys():
-            return
-        machine, ratios, labels = stored.machine, [], []
-        for result in (stored.cases[name] for name in names):
-            peer = report.strongest(result)
-            assert peer
-            ratios.append((peer.cap or peer.seconds) / result.ours.seconds)
-            labels.append(f"{'over ' if peer.cap else ''}{ratios[-1]:.1f}x ({result.ours.seconds:.2g} s)")
-        spans.append(f"{min(ratios):.1f} to {max(ratios):.1f}")
-        axes.bar_label(axes.barh(names, ratios, color="#3b75af"), labels, padding=3, fontsize=9)
-        axes.axvline(1, color="0.3", linewidth=1, linestyle=":")
-        axes.invert_yaxis()
-        axes.set(title=title, xlabel="times as fast (and joincount's seconds)", xlim=(0, max(ratios) * 1.4))
-        axes.title.set_fontsize(10)
-    figure.savefig(ROOT / CHART, dpi=110)
-    chart = f"![How many times as fast joincount is, on each workload]({CHART})"
-    summary = "joincount is {} times as fast on one machine, and {} times as fast on Spark.".format(*spans)
-    Page(ROOT / "README.md").fill("headline", chart, f"{summary} Measured on {machine}.")
+def write(root: Path) -> None:
+    by_suite: dict[str, Ratios] = {}
+    machines = set()
+    for suite in TITLES:
+        if stored := results.load(suite):
+            measured = [stored.cases[case.name] for case in SUITES[suite] if case.name in stored.cases]
+            if ratios := {result.name: result.ratio for result in measured if result.ratio}:
+                by_suite[suite] = ratios
+                machines.add(stored.machine)
+    if by_suite:
+        _chart(by_suite).savefig(root / CHART, dpi=110)
+        chart = f"![How many times as fast joincount is as the fastest peer, in each case]({CHART})"
+        text = f"{_summary(by_suite)} Measured on {' and '.join(sorted(machines))}."
+        Page(root / "README.md").fill("headline", chart, text)
+
+
+def _summary(by_suite: dict[str, Ratios]) -> str:
+    cases = sorted(
+        (ratio, name, suite) for suite, ratios in by_suite.items() for name, ratio in ratios.items()
+    )
+    median = statistics.median(ratio for ratio, _, _ in cases)
+    best, name, suite = cases[-1]
+    text = (
+        f"Over all {len(cases)} measured cases, the median ratio to the fastest peer is {times(median)}, "
+        f"and the best is {times(best)} ({_named(name, suite)})."
+    )
+    losses = [f"{_named(name, suite)} ({times(ratio)})" for ratio, name, suite in cases if ratio < 1]
+    if not losses:
+        return f"{text} joincount loses none."
+    return f"{text} joincount loses {len(losses)}: {', '.join(losses)}."
+
+
+def _named(case: str, suite: str) -> str:
+    return f"`{case}`" + {"spark": " on Spark", "parquet": " from Parquet"}.get(suite, "")
+
+
+def _chart(by_suite: dict[str, Ratios]) -> Figure:
+    """A line for each suite and a dot for each case, so that more cases make it no larger."""
+    figure = Figure(figsize=(8, 1 + 0.45 * len(by_suite)), layout="constrained")
+    axes = figure.subplots()
+    for line, cases in enumerate(by_suite.values()):
+        ratios = sorted(cases.values())
+        heights = [line + 0.12 * (number % 3 - 1) for number in range(len(ratios))]  # so that none hides
+        axes.scatter(ratios, heights, c=[LOSS if ratio < 1 else WIN for ratio in ratios], s=28, alpha=0.8)
+        median = statistics.median(ratios)
+        axes.vlines(median, line - 0.3, line + 0.3, color="black")
+        axes.text(1.02, line, f"median {times(median)}", va="center", transform=axes.get_yaxis_transform())
+    axes.axvline(1, color="0.3", linewidth=1, linestyle=":")
+    axes.set(xscale="log", xlabel="times as fast as the fastest peer; a dot is one case, and red is a loss")
+    low, high = axes.get_xlim()
+    ticks = [tick for tick in (0.05, 0.1, 0.2, 0.5, 1, 2, 3, 5, 10, 20, 50, 100) if low <= tick <= high]
+    axes.set_xticks(ticks, [f"{tick:g}x" for tick in ticks])
+    axes.xaxis.set_minor_locator(NullLocator())
+    axes.set_yticks(range(len(by_suite)), [TITLES[suite] for suite in by_suite])
+    axes.invert_yaxis()
+    return figure

@@ -3,30 +3,83 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from datetime import timedelta
+from typing import Literal, NamedTuple
 
-ColumnType = Literal["int", "float", "text", "time"]
+ColumnType = Literal["int8", "int16", "int32", "int", "float", "text", "time-s", "time-us", "time-ns"]
 FrameKind = Literal["arrow", "pandas", "polars", "spark"]
+Measure = Literal["count", "sum", "avg", "max"]
+Per = Literal["total", "key", "row"]
 
-WINDOW_DAYS = 7
+MEASURE_NAMES: dict[Measure, str] = {"count": "n", "sum": "total", "avg": "mean", "max": "top"}
+
+
+class Window(NamedTuple):
+    """The time up to a row's `b`, with both ends included."""
+
+    size: int
+    unit: Literal["hour", "day"] = "day"
+
+    @property
+    def name(self) -> str:
+        """As Polars and `joincount.rolling` spell it: 1h, 30d."""
+        return f"{self.size}{self.unit[0]}"
+
+    @property
+    def length(self) -> timedelta:
+        return timedelta(hours=self.size) if self.unit == "hour" else timedelta(days=self.size)
+
+    @property
+    def interval(self) -> str:
+        return f"interval {self.size} {self.unit}s"
+
+
+class Output(NamedTuple):
+    """One column that a question with windows adds to t1's."""
+
+    name: str
+    measure: Measure
+    window: Window
 
 
 @dataclass(frozen=True)
 class Question:
-    """Count t2's rows with the same keys and a smaller `b`, or with `b` in the window that ends at t1's."""
+    """Count t2's rows with the same keys and a smaller `b`, or measure their `x` in windows of time."""
 
     keys: tuple[str, ...] = ("a",)
-    window: bool = False
-    per: Literal["total", "key", "row"] = "total"
+    per: Per = "total"
+    windows: tuple[Window, ...] = ()  # always asked per row
+    measures: tuple[Measure, ...] = ()  # with none, there is one window and its count is named `matches`
+    self_join: bool = False
 
     @property
     def columns(self) -> list[str]:
         return [*self.keys, "b"]
 
     @property
+    def t1_columns(self) -> list[str]:
+        """The columns that a per-row answer repeats."""
+        return [*self.columns, "x"] if self.self_join else self.columns
+
+    @property
+    def outputs(self) -> list[Output]:
+        if not self.measures:
+            return [Output("matches", "count", window) for window in self.windows]
+        return [
+            Output(f"{MEASURE_NAMES[measure]}_{window.name}", measure, window)
+            for window in self.windows
+            for measure in self.measures
+        ]
+
+    @property
+    def widest(self) -> Window:
+        return max(self.windows, key=lambda window: window.length)
+
+    @property
     def condition(self) -> str:
-        within = f"t2.b between t1.b - interval {WINDOW_DAYS} days and t1.b"
-        return self.equal_keys_and(within if self.window else "t1.b > t2.b")
+        if self.windows:
+            return self.equal_keys_and(f"t2.b between t1.b - {self.widest.interval} and t1.b")
+        return self.equal_keys_and("t1.b > t2.b")
 
     def equal_keys_and(self, comparison: str, right: str = "t2") -> str:
         return " and ".join([*(f"t1.{key} = {right}.{key}" for key in self.keys), comparison])
@@ -42,6 +95,7 @@ class Files:
     delimiter: str
     header: bool
     paths: tuple[str, ...]
+    quoted: bool = False
 
     @property
     def parquet(self) -> bool:
@@ -68,7 +122,7 @@ class Job:
     t2: Files
     question: Question
     frames: FrameKind | None = None
-    options: dict[str, Any] = field(default_factory=dict)  # keywords of joincount.count
+    options: dict[str, str | int] = field(default_factory=dict)  # keywords of joincount.count
 
     @property
     def label(self) -> str:
@@ -76,7 +130,7 @@ class Job:
 
     @property
     def tables(self) -> dict[str, Files]:
-        return {"t1": self.t1, "t2": self.t2}
+        return {"t1": self.t1} if self.question.self_join else {"t1": self.t1, "t2": self.t2}
 
 
 class OverCap(Exception):

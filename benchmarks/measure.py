@@ -1,109 +1,147 @@
-"""Measure one case: joincount first, then whatever it is compared with."""
+"""Measure one case against its peers, or a group of cases against each other."""
 
 from __future__ import annotations
 
 import tempfile
-from contextlib import closing
-from dataclasses import replace
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from benchmarks import datasets, peers
-from benchmarks.job import Job
+from benchmarks.job import Job, Question
+from benchmarks.process import CHILD, Process
 from benchmarks.reference import expected_count
-from benchmarks.results import Result, Timing, fastest
+from benchmarks.results import Result
 from benchmarks.suites import Case
-from benchmarks.timing import Budget, Session, in_process, race, whole_process
+from benchmarks.timing import PATIENCE, Command, Runner, race, take_turns
 from benchmarks.workloads import WARM_UP, Workload
 
-PEER_CAP = 120.0  # seconds, until some peer has finished
 STRATEGIES = ["rank", "shuffle-hash", "broadcast", "grouped"]
 
 
+@dataclass
 class Bench:
-    def __init__(self, data: Path, scale: float, repeat: int, ours_only: bool) -> None:
-        self.data, self.scale, self.ours_only = data, scale, ours_only
-        self.budget = Budget(repeat)
-        self._spark: Session | None = None
+    data: Path
+    scale: float = 1.0
+    repeat: int = 5
+    ours_only: bool = False
+    every_peer: bool = False
+    strategies: bool = False
 
-    def measure(self, case: Case, stored: Result | None) -> Result:
-        workload = case.workload.scaled(self.scale)
-        job = self._job(case, workload)
-        size = sum(map(datasets.warm_page_cache, job.tables.values()))
-        result = Result(case.name, workload.rows, size, ours=Timing(job.label))
-        if case.method in ("race", "whole process"):
-            self._race(case, workload, job, result, stored)
-        else:
-            result.expected = str(expected_count(workload, self.data))
-            {"alone": self._alone, "spark": self._on_spark, "limited": self._limited}[case.method](
-                case, job, result
-            )
-        if self.ours_only and stored and (stored.rows, stored.input_bytes) == (result.rows, size):
-            result.peers = stored.peers
-        return result
+    def __post_init__(self) -> None:
+        self._cleanup = ExitStack()  # of the case under way
+        self._spark: Process | None = None
+
+    def measure(self, cases: list[Case], stored: dict[str, Result]) -> list[Result]:
+        """`cases` is one group, or one case that has peers."""
+        with self._cleanup:
+            if cases[0].group:
+                return self._group(cases)
+            (case,) = cases
+            if case.method == "limited":
+                return [self._limited(case)]
+            return [self._against_peers(case, stored.get(case.name))]
 
     def close(self) -> None:
         if self._spark:
-            self._spark.close()
+            self._spark.close(patience=10)
+
+    def _against_peers(self, case: Case, stored: Result | None) -> Result:
+        workload = case.workload.scaled(self.scale)
+        job = self._job(case, workload)
+        if case.method == "spark":
+            self._start_spark(case)
+            job = replace(job, engine="joincount on Spark", form="auto")
+            entries = peers.on_spark(workload, case.question)
+        else:
+            entries = peers.entries(workload, case.question, case.frames, self.every_peer)
+        ours = self._runner(case, job)
+        result = self._result(case, ours)
+        runners = [ours]
+        if case.method == "race" and not case.frames:
+            runners.append(self._runner(case, replace(job, engine="Arrow parse")))
+            result.parse = runners[-1].timing
+
+        winner = None
+        if not self.ours_only:
+            rivals = [self._runner(case, replace(job, engine=e.engine, form=e.form)) for e in entries]
+            if stored and (last_winner := stored.peer):
+                rivals.sort(key=lambda rival: rival.job.label != last_winner.label)
+            result.peers = [rival.timing for rival in rivals]
+            winner = race(rivals)
+        elif stored and (stored.rows, stored.input_bytes) == (result.rows, result.input_bytes):
+            result.peers = stored.peers
+        take_turns(runners, self.repeat, winner)
+        for runner in filter(None, [*runners, winner]):
+            runner.finish()
+
+        if case.method == "spark" and self.strategies and ours.timing.ok:
+            for strategy in STRATEGIES:
+                forced = self._runner(case, replace(job, form=strategy))
+                forced.trial(cap=2 * ours.timing.seconds + 2)
+                forced.run()
+                forced.finish()
+                result.strategies.append(forced.timing)
+        return result
+
+    def _group(self, cases: list[Case]) -> list[Result]:
+        runners = [self._runner(case, self._job(case, case.workload.scaled(self.scale))) for case in cases]
+        results = [self._result(case, runner) for case, runner in zip(cases, runners, strict=True)]
+        take_turns(runners, self.repeat)
+        for runner in runners:
+            runner.finish()
+        return results
+
+    def _limited(self, case: Case) -> Result:
+        """One run each: these take minutes, and are about memory first."""
+        job = self._job(case, case.workload.scaled(self.scale))
+        # The system's folder for temporary files may be in memory.
+        scratch = self._cleanup.enter_context(tempfile.TemporaryDirectory(dir=self.data))
+        job = replace(job, options=job.options | {"scratch": scratch})
+        runners = [self._runner(case, job)]
+        result = self._result(case, runners[0])
+        if not self.ours_only:
+            runners.append(self._runner(case, replace(job, engine="DuckDB", form="window")))
+            result.peers = [runners[-1].timing]
+        for runner in runners:
+            runner.run()
+            runner.finish()
+        return result
 
     def _job(self, case: Case, workload: Workload) -> Job:
-        t1, t2 = datasets.on_disk(workload.t1, 1, self.data), datasets.on_disk(workload.t2, 2, self.data)
+        t1 = datasets.on_disk(workload.t1, 1, self.data)
+        t2 = t1 if case.question.self_join else datasets.on_disk(workload.t2, 2, self.data)
         return Job(case.engine, "", t1, t2, case.question, case.frames, case.options)
 
-    def _race(self, case: Case, workload: Workload, job: Job, result: Result, stored: Result | None) -> None:
-        timer = in_process if case.method == "race" else whole_process
-        result.ours = timer(job, self.budget)
-        if case.method == "race" and not case.frames:
-            result.floor = timer(replace(job, engine="Arrow parse"), self.budget)
-        if self.ours_only:
+    def _runner(self, case: Case, job: Job) -> Runner:
+        if case.method == "whole process":
+            runner: Runner = Command(job)
+        else:
+            runner = Runner(job, self._spark if case.method == "spark" else None)
+        self._cleanup.callback(runner.close)
+        return runner
+
+    def _result(self, case: Case, ours: Runner) -> Result:
+        workload = case.workload.scaled(self.scale)
+        size = sum(map(datasets.warm_page_cache, ours.job.tables.values()))
+        result = Result(case.name, workload.rows, size, ours.timing)
+        if (case.group or case.method in ("spark", "limited")) and case.question == Question():
+            result.expected = str(expected_count(workload, self.data))
+        return result
+
+    def _start_spark(self, case: Case) -> None:
+        """Run every form once from CSV and once from DataFrames, so that the JVM has compiled it."""
+        if self._spark and self._spark.running:
             return
-        entries = peers.formulations(workload, case.question, case.frames)
-        jobs = [replace(job, engine=engine, form=form) for engine, form in entries]
-        if last_winner := stored and fastest(stored.peers):
-            jobs.sort(key=lambda job: job.label != last_winner.label)
-        if workload.pairs_per_row(case.question.keys) > peers.HOPELESS_PAIRS:
-            result.peers = [Timing(job.label, "hopeless") for job in jobs if job.form == "plain"]
-            jobs = [job for job in jobs if job.form != "plain"]
-        result.peers[:0] = race(jobs, timer, replace(self.budget, cap=PEER_CAP))
-
-    def _alone(self, case: Case, job: Job, result: Result) -> None:
-        warm_up = [] if case.engine == "joincount" else [self._job(case, WARM_UP.scaled(self.scale))]
-        with closing(Session(warm_up)) as session:
-            result.ours = session.time(job, self.budget)
-
-    def _limited(self, case: Case, job: Job, result: Result) -> None:
-        def spilling(engine: str, form: str, budget: Budget) -> Timing:
-            with tempfile.TemporaryDirectory(dir=self.data) as scratch:  # the system's may be in memory
-                options = job.options | {"scratch": scratch}
-                return in_process(replace(job, engine=engine, form=form, options=options), budget)
-
-        result.ours = spilling("joincount", "", Budget(repeat=1))
-        if not self.ours_only:
-            result.peers = [spilling("DuckDB", "window", Budget(repeat=1, cap=PEER_CAP))]
-
-    def _on_spark(self, case: Case, job: Job, result: Result) -> None:
-        self._spark = self._spark or Session(self._spark_warm_up(case))
-        timer = self._spark.time
-        job = replace(job, engine="joincount on Spark", form="auto")
-        result.ours = timer(job, self.budget)
-        if self.ours_only or not result.ours.ok:
-            return
-        hopeless = case.workload.pairs_per_row(case.question.keys) > peers.HOPELESS_PAIRS
-        forms = ["window", "plain"] if hopeless else ["plain", "window"]
-        # Past this cap the target is met with room to spare, and a lower bound says enough.
-        budget = replace(self.budget, cap=max(1.5 * case.target * result.ours.seconds, 20.0))
-        result.peers = race([replace(job, engine="Spark SQL", form=form) for form in forms], timer, budget)
-        forced = [replace(job, form=strategy) for strategy in STRATEGIES]
-        result.strategies = race(forced, timer, self.budget, margin=1.5, leader=result.ours)
-
-    def _spark_warm_up(self, case: Case) -> list[Job]:
-        """Run everything once from CSV and once from DataFrames, so that the JVM has compiled it."""
-        entries = [("joincount on Spark", "auto")]
-        if not self.ours_only:
-            entries += [("joincount on Spark", strategy) for strategy in STRATEGIES]
-            entries += [("Spark SQL", "plain"), ("Spark SQL", "window")]
+        self.close()
+        self._spark = Process(CHILD)
+        self._spark.call("start", "Spark SQL", timeout=PATIENCE)
         workload = WARM_UP.scaled(self.scale)
-        jobs = [
-            self._job(replace(case, frames=None), workload),
-            self._job(replace(case, frames="spark"), workload.as_parquet()),
-        ]
-        return [replace(job, engine=engine, form=form) for job in jobs for engine, form in entries]
+        entries = [peers.Entry("joincount on Spark", "auto")]
+        if not self.ours_only:
+            entries += peers.on_spark(workload, case.question)
+        from_files = self._job(replace(case, frames=None), workload)
+        from_frames = self._job(replace(case, frames="spark"), workload.as_parquet())
+        for job in from_files, from_frames:
+            for entry in entries:
+                Runner(replace(job, engine=entry.engine, form=entry.form), self._spark).trial()

@@ -3,34 +3,71 @@
 from __future__ import annotations
 
 from importlib.util import find_spec
+from typing import NamedTuple
 
 from benchmarks.job import FrameKind, Question
 from benchmarks.workloads import Workload
 
 PACKAGES = {
-    "DuckDB": "duckdb",
     "Polars": "polars",
     "Hyper": "tableauhyperapi",
-    "chDB": "chdb",
+    "DuckDB": "duckdb",
     "DataFusion": "datafusion",
+    "chDB": "chdb",
 }
-FEW_PAIRS = 5  # a row; up to here a plain join is likely to win
+FEW_PAIRS = 10  # a row; up to here a plain join is likely to win
 HOPELESS_PAIRS = 10_000  # a row; a plain join would need minutes at the least
 
 
-def formulations(workload: Workload, question: Question, frames: FrameKind | None) -> list[tuple[str, str]]:
-    """(engine, form) for every installed peer, the likely winner first: its time caps the others."""
-    packs = workload.t1.b in ("int", "time")
-    grouped = ("Polars", "grouped" if packs else "grouped, unpacked")
-    sql_engines = ["Hyper", "DuckDB", "chDB", "DataFusion"]
-    forms = ["range", "window"] if question.window else ["window"]
-    sorting = [(engine, form) for engine in sql_engines for form in forms]
-    sorting.insert(0 if packs and workload.rows <= 10_000_000 else 1, grouped)
-    sorting.append(("DuckDB", "as-of"))
-    plain = [(engine, "plain") for engine in PACKAGES]
-    ordered = plain + sorting if workload.pairs_per_row(question.keys) <= FEW_PAIRS else sorting + plain
-    return [
-        (engine, form)
-        for engine, form in ordered
-        if find_spec(PACKAGES[engine]) and not (frames and engine == "Hyper")  # Hyper reads only files
-    ]
+class Entry(NamedTuple):
+    engine: str
+    form: str
+
+
+def entries(workload: Workload, question: Question, frames: FrameKind | None, every: bool) -> list[Entry]:
+    """The installed peers, the likely winner first: its time caps the others.
+
+    Forms that have never come close on such a workload are left out, unless `every` is set.
+    """
+    pairs = workload.pairs_per_row(question.keys)
+    if question.windows:
+        likely, unlikely = _window_forms(question), []
+        plain = [Entry("DuckDB", "plain")]
+    else:
+        likely = _sorting_forms(workload)
+        unlikely = [Entry("chDB", "window"), Entry("DataFusion", "window")]
+        plain = [Entry(engine, "plain") for engine in PACKAGES]
+    likely = [entry for entry in likely if _can_run(entry, workload, frames)]
+    if pairs <= FEW_PAIRS:
+        likely, unlikely = plain + likely[:2], likely[2:] + unlikely
+    elif pairs <= HOPELESS_PAIRS:
+        unlikely += plain
+    return [entry for entry in (likely + unlikely if every else likely) if _can_run(entry, workload, frames)]
+
+
+def on_spark(workload: Workload, question: Question) -> list[Entry]:
+    if workload.pairs_per_row(question.keys) > HOPELESS_PAIRS:
+        return [Entry("Spark SQL", "window")]
+    return [Entry("Spark SQL", "plain"), Entry("Spark SQL", "window")]
+
+
+def _sorting_forms(workload: Workload) -> list[Entry]:
+    packs = workload.t1.b not in ("any-int64", "float")
+    first = [Entry("Polars", "grouped" if packs else "grouped, unpacked"), Entry("Hyper", "window")]
+    if workload.t1.b == "time-s" and workload.t1.suffix != ".parquet":
+        first.reverse()  # Polars is slow to parse times
+    return [*first, Entry("DuckDB", "window"), Entry("DuckDB", "as-of")]
+
+
+def _window_forms(question: Question) -> list[Entry]:
+    forms = ["rolling_by", "rolling", "rolling_by, in time order"]
+    sliding = [*(Entry("Polars", form) for form in forms), Entry("DuckDB", "range")]
+    if question.measures:
+        return sliding
+    return [Entry("Polars", "grouped"), Entry("DuckDB", "as-of"), *sliding]
+
+
+def _can_run(entry: Entry, workload: Workload, frames: FrameKind | None) -> bool:
+    if entry.engine == "Hyper" and (frames or workload.t1.b == "time-ns"):
+        return False  # it reads only files, and its times end at microseconds
+    return find_spec(PACKAGES[entry.engine]) is not None

@@ -98,7 +98,7 @@ class Process:
                 pipe.close()
         self._folder.cleanup()
 
-    def _tree(self) -> list[Any]:
+    def _tree(self) -> list[psutil.Process]:
         if not self.running:
             return []
         root = psutil.Process(self._popen.pid)

@@ -10,8 +10,9 @@ from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from importlib import metadata
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
+from benchmarks.checksum import Digest
 from benchmarks.contenders import cores
 from benchmarks.peers import PACKAGES
 
@@ -31,13 +32,12 @@ LIBRARIES = [
 @dataclass
 class Timing:
     label: str
-    status: Literal["ok", "over cap", "refused", "failed", "hopeless"] = "ok"
+    status: Literal["ok", "over cap", "refused", "failed"] = "ok"
+    trials: list[float] = field(default_factory=list)  # runs that race or warm up, and count in no figure
     runs: list[float] = field(default_factory=list)
     cap: float | None = None  # the limit that stopped it
-    start: float | None = None  # interpreter, imports and session
-    to_first_answer: float | None = None  # start and first run together
     peak_bytes: int | None = None  # up to the first answer
-    answer: str | None = None
+    answer: Digest | None = None
 
     @property
     def ok(self) -> bool:
@@ -45,7 +45,8 @@ class Timing:
 
     @property
     def seconds(self) -> float:
-        return statistics.median(self.runs)
+        """The median. A slow peer has only two runs, and gets the better one."""
+        return statistics.median_low(self.runs)
 
 
 @dataclass
@@ -54,14 +55,29 @@ class Result:
     rows: int
     input_bytes: int
     ours: Timing
-    floor: Timing | None = None
-    peers: list[Timing] = field(default_factory=list)
+    parse: Timing | None = None
+    peers: list[Timing] = field(default_factory=list)  # all that raced; only the winner has runs
     strategies: list[Timing] = field(default_factory=list)  # forced ones, on Spark
     expected: str | None = None  # the answer of `benchmarks.reference`
 
-    def answers(self) -> dict[str, str]:
-        found = {timing.label: timing.answer for timing in [self.ours, *self.peers, *self.strategies]}
-        return {label: answer for label, answer in (found | {"NumPy": self.expected}).items() if answer}
+    @property
+    def peer(self) -> Timing | None:
+        return next((peer for peer in self.peers if peer.ok and peer.runs), None)
+
+    @property
+    def ratio(self) -> float | None:
+        """How many times as fast joincount is as the fastest peer."""
+        return self.peer.seconds / self.ours.seconds if self.peer and self.ours.ok else None
+
+    def answers(self) -> dict[str, Digest]:
+        found = {t.label: t.answer for t in [self.ours, *self.peers, *self.strategies] if t.answer}
+        if self.expected:
+            found["NumPy"] = Digest(self.expected)
+        return found
+
+    def agrees(self) -> bool:
+        answers = list(self.answers().values())
+        return all(answer.agrees_with(answers[0]) for answer in answers)
 
 
 @dataclass
@@ -69,10 +85,6 @@ class Results:
     machine: str
     versions: dict[str, str]
     cases: dict[str, Result] = field(default_factory=dict)
-
-
-def fastest(timings: list[Timing]) -> Timing | None:
-    return min((timing for timing in timings if timing.ok), key=lambda timing: timing.seconds, default=None)
 
 
 def fresh() -> Results:
@@ -90,12 +102,19 @@ def load(suite: str) -> Results | None:
         return None
     stored = json.loads(path.read_text())
     for case in stored["cases"].values():
-        case["ours"] = Timing(**case["ours"])
-        case["floor"] = case["floor"] and Timing(**case["floor"])
+        case["ours"] = _timing(case["ours"])
+        if case["parse"]:
+            case["parse"] = _timing(case["parse"])
         for group in ("peers", "strategies"):
-            case[group] = [Timing(**timing) for timing in case[group]]
+            case[group] = [_timing(timing) for timing in case[group]]
     stored["cases"] = {name: Result(**case) for name, case in stored["cases"].items()}
     return Results(**stored)
+
+
+def _timing(stored: dict[str, Any]) -> Timing:
+    if stored["answer"]:
+        stored["answer"] = Digest(**stored["answer"])
+    return Timing(**stored)
 
 
 def store(suite: str, result: Result) -> None:

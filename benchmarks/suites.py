@@ -1,82 +1,114 @@
-"""The cases of each suite, and their targets."""
+"""The cases of each suite."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
-from typing import Any, Literal
+from dataclasses import dataclass, field, replace
+from typing import Literal
 
 from benchmarks import workloads as w
-from benchmarks.job import FrameKind, Question
+from benchmarks.job import FrameKind, Per, Question, Window
 from benchmarks.workloads import M, Workload
-
-MEMORY_LIMIT_MB = 512
 
 
 @dataclass(frozen=True)
 class Case:
     workload: Workload
     variant: str = ""
-    target: float = 1.0  # the fastest peer's time over ours
-    method: Literal["race", "whole process", "alone", "spark", "limited"] = "race"
+    method: Literal["race", "whole process", "spark", "limited"] = "race"
     question: Question = field(default_factory=Question)
     frames: FrameKind | None = None
     engine: str = "joincount"
-    options: dict[str, Any] = field(default_factory=dict)
+    options: dict[str, str | int] = field(default_factory=dict)
+    group: str = ""  # the cases of a group have no peers, and take turns with each other
 
     @property
     def name(self) -> str:
         return f"{self.workload.name}/{self.variant}" if self.variant else self.workload.name
 
 
-_FRAMES: list[FrameKind] = ["arrow", "pandas", "polars"]
-_STORED = [workload.as_parquet() for workload in (w.WIDE, w.EVENTS, w.INTEGERS)]
-_UNIQUE_5M = w.alike("unique-5M", 5 * M, 5 * M)
-_LIMIT = {"memory_limit": f"{MEMORY_LIMIT_MB}MB"}
+def _asked(workload: Workload, per: Per, frames: FrameKind | None = None) -> Case:
+    variant = "total" if per == "total" else f"per-{per}"
+    if frames:
+        variant += f"/{frames}"
+    return Case(workload, variant, question=Question(per=per), frames=frames)
+
+
+def _busy(variant: str, window: Window) -> Case:
+    question = replace(_FEATURES, windows=(window,))
+    return Case(w.BUSY_KEYS, variant, question=question, frames="arrow", group="window")
+
+
+_MONTH = Question(per="row", windows=(Window(30),))
+_NINE = Question(per="row", windows=(Window(30), Window(7), Window(1)), measures=("count", "sum", "max"))
+_FEATURES = Question(
+    per="row",
+    windows=(Window(1, "hour"), Window(1), Window(30)),
+    measures=("count", "sum", "avg", "max"),
+    self_join=True,
+)
 
 SUITES: dict[str, list[Case]] = {
-    "local": [
-        *(Case(workload, target=3) for workload in (w.SMALL, w.FEW_KEYS, w.LARGE, w.SKEWED, w.ONE_KEY)),
-        *(Case(workload, target=2) for workload in (w.UNIQUE, w.WIDE, w.EVENTS)),
-        Case(w.SMALL, "whole-process", method="whole process"),
+    "csv": [
+        *map(Case, [w.SMALL, w.FEW_KEYS, w.LARGE, w.SKEWED, w.UNIQUE, w.WIDE, w.EVENTS]),
+        *map(Case, [w.STRIDES, w.OUTLIERS, w.LOPSIDED]),
+        Case(w.SMALL, "whole-process", "whole process"),
     ],
-    "questions": [
-        Case(w.EVENTS, "7-days", 2, question=Question(window=True)),
-        *(Case(data, "per-key", 2, question=Question(per="key")) for data in (w.EVENTS, w.INTEGERS)),
-        *(Case(data, "per-row", 2, question=Question(per="row")) for data in (w.EVENTS, w.INTEGERS)),
-        *(Case(data, "parquet", 2) for data in _STORED),
-        *(Case(data, kind, 2, frames=kind) for data in _STORED for kind in _FRAMES),
+    "frames": [
+        _asked(w.SHORT_TEXT, "total", "polars"),
+        _asked(w.SHORT_TEXT, "key", "pandas"),
+        _asked(w.LONG_TEXT, "total", "arrow"),
+        _asked(w.LONG_TEXT, "row", "polars"),
+        _asked(w.UUIDS, "total", "pandas"),
+        _asked(w.UUIDS, "key", "polars"),
+        _asked(w.IDS, "key", "arrow"),
+        _asked(w.IDS, "row", "pandas"),
+        _asked(w.ZIPF_IDS, "row", "polars"),
+        _asked(w.UNIQUE_IDS, "total", "arrow"),
+        _asked(w.UNIQUE_IDS, "key", "pandas"),
+        _asked(w.UNIQUE_UUIDS, "row", "arrow"),
+        Case(w.SHORT_TEXT, "30-days/arrow", question=_MONTH, frames="arrow"),
+    ],
+    "parquet": [
+        _asked(w.SHORT_TEXT, "row"),
+        _asked(w.LONG_TEXT, "key"),
+        _asked(w.UUIDS, "total"),
+        _asked(w.IDS, "total"),
+        _asked(w.UNIQUE_IDS, "row"),
+        _asked(w.UNIQUE_UUIDS, "key"),
+    ],
+    "measures": [
+        Case(w.NINE_MEASURES, question=_NINE, frames="arrow"),
+        Case(w.FEATURES, question=_FEATURES, frames="polars"),
+        Case(w.ZIPF_FEATURES, question=_FEATURES, frames="polars"),
+        _busy("40-in-a-window", Window(3)),
+        _busy("400-in-a-window", Window(30)),
     ],
     "shapes": [
         Case(w.INTEGERS, "no-key", question=Question(keys=())),
         Case(w.SEVERAL_KEYS, question=Question(keys=("a", "c"))),
         *map(Case, w.SHAPES),
-        Case(w.HUNDRED_ROWS, "whole-process", method="whole process"),
+        Case(w.HUNDRED_ROWS, "whole-process", "whole process"),
     ],
     "scaling": [
-        *(
-            Case(w.alike(f"distinct-{values}", 5 * M, values), method="alone")
-            for values in (1, 50, 1_000, 50_000, M, 5 * M)
-        ),
-        Case(w.LARGE, "1-thread", method="alone", options={"threads": 1}),
-        Case(w.LARGE, "2-threads", method="alone", options={"threads": 2}),
-        Case(w.alike("tenth-of-large", 2 * M, 20_000), method="alone", options={"threads": 2}),
+        *(Case(w.alike(f"distinct-{n}", 5 * M, n), group="keys") for n in (1, 50, 50_000, 5 * M)),
+        Case(w.LARGE, "2-threads", options={"threads": 2}, group="size"),
+        Case(w.LARGE, "1-thread", options={"threads": 1}, group="size"),
+        Case(w.alike("tenth-of-large", 2 * M, 20_000), "2-threads", options={"threads": 2}, group="size"),
     ],
     "spark": [
-        Case(w.SMALL, "csv", 2, "spark"),
-        Case(w.FEW_KEYS, "csv", 8, "spark"),
-        Case(w.LARGE, "csv", 8, "spark"),
-        Case(w.FEW_KEYS.as_parquet(), "dataframes", 2.5, "spark", frames="spark"),
-        Case(w.LARGE.as_parquet(), "dataframes", 2.5, "spark", frames="spark"),
-        Case(_UNIQUE_5M.as_parquet(), "dataframes", 1 / 1.25, "spark", frames="spark"),
+        *(Case(data, "csv", "spark") for data in (w.SMALL, w.FEW_KEYS, w.LARGE)),
+        *(
+            Case(data.as_parquet(), "dataframes", "spark", frames="spark")
+            for data in (w.FEW_KEYS, w.LARGE, w.alike("unique-5M", 5 * M, 5 * M), w.LOPSIDED)
+        ),
     ],
     "schedulers": [
-        Case(w.LARGE, "local", method="alone"),
-        Case(w.LARGE, "dask", method="alone", engine="joincount on Dask"),
-        Case(w.LARGE, "celery", method="alone", engine="joincount on Celery"),
+        Case(w.LARGE, "local", group="engines"),
+        Case(w.LARGE, "dask", engine="joincount on Dask", group="engines"),
+        Case(w.LARGE, "celery", engine="joincount on Celery", group="engines"),
     ],
     "memory": [
-        Case(w.LARGE, "in-memory", method="alone"),
-        Case(w.alike("huge", 200 * M, 2 * M), method="limited", options=_LIMIT),
-        Case(w.alike("huge-one-key", 200 * M, 1), method="limited", options=_LIMIT),
+        Case(data, method="limited", options={"memory_limit": "512MB"})
+        for data in (w.alike("huge", 200 * M, 2 * M), w.alike("huge-one-key", 200 * M, 1))
     ],
 }

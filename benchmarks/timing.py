@@ -1,4 +1,4 @@
-"""Time one job, inside a process or as a whole process, and race several."""
+"""Run one job again and again, race several to find the fastest, and time several in turns."""
 
 from __future__ import annotations
 
@@ -6,127 +6,146 @@ import math
 import pickle
 import sys
 import time
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, contextmanager, suppress
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager
 from pathlib import Path
 
+from benchmarks.checksum import Digest
 from benchmarks.job import Job, OverCap, Refused
 from benchmarks.process import CHILD, Crashed, Process
-from benchmarks.results import Timing, fastest
+from benchmarks.results import Timing
 
 PATIENCE = 600.0  # seconds, for anything without a cap
 SPARK_GRACE = 20.0  # Spark cancels its own jobs at the cap; only if that hangs is the session killed
+MARGIN, SLACK = 1.25, 0.15  # a first run is stopped at MARGIN times the leader's, plus SLACK seconds
+SLOW, SLOW_RUNS = 10.0, 2  # a peer that needs over SLOW seconds is timed only SLOW_RUNS times
 
 
-@dataclass(frozen=True)
-class Budget:
-    repeat: int
-    cap: float = PATIENCE  # on the first run
-    reach: float = math.inf  # a first run slower than this is not repeated
+class Runner:
+    """One job in a warm process: its own, or the session that it is given. Once stopped, it does nothing."""
 
-    def caps(self, runs: list[float]) -> Iterator[float]:
-        """The cap of each run in turn, as the caller adds to `runs`."""
-        yield self.cap
-        while len(runs) < self.repeat and runs[0] <= self.reach:
-            yield PATIENCE
+    def __init__(self, job: Job, session: Process | None = None) -> None:
+        self.job, self.timing = job, Timing(job.label)
+        self._process, self._shared = session, session is not None
+        self._prepared = self._finished = False
 
+    def trial(self, cap: float = PATIENCE) -> None:
+        self._run_into(self.timing.trials, cap)
 
-Timer = Callable[[Job, Budget], Timing]
+    def run(self) -> None:
+        self._run_into(self.timing.runs, PATIENCE)
 
-
-def race(
-    jobs: Sequence[Job], timer: Timer, first: Budget, margin: float = 1.3, leader: Timing | None = None
-) -> list[Timing]:
-    """Time each job in turn, giving up on one as soon as it is clear that it cannot be the fastest."""
-    timings: list[Timing] = []
-    for job in jobs:
-        budget = first
-        if best := fastest([leader, *timings] if leader else timings):
-            cold = max(best.seconds, best.runs[0])  # a first run is compared with a first run
-            budget = Budget(first.repeat, cap=margin * cold + 0.3, reach=1.15 * cold + 0.1)
-        timings.append(timer(job, budget))
-    return timings
-
-
-class Session:
-    """A warm child process. It is started on first use, and again if it had to be killed."""
-
-    def __init__(self, warm_up: Sequence[Job] = ()) -> None:
-        self._warm_up = warm_up
-        self._child: Process | None = None
-        self._start = 0.0
-
-    def time(self, job: Job, budget: Budget) -> Timing:
-        with _recording(job) as timing:
-            child = self._started(job.engine)
-            timing.start = self._start
-            child.call("prepare", job, timeout=PATIENCE)
-            grace = SPARK_GRACE if "Spark" in job.engine else 0.0
-            for cap in budget.caps(timing.runs):
-                timing.cap = cap
-                timing.runs.append(round(child.call("run", job, cap, timeout=cap + grace), 5))
-                if len(timing.runs) == 1 and not self._warm_up:
-                    timing.to_first_answer = round(self._start + timing.runs[0], 5)
-                    timing.peak_bytes = child.peak_bytes()
-            timing.answer = child.call("digest", job, timeout=PATIENCE)
-        return timing
+    def finish(self) -> None:
+        """Take the answer, end the process, and say how it went."""
+        if self.timing.ok and not self._finished:
+            with self._recording(PATIENCE):
+                self.timing.answer = self._answer()
+                seconds = self.timing.seconds if self.timing.runs else min(self.timing.trials)
+                self._say(f"{seconds:.3f} s" if self.timing.runs else f"{seconds:.3f} s in a trial")
+        self.close()
 
     def close(self) -> None:
-        if self._child:
-            self._child.close(patience=10 if self._warm_up else 0)
+        if self._process and not (self._shared or self._finished):
+            self._process.close(patience=10 if self.job.engine.startswith("joincount on") else 0)
+        self._finished = True
 
-    def _started(self, engine: str) -> Process:
-        if self._child and self._child.running:
-            return self._child
-        self.close()
-        began = time.perf_counter()
-        self._child = child = Process(CHILD)
+    def _run_into(self, times: list[float], cap: float) -> None:
+        if self.timing.ok:
+            with self._recording(cap):
+                times.append(round(self._once(cap), 6))
+
+    def _once(self, cap: float) -> float:
+        if not self._process:
+            self._process = Process(CHILD)
+            self._process.call("start", self.job.engine, timeout=PATIENCE)
+        if not self._prepared:
+            self._process.call("prepare", self.job, timeout=PATIENCE)
+            self._prepared = True
+        timeout = cap + SPARK_GRACE if self._shared else cap
+        seconds: float = self._process.call("run", self.job, cap, timeout=timeout)
+        if self.timing.peak_bytes is None and not self._shared:
+            self.timing.peak_bytes = self._process.peak_bytes()
+        return seconds
+
+    def _answer(self) -> Digest:
+        assert self._process
+        answer: Digest = self._process.call("digest", self.job, timeout=PATIENCE)
+        return answer
+
+    @contextmanager
+    def _recording(self, cap: float) -> Iterator[None]:
+        """Turn the way a run ends into the status. Messages hold paths, so they are only printed."""
         try:
-            child.call("start", engine, timeout=PATIENCE)
-            self._start = round(time.perf_counter() - began, 5)
-            for job in self._warm_up:
-                with suppress(Refused):
-                    child.call("run", job, None, timeout=PATIENCE)
+            yield
         except OverCap:
-            raise Crashed(f"{engine} did not start in {PATIENCE:.0f} s") from None
-        return child
+            self.timing.status, self.timing.cap = "over cap", round(cap, 3)
+            self._say(f"stopped at {cap:.2f} s")
+        except Refused as error:
+            self.timing.status = "refused"
+            self._say(f"refused: {error}")
+        except Crashed as error:
+            self.timing.status = "failed"
+            self._say(f"FAILED: {error}")
+
+    def _say(self, outcome: str) -> None:
+        print(f"  {self.timing.label}: {outcome}", file=sys.stderr)
 
 
-def in_process(job: Job, budget: Budget) -> Timing:
-    with closing(Session()) as session:
-        return session.time(job, budget)
+class Command(Runner):
+    """From launch to exit, in a new process each time: `joincount count`, or a peer's one query."""
+
+    def _once(self, cap: float) -> float:
+        command, stdin = [*CHILD, "--once"], pickle.dumps(self.job)
+        if self.job.engine == "joincount":
+            program = str(Path(sys.executable).with_name("joincount"))
+            command, stdin = [program, "count", self.job.t1.folder, self.job.t2.folder], b""
+        began = time.perf_counter()
+        with closing(Process(command)) as process:
+            self._printed = process.output(stdin, cap)
+            return time.perf_counter() - began
+
+    def _answer(self) -> Digest:
+        return Digest(self._printed)
 
 
-def whole_process(job: Job, budget: Budget) -> Timing:
-    """From launch to exit: the `joincount count` command, or a peer's one query."""
-    command, stdin = [*CHILD, "--once"], pickle.dumps(job)
-    if job.engine == "joincount":
-        program = str(Path(sys.executable).with_name("joincount"))
-        command, stdin = [program, "count", job.t1.folder, job.t2.folder], b""
-    with _recording(job) as timing:
-        for cap in budget.caps(timing.runs):
-            timing.cap = cap
-            began = time.perf_counter()
-            with closing(Process(command)) as process:
-                timing.answer = process.output(stdin, cap)
-                timing.runs.append(round(time.perf_counter() - began, 5))
-    return timing
+def race(runners: Iterable[Runner]) -> Runner | None:
+    """The fastest runner, warm and still open. Each other one is ended as soon as it has lost."""
+    leader = None
+    for runner in runners:
+        runner.trial(MARGIN * leader.timing.trials[0] + SLACK if leader else PATIENCE)
+        if leader and runner.timing.ok:
+            _rematch(leader, runner)
+        if _best_trial(runner) < _best_trial(leader):
+            if leader:
+                leader.finish()
+            leader = runner
+        else:
+            runner.finish()
+    return leader
 
 
-@contextmanager
-def _recording(job: Job) -> Iterator[Timing]:
-    """Turn the way a measurement ends into its status. Messages hold paths, so they are only printed."""
-    timing = Timing(job.label)
-    try:
-        yield timing
-        detail = f"{timing.seconds:.3f} s"
-    except OverCap:
-        timing.status, detail = "over cap", f"over cap ({timing.cap:.1f} s)"
-    except Refused as error:
-        timing.status, detail = "refused", f"refused: {error}"
-    except Crashed as error:
-        timing.status, detail = "failed", f"FAILED: {error}"
-    if timing.status != "over cap":
-        timing.cap = None
-    print(f"  {job.label}: {detail}", file=sys.stderr)
+def _best_trial(runner: Runner | None) -> float:
+    return min(runner.timing.trials) if runner and runner.timing.ok else math.inf
+
+
+def _rematch(*runners: Runner) -> None:
+    """A first run is cold and noisy, so whoever gets under the cap is judged on more."""
+    for runner in runners:
+        wanted = 5 if runner.timing.trials[0] < SLACK else 2
+        for _ in range(wanted - len(runner.timing.trials)):
+            runner.trial()
+
+
+def take_turns(runners: Sequence[Runner], repeat: int, peer: Runner | None = None) -> None:
+    """Time each in turn, so that a slow spell of the machine falls on all alike.
+
+    Each first has one untimed run. The peer has had its own in the race.
+    """
+    peer_runs = SLOW_RUNS if _best_trial(peer) > SLOW else repeat
+    for runner in runners:
+        runner.trial()
+    for turn in range(repeat):
+        for runner in runners:
+            runner.run()
+        if peer and turn < peer_runs:
+            peer.run()

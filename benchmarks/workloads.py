@@ -8,6 +8,8 @@ from typing import Any, Literal
 from benchmarks.job import ColumnType
 
 M = 1_000_000
+TEXT_KEYS = ("text-id", "name", "short-text", "long-text", "uuid")
+NARROW_TYPES: dict[ColumnType, int] = {"int8": 2**7, "int16": 2**15, "int32": 2**31}
 
 
 @dataclass(frozen=True)
@@ -15,11 +17,14 @@ class Table:
     rows: int
     distinct: int  # how many values `a` is drawn from
     b_max: int
-    a: Literal["int", "random-id", "text-id", "name"] = "int"
-    b: Literal["int", "any-int64", "float", "time"] = "int"
+    a: Literal["int", "random-id", "text-id", "name", "short-text", "long-text", "uuid"] = "int"
+    b: Literal["int", "any-int64", "float", "time-s", "time-us", "time-ns"] = "int"
     zipf: float | None = None
     first_key: int = 0
+    stride: int = 1  # between neighbouring values of `a`
+    outliers: bool = False  # one huge `a` and one huge `b` in every shard
     second_key: int = 0  # how many values a second key, `c`, is drawn from
+    amounts: bool = False  # a column of doubles, `x`
     unused_columns: int = 0
     sort: bool = False
     shard_rows: int = 125_000
@@ -33,13 +38,28 @@ class Table:
 
     @property
     def types(self) -> dict[str, ColumnType]:
-        types: dict[str, ColumnType] = {"a": "text" if self.a in ("text-id", "name") else "int"}
-        types["b"] = "float" if self.b == "float" else "time" if self.b == "time" else "int"
+        types: dict[str, ColumnType] = {"a": "int", "b": "int"}
+        if self.a in TEXT_KEYS:
+            types["a"] = "text"
+        elif self.a == "int":
+            types["a"] = self._narrowest((self.first_key + self.distinct) * self.stride)
+        if self.b == "int":
+            types["b"] = self._narrowest(4 * self.b_max + 3)  # Polars packs two more bits beside it
+        elif self.b != "any-int64":
+            types["b"] = self.b
         if self.second_key:
-            types["c"] = "int"
+            types["c"] = self._narrowest(self.second_key)
+        if self.amounts:
+            types["x"] = "float"
         for number in range(self.unused_columns):
-            types[f"x{number}"] = "int" if number % 2 else "text"
+            types[f"x{number}"] = "int32" if number % 2 else "text"
         return types
+
+    def _narrowest(self, largest: int) -> ColumnType:
+        """A CSV column's type is the reader's choice. Parquet and frames come with theirs."""
+        if self.outliers or self.suffix == ".parquet":
+            return "int"
+        return next((kind for kind, limit in NARROW_TYPES.items() if largest < limit), "int")
 
     def scaled(self, scale: float) -> Table:
         """Shrink in proportion, but leave alone what is already small."""
@@ -100,19 +120,35 @@ SMALL = alike("small", M, 10_000)
 FEW_KEYS = alike("few-keys", 5 * M, 50)
 LARGE = alike("large", 20 * M, 200_000)
 SKEWED = alike("skewed", 20 * M, M, zipf=1.2)
-ONE_KEY = alike("one-key", 20 * M, 1)
 UNIQUE = alike("unique", 20 * M, 20 * M)
 WIDE = alike("wide", 5 * M, 100_000, a="random-id", b="any-int64")
-EVENTS = alike("events", 5 * M, 100_000, a="text-id", b="time", header=True)
+EVENTS = alike("events", 5 * M, 100_000, a="text-id", b="time-s", header=True)
 INTEGERS = alike("integers", 5 * M, 50_000)
+STRIDES = INTEGERS.vary("strides", stride=2**20)
+OUTLIERS = INTEGERS.vary("outliers", outliers=True)
+LOPSIDED = Workload("3000-against-12M", Table(3_000, 120_000, 12 * M), Table(12 * M, 120_000, 12 * M))
 HUNDRED_ROWS = alike("100-rows", 100, 10)
 WARM_UP = alike("warm-up", 500_000, 50_000)
 
+# Frames are loaded from the same files that the Parquet suite reads.
+SHORT_TEXT = alike("short-text", 5 * M, 100_000, a="short-text", b="time-s", suffix=".parquet")
+LONG_TEXT = SHORT_TEXT.vary("long-text", a="long-text", b="time-us")
+UUIDS = SHORT_TEXT.vary("uuids", a="uuid", b="time-ns")
+IDS = SHORT_TEXT.vary("ids", a="random-id", b="time-us")
+ZIPF_IDS = IDS.vary("zipf-ids", zipf=1.2, b="time-ns")
+UNIQUE_IDS = IDS.vary("unique-ids", distinct=5 * M, b="time-ns")
+UNIQUE_UUIDS = UUIDS.vary("unique-uuids", distinct=5 * M, b="time-s")
+
+NINE_MEASURES = Workload("nine-measures", SHORT_TEXT.t1, replace(SHORT_TEXT.t2, amounts=True))
+FEATURES = SHORT_TEXT.vary("features", amounts=True)
+ZIPF_FEATURES = FEATURES.vary("zipf-features", rows=4 * M, zipf=1.2)
+BUSY_KEYS = FEATURES.vary("busy-keys", distinct=1_000)  # about 40 rows of a key in three days
+
+SEVERAL_KEYS = INTEGERS.vary("several-keys", distinct=500, second_key=100)
 SHAPES = [
     INTEGERS.vary("one-file", shard_rows=5 * M),
     INTEGERS.vary("10000-files", shard_rows=1_000),
     INTEGERS.vary("sorted", sort=True),
-    Workload("1000-against-20M", replace(LARGE.t1, rows=1_000), LARGE.t2),
     Workload("20M-against-1000", LARGE.t1, replace(LARGE.t2, rows=1_000)),
     Workload("disjoint-keys", INTEGERS.t1, replace(INTEGERS.t2, first_key=INTEGERS.t1.distinct)),
     INTEGERS.vary("floats", b="float"),
@@ -121,4 +157,3 @@ SHAPES = [
     INTEGERS.vary("gzip", suffix=".csv.gz"),
     HUNDRED_ROWS,
 ]
-SEVERAL_KEYS = INTEGERS.vary("several-keys", distinct=500, second_key=100)

@@ -5,9 +5,17 @@ from __future__ import annotations
 import os
 from contextlib import ExitStack
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING, TypeAlias
 
 from benchmarks.job import Job
+
+if TYPE_CHECKING:
+    import pandas as pd
+    import polars as pl
+    import pyarrow as pa
+
+Frame: TypeAlias = "pa.Table | pd.DataFrame | pl.DataFrame"
+Answer: TypeAlias = "int | Frame"
 
 ENGINES = {
     "joincount": "ours.Local",
@@ -28,7 +36,7 @@ class Contender:
     """Constructing one starts its session; `cleanup` takes whatever has to be stopped afterwards."""
 
     def __init__(self, cleanup: ExitStack) -> None:
-        self.frames: dict[str, Any] = {}
+        self.frames: dict[str, Frame] = {}
 
     def prepare(self, job: Job) -> None:
         """Untimed work before a job's first run."""
@@ -39,8 +47,8 @@ class Contender:
 
             self.frames = {name: load_frame(files, job.frames) for name, files in job.tables.items()}
 
-    def run(self, job: Job, cap: float | None) -> Any:
-        """Go from the input to an integer or an Arrow table. One that ignores `cap` is killed at it."""
+    def run(self, job: Job, cap: float | None) -> Answer:
+        """Go from the input to an integer or a table. One that ignores `cap` is killed at it."""
         raise NotImplementedError
 
 

@@ -1,18 +1,16 @@
 from __future__ import annotations
 
-from typing import Any
-
 import pyarrow as pa
 from datafusion import SessionConfig, SessionContext
 
-from benchmarks.contenders import Contender, cores
+from benchmarks.contenders import Answer, Contender, cores
 from benchmarks.contenders.arrow import ARROW_TYPES
 from benchmarks.formulations import sql
 from benchmarks.job import Job
 
 
 class DataFusion(Contender):
-    def run(self, job: Job, cap: float | None) -> Any:
+    def run(self, job: Job, cap: float | None) -> Answer:
         context = SessionContext(SessionConfig().with_target_partitions(cores()))
         for name, files in job.tables.items():
             if job.frames:

@@ -1,15 +1,22 @@
 from __future__ import annotations
 
 from contextlib import ExitStack
-from typing import Any
 
 import duckdb
 
-from benchmarks.contenders import Contender, cores, literal
+from benchmarks.contenders import Answer, Contender, cores, literal
 from benchmarks.formulations import sql
 from benchmarks.job import ColumnType, Files, Job
 
-TYPES: dict[ColumnType, str] = {"int": "bigint", "float": "double", "text": "varchar", "time": "timestamp"}
+TYPES: dict[ColumnType, str] = {
+    "int8": "tinyint",
+    "int16": "smallint",
+    "int32": "integer",
+    "int": "bigint",
+    "float": "double",
+    "text": "varchar",
+    "time-s": "timestamp",
+}
 
 
 class DuckDB(Contender):
@@ -28,9 +35,9 @@ class DuckDB(Contender):
         super().prepare(job)
         for setting, option in [("memory_limit", "memory_limit"), ("temp_directory", "scratch")]:
             if option in job.options:
-                self.connection.execute(f"set {setting} = {literal(job.options[option])}")
+                self.connection.execute(f"set {setting} = {literal(str(job.options[option]))}")
 
-    def run(self, job: Job, cap: float | None) -> Any:
+    def run(self, job: Job, cap: float | None) -> Answer:
         for name, files in job.tables.items():
             if job.frames:
                 self.connection.register(name, self.frames[name])

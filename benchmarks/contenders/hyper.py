@@ -2,19 +2,21 @@ from __future__ import annotations
 
 import os
 from contextlib import ExitStack
-from typing import Any
 
 from tableauhyperapi import Connection, HyperProcess, Telemetry
 
-from benchmarks.contenders import Contender, literal
+from benchmarks.contenders import Answer, Contender, literal
 from benchmarks.formulations import sql
 from benchmarks.job import ColumnType, Files, Job
 
 TYPES: dict[ColumnType, str] = {
+    "int8": "smallint not null",
+    "int16": "smallint not null",
+    "int32": "integer not null",
     "int": "bigint not null",
     "float": "double precision not null",
     "text": "text not null",
-    "time": "timestamp not null",
+    "time-s": "timestamp not null",
 }
 
 
@@ -24,7 +26,7 @@ class Hyper(Contender):
         server = HyperProcess(Telemetry.DO_NOT_SEND_USAGE_DATA_TO_TABLEAU, parameters={"log_config": ""})
         self.connection = cleanup.enter_context(Connection(cleanup.enter_context(server).endpoint))
 
-    def run(self, job: Job, cap: float | None) -> Any:
+    def run(self, job: Job, cap: float | None) -> Answer:
         tables = ", ".join(f"{name} as (select * from {_scan(files)})" for name, files in job.tables.items())
         query = f"with {tables} {sql(job.form, job.question)}"
         if job.question.per == "total":

@@ -6,18 +6,17 @@ import os
 import sys
 import threading
 from contextlib import ExitStack
-from typing import Any
 
 from pyspark.sql import DataFrame, SparkSession
 
-from benchmarks.contenders import Contender
+from benchmarks.contenders import Answer, Contender
 from benchmarks.contenders.ours import ask
 from benchmarks.formulations import sql
 from benchmarks.job import ColumnType, Files, Job, OverCap, Refused
 from joincount_udfs.model.errors import JoinCountError
 
 SLOTS = 2
-TYPES: dict[ColumnType, str] = {"int": "bigint", "float": "double", "text": "string", "time": "timestamp_ntz"}
+TYPES: dict[ColumnType, str] = {"int8": "tinyint", "int16": "smallint", "int32": "int", "int": "bigint"}
 
 
 class Spark(Contender):
@@ -36,14 +35,15 @@ class Spark(Contender):
         )
         cleanup.callback(self.session.stop)
 
-    def prepare(self, job: Job) -> None:
-        """Wait for the tasks of a cancelled job to end: a barrier stage needs every slot at once."""
-        self.session.sparkContext.parallelize(range(SLOTS), SLOTS).barrier().mapPartitions(list).collect()
+    def run(self, job: Job, cap: float | None) -> Answer:
+        try:
+            return self._sql(job, cap) if job.engine == "Spark SQL" else self._joincount(job, cap)
+        except OverCap:
+            # Wait for the cancelled tasks to end: a barrier stage needs every slot at once.
+            self.session.sparkContext.parallelize(range(SLOTS), SLOTS).barrier().mapPartitions(list).collect()
+            raise
 
-    def run(self, job: Job, cap: float | None) -> Any:
-        return self._sql(job, cap) if job.engine == "Spark SQL" else self._joincount(job, cap)
-
-    def _joincount(self, job: Job, cap: float | None) -> Any:
+    def _joincount(self, job: Job, cap: float | None) -> Answer:
         frames = {name: self._read(files) for name, files in job.tables.items()} if job.frames else {}
         try:
             return ask(job, frames, engine=self.session, strategy=job.form, timeout=cap)
