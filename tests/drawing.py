@@ -21,6 +21,7 @@ OPERATORS = {"=": operator.eq, "<>": operator.ne, "<": operator.lt, "<=": operat
 OPERATORS |= {">": operator.gt, ">=": operator.ge}
 MIRRORED = {"=": "=", "<>": "<>", "<": ">", "<=": ">=", ">": "<", ">=": "<="}
 TICKS = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
+ZONES = {"UTC": 0, "+09:00": 9 * 3600}
 EPOCH = date(1970, 1, 1)
 DATES = ["1969-12-31", "1970-01-01", "2023-02-28", "2024-01-30", "2024-01-31", "2024-02-29", "2024-03-31"]
 
@@ -38,7 +39,7 @@ TYPES = {  # those of every seed, and those of odd seeds only
     ),
     "text": ([pa.string(), pa.large_string()], [pa.string_view()]),
     "boolean": ([pa.bool_()], []),
-    "time": (TIMES, [pa.date64(), pa.timestamp("s"), pa.timestamp("ns"), pa.timestamp("ns", "Asia/Tokyo")]),
+    "time": (TIMES, [pa.date64(), pa.timestamp("s"), pa.timestamp("ns"), pa.timestamp("ns", "UTC")]),
 }
 FAMILIES = ["integer", "exact", "exact", "floating", "floating", "text", "boolean", "time", "time", "time"]
 
@@ -56,6 +57,7 @@ class Operand(NamedTuple):
     table: int | None
     values: list  # None, text, a float, or an exact number; times are in seconds
     offset: Offset = Offset()
+    zone: int | None = None  # seconds ahead of UTC, for times that have a zone
 
 
 class Case(NamedTuple):
@@ -92,6 +94,7 @@ class _Drawer:
         self.rows = [self.chance.choice([0, 1, 8, *[30, 50] * 6]) for _ in range(2)]
         self.columns = [{"id": pa.array(range(rows), pa.int64())} for rows in self.rows]
         self.parts, self.comparisons = [], []
+        self.zone = "+09:00" if seed % 4 == 1 else "UTC"
 
     def equality(self, key):
         family = self.chance.choice(FAMILIES)
@@ -127,7 +130,9 @@ class _Drawer:
         elif family == "boolean":
             constants = {"true": True, "false": False}
         else:
-            numbers = ["0", "1", "-1", "0.5", "0.1"] + [str(2**63), f"-{10**45}"] * self.is_wild
+            numbers = ["0", "1", "-1", "0.5", "0.1"]
+            if self.is_wild:
+                numbers += [str(2**63), f"-{10**45}"]
             constants = {number: Fraction(number) for number in numbers}
         sql = self.chance.choice(list(constants))
         self.compare(column, self.chance.choice(list(OPERATORS)), Operand(sql, None, [constants[sql]]))
@@ -139,7 +144,8 @@ class _Drawer:
 
     def type_of(self, family):
         usual, wild = TYPES[family]
-        return self.chance.choice(usual + wild * self.is_wild)
+        kind = self.chance.choice(usual + wild if self.is_wild else usual)
+        return pa.timestamp(kind.unit, self.zone) if getattr(kind, "tz", None) else kind
 
     def column(self, table, name, kind, is_key=False):
         chance = self.chance
@@ -155,7 +161,7 @@ class _Drawer:
         if can_encode and chance.random() < 0.3:
             chunks = [chunk.dictionary_encode() for chunk in chunks]
         self.columns[table][name] = pa.chunked_array(chunks)
-        return Operand(f"t{table + 1}.{name}", table, values)
+        return Operand(f"t{table + 1}.{name}", table, values, zone=ZONES.get(getattr(kind, "tz", None)))
 
     def moved(self, operand, family):
         if family in ("text", "boolean") or self.chance.random() < 0.5:
@@ -165,7 +171,9 @@ class _Drawer:
             sizes |= {"1 year": (0, 12), "2 months": (0, 2), "500 milliseconds": (Fraction(1, 2), 0)}
             sizes = {f"interval {text}": size for text, size in sizes.items()}
         else:
-            numbers = ["1", "2", "0.1", "0.5"] + [str(2**63 - 1), str(10**40), "0.00001"] * self.is_wild
+            numbers = ["1", "2", "0.1", "0.5"]
+            if self.is_wild:
+                numbers += [str(2**63 - 1), str(10**40), "0.00001"]
             sizes = {number: (Fraction(number), 0) for number in numbers}
         text, sign = self.chance.choice(list(sizes)), self.chance.choice([1, -1])
         offset = Offset(f" {'+' if sign > 0 else '-'} {text}", *(sign * part for part in sizes[text]))
@@ -204,7 +212,8 @@ def _extreme_values(kind):
             if kind in UNSIGNED
             else (-(2 ** (kind.bit_width - 1)), 2 ** (kind.bit_width - 1) - 1)
         )
-        return [low, low + 1, high - 1, high] + [2**53, 2**53 + 1] * (kind.bit_width == 64)
+        ends = [low, low + 1, high - 1, high]
+        return [*ends, 2**53, 2**53 + 1] if kind.bit_width == 64 else ends
     if pa.types.is_decimal(kind):
         most = 10**kind.precision - 1
         return [Fraction(ticks, 10**kind.scale) for ticks in (most, most - 1, -most, 1)]
@@ -241,7 +250,11 @@ def _add_months(seconds, months):
 
 
 def _evaluated(operand):
+    """A case has one zone, at a fixed offset, so all of its times can be compared by that zone's clocks."""
+
     def move(value):
+        if value is not None and operand.zone:
+            value += operand.zone
         if value is None or not operand.offset.sql:
             return value
         if isinstance(value, float):

@@ -3,6 +3,7 @@
 import bz2
 import gzip
 import io
+import uuid
 import zipfile
 from typing import NamedTuple
 
@@ -120,7 +121,7 @@ HEADERS = {
     "column named twice": Case("a,b,B\n3,25,1\n", ("line 1", "'b'")),
 }
 NUMBERS = {
-    "signs, points and exponents": Case("a,b\n+3,2.5e1\n004,12.0\n", 3),
+    "signs, points and exponents": Case("a,b\n+3,2.5e1\n4,012.0\n", 3),
     "keys as floats in one shard": Case({"1.csv": "a,b\n3,25\n", "2.csv": "a,b\n4.0,12\n,40\n"}, 3),
     "decimal commas": Case("a;b\n3;20,5\n4;11,001\n", 3),
     "null words": Case(CLEAN + "3,\n3,NA\n3,N/A\n3,NULL\n3,NaN\n3,\\N\nNULL,99\n", 3),
@@ -154,7 +155,9 @@ NUMBERS = {
     "stated decimal mark": Case("a;b\n3;10,250\n", 1, options={"decimal": ","}),
 }
 TEXT_AND_DATES = {
-    "NA is a country": Case("a,b\nNA,2\nNO,2\n,2\n\\N,2\n", 1, "a,b\nNA,1\nSE,1\n,1\n\\N,1\n"),
+    "NA is a country": Case(
+        "a,b\nNA,2\nNO,2\n,2\n\\N,2\n", 1, "a,b\nNA,1\nSE,1\n,1\n\\N,1\n", {"type": {"a": "text"}}
+    ),
     "trimmed and composed, in its own case": Case("a,b\n Zoe\u0308 ,2\nzoë,2\n", 1, "a,b\nZoë,1\n"),
     "placeholders are text among text": Case("a,b\n-,2\nNone,2\n", 1, "a,b\nNone,1\noak,1\n7,1\nelm,1\n"),
     "text against numbers": Case("a,b\noak,25\n", ("t1.a", "t2.a", "--type")),
@@ -222,7 +225,102 @@ DUMPS_AND_LOGS = {
     "t and f": Case("a,b\n3,t\n3,f\n", 1, "a,b\n3,false\n", {"type": {"b": "boolean"}}),
     "every line skipped": Case(CLEAN, ("data.csv", "--skip-rows 9"), options={"t1_skip_rows": 9}),
 }
-CASES = DIALECTS | HEADERS | NUMBERS | TEXT_AND_DATES | FILES | DUMPS_AND_LOGS
+AS_TEXT = {"type": {"a": "text"}}
+NULL_OR_TEXT = ("'NA'", "--null NA", "--type 'a=text'")
+TWO_SPELLINGS = ("leading zeros", "--type 'a=text'")
+COUNTRIES = "a,b\nNA,1\nNA,2\nZA,3\n"
+PADDED = "a,b\n0042,1\n042,1\n042,1\n4019,1\n"
+ID = uuid.UUID(int=0xABC << 100 | 7)
+IDS = {"data.parquet": parquet(a=pa.array([ID.bytes, bytes(16), None], pa.uuid()))}
+
+
+def joined(t1, t2, expected, on=ON_KEY, **options):
+    return Case(t1, expected, t2, {"on": on, **options})
+
+
+def filtered(t1, on, expected, **options):
+    return joined(t1, "a\n1\n", expected, on, **options)
+
+
+def words(*values):
+    return {"data.parquet": parquet(a=list(values))}
+
+
+NULL_WORDS = {
+    "NA in both keys": joined(COUNTRIES, COUNTRIES, NULL_OR_TEXT),
+    "NA stated to be text": joined(COUNTRIES, COUNTRIES, 5, **AS_TEXT),
+    "NA stated to be null": joined(COUNTRIES, COUNTRIES, 1, null="NA"),
+    "NA stated to be null in one table": joined(COUNTRIES, COUNTRIES, 1, t2_null="NA"),
+    "a second null word": joined(COUNTRIES + "null,4\n", COUNTRIES + "null,4\n", ("--null null",), null="NA"),
+    "NA in one key": joined(COUNTRIES, "a\nZA\nBW\n", 1),
+    "other null words in each key": joined(COUNTRIES, "a\nZA\nNULL\n", 1),
+    "late NA in both keys": joined(late("ZA,1", " NA ,1"), late("BW,1", "NA,1"), NULL_OR_TEXT),
+    "NA in CSV and Parquet": joined(COUNTRIES, words("ZA", "NA "), NULL_OR_TEXT),
+    "late NA in Parquet and CSV": joined(words(*["ZA"] * MANY, "NA"), late("BW,1", "NA,1"), NULL_OR_TEXT),
+    "NA in CSV and a null in Parquet": joined(COUNTRIES, words("ZA", None), 1),
+    "NA in Parquet alone": joined("a\nZA\n", words("ZA", "NA"), 1),
+    "NA in Parquet on both sides": joined(words("NA"), words("NA"), 1),
+    "NA in a range": joined(COUNTRIES, "a\nBW\n", NULL_OR_TEXT, "t1.a > t2.a"),
+    "NA beside <>": joined("a\nBW\n", COUNTRIES, NULL_OR_TEXT, "t1.a <> t2.a"),
+    "NA passes a filter": filtered(COUNTRIES, "t1.a <> 'ZA'", NULL_OR_TEXT),
+    "NA is asked for": filtered(COUNTRIES, "t1.a = 'NA'", NULL_OR_TEXT),
+    "NA fails a filter either way": filtered(COUNTRIES, "t1.a = 'ZA'", 1),
+}
+CODES = {
+    "a letter among codes": joined("a\n1\n1\n2\nX\n", "a\n1\n2\n2\nX\n", 5),
+    "a letter in one table's codes": joined("a\n1\n1\n2\n", "a\n1\n2\n2\nX\n", 4),
+    "a late letter among codes": joined(late("1,1", "X,1"), "a\n1\nX\nY\n", MANY + 1),
+    "a letter among codes with points": joined("a\n1.5\n2\nV4\n", "a\n1.5\n2.25\n", 1),
+    "a letter among codes of one width": joined("a\n01\n12\nX\n", "a\n01\n12\n", 2),
+    "a letter among codes in Parquet": joined("a\n1\n2\nX\n", words("1", "X"), 2),
+    "a letter in a filtered code": filtered("a\n1\n2\nX\n", "t1.a <> 'X'", 2),
+    "a letter beside 1 and 1.0": joined("a\n1\n2\nX\n", "a\n1.0\n", ("1.0", "--type", "--null")),
+    "a letter beside 1 and a late +1": joined("a\n1\n2\nX\n", late("1,1", "+1,1"), ("--type", "--null")),
+    "a letter beside 1 and 01": joined("a\n1\n2\nX\n", "a\n01\n", TWO_SPELLINGS),
+    "a letter against typed numbers": joined("a\n1\n2\nX\n", words(1, 2), ("line 4", "'X'")),
+    "a letter in a key that is also ordered": joined(
+        "a\n1\n2\nX\n", "a\n1\n", ("line 4", "'X'"), ON_KEY + " and t1.a > 0"
+    ),
+    "a placeholder among codes": joined("a\n1\n2\n-\n", "a\n1\n", ("line 4", "'-'", "--null")),
+    "a placeholder and a letter among codes": joined(
+        "a\n1\n2\nX\n-\n", "a\n1\n", ("line 5", "'-'", "--null")
+    ),
+    "NA and a letter among codes": joined("a\n1\n2\nX\nNA\n", "a\n1\nNA\n", NULL_OR_TEXT),
+    "zeros of two widths": joined(PADDED, PADDED, TWO_SPELLINGS),
+    "zeros stated to be text": joined(PADDED, PADDED, 6, **AS_TEXT),
+    "zeros stated to be numbers": joined(PADDED, PADDED, 10, type={"a": "integer"}),
+    "zeros in one table": joined("a\n42\n", "a\n0042\n", TWO_SPELLINGS),
+    "zeros beside <>": joined("a\n42\n", "a\n0042\n", TWO_SPELLINGS, "t1.a <> t2.a"),
+    "zeros against typed numbers": joined("a\n0042\n", words(42), 1),
+    "zeros in a range": joined("a\n0042\n7\n", "a\n41\n", 1, "t1.a > t2.a"),
+    "zeros in folders' names": joined(
+        {"a=01/x.csv": "b\n1\n", "a=1/x.csv": "b\n1\n"}, "a\n1\n", TWO_SPELLINGS
+    ),
+    "zeros in long ids": joined(f"a\n{10**30}\n", f"a\n0{10**30}\n", TWO_SPELLINGS),
+    "zip codes": joined("a,b\n02134,1\n00501,1\n90210,1\n,1\nNA,1\n", late("90210,1", "02134,1"), MANY + 1),
+    "codes of a least width": joined("a\n007\n042\n1234\n", "a\n007\n1234\n", 2),
+    "quoted zeros in a filter": filtered("a\n007\n7\n", "t1.a = '007'", TWO_SPELLINGS),
+    "quoted zeros that no cell has": filtered("a\n7\n", "t1.a = '007'", TWO_SPELLINGS),
+    "a quoted number beside zeros": filtered(late("7,1", "007,1"), "t1.a = '7'", TWO_SPELLINGS),
+    "a quoted zip code": filtered("a\n02134\n90210\n", "t1.a = '02134'", 1),
+    "a bare number beside zeros": filtered("a\n007\n7\n", "t1.a = 7", 2),
+    "a quoted boolean": filtered("a\nTrue\nFalse\n", "t1.a = 'true'", 1),
+}
+SAME_TEXT = {
+    "untidy text in CSV and Parquet": joined('a\nJose\u0301\n"ann "\n', words("Jose\u0301", "ann ", None), 2),
+    "untidy text in a range": joined(words(" b"), "a\na1\n", 1, "t1.a > t2.a"),
+    "untidy text in Parquet alone": joined(words("ann"), words("ann "), 0),
+    "an untidy constant": filtered("a\nJosé\n", "t1.a = ' Jose\u0301 '", 1),
+    "a UUID and its text": joined(f"a\n{ID}\n{str(ID).upper()}\n{ID.hex}\n{{{ID}}}\nother\n", IDS, 4),
+    "a UUID and its text in Parquet": joined(IDS, words(str(ID), "other"), 1),
+    "UUIDs and text in order": joined(IDS, f"a\n{uuid.UUID(int=ID.int - 1)}\n", 1, "t1.a > t2.a"),
+    "a UUID and a constant": filtered(IDS, f"t1.a = '{str(ID).upper()}'", 1),
+    "text and a UUID constant": filtered(f"a\n{str(ID).upper()}\n", f"t1.a = cast('{ID}' as uuid)", 1),
+    "a bad UUID constant": filtered(IDS, "t1.a = cast('x' as uuid)", ("not a valid UUID",)),
+}
+CASES = (
+    DIALECTS | HEADERS | NUMBERS | TEXT_AND_DATES | FILES | DUMPS_AND_LOGS | NULL_WORDS | CODES | SAME_TEXT
+)
 
 
 def write_table(files, folder):

@@ -23,6 +23,12 @@ def test_flights_agree_with_duckdb(on, options, expected):
     assert joincount.count(flights_path(), flights_path(), on, **options) == expected
 
 
+def test_missing_tail_numbers_are_not_taken_for_one_aircraft():
+    on = "t1.tailnum = t2.tailnum and t1.time_hour > t2.time_hour"
+    with pytest.raises(joincount.InputError, match=r"t1\.tailnum has 'NA'.*--null NA"):
+        joincount.count(flights_path(), flights_path(), on)
+
+
 def test_tpch_customers_agree_with_trino(tmp_path):
     command = [
         "tpchgen-cli",

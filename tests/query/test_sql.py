@@ -22,6 +22,15 @@ ACCEPTED = {
     "t1.d > t2.d + 1": 1,
     "t1.d > t2.d - interval '1 day 2 hours'": 8,
     "t1.d > t2.d - interval 1000000 years": 9,
+    "t1.d > t2.d - interval '-1 day'": 1,
+    "t1.d > t2.d + interval -1 day": 6,
+    "t1.d > t2.d + interval ('-1') day": 6,
+    "t1.d > t2.d - interval '0.5 days'": 6,
+    "t1.d > t2.d + interval '23.25 hours'": 3,
+    "t1.d > t2.d + interval '1 day -1 hour'": 3,
+    "t1.d > t2.d - interval 1 day 2 hours": 8,
+    "interval 1 DAY + t2.d < t1.d and t1.a = 2": 1,
+    "t1.d between t2.d - interval '1 day' and t2.d": 5,
     "(" * 20 + "t1.a = t2.a" + ")" * 20: 5,
 }
 REFUSED = [
@@ -39,6 +48,10 @@ REFUSED = [
     ("t1.d > '2024-13-01'", "not a valid"),
     ("t1.d > t2.d - interval '1.5' months", "whole number of months"),
     ("t1.d > t2.d - interval '" + "1 days " * 50 + "!'", "not a constant"),
+    ("t1.d > t2.d - interval '1 day 12:00:00'", "not a constant"),
+    ("t1.d > t2.d - interval '1 12' day to hour", "not valid SQL"),
+    ("t1.d > t2.d - interval t2.a day", "not a constant"),
+    ("t1.d > t2.d - interval 2 fortnights", "no known unit"),
     ("(" * 21 + "t1.a = t2.a" + ")" * 21, "nested more than 20"),
     ("t1.a = t2.a" + " " * 10_000, "the limit is 10,000"),
 ]

@@ -72,7 +72,7 @@ class Dialect(NamedTuple):
         return self.chance.choice(["", "  ", self.delimiter, self.delimiter * 2]) + self.line_ends[0]
 
 
-def spell(value, dialect, style):
+def spell(value, dialect, style, is_key):
     chance = dialect.chance
     if value is None:
         return chance.choice(["", "\\N"])
@@ -81,7 +81,8 @@ def spell(value, dialect, style):
     if isinstance(value, float):
         return str(value).replace(".", style.decimal_mark)
     if isinstance(value, int) and dialect.sometimes(dialect.variety):
-        return chance.choice([f"{value:+}", f"{value:04}", f"{value}.0", f"{value}e0"])
+        padded = str(value) if is_key else f"{value:04}"  # in a key, 0001 beside 1 is refused
+        return chance.choice([f"{value:+}", padded, f"{value}.0", f"{value}e0"])
     return str(value)
 
 
@@ -137,7 +138,7 @@ def render(rows, chance):
             if dialect.sometimes(dialect.blanks):
                 text += header if is_headed and dialect.sometimes(0.3) else dialect.blank()
             places.append((name, text.count("\n") + text.count("\r") - text.count("\r\n") + 1))
-            text += dialect.line(spell(row[column], dialect, style) for column in order)
+            text += dialect.line(spell(row[column], dialect, style, column == "a") for column in order)
         files[name] = PACKERS[suffix]((text.rstrip("\r\n") if dialect.sometimes(0.2) else text).encode())
     return files, places
 

@@ -32,11 +32,17 @@ def choose_reading(
 
 
 def kind_of_reading(reading: Reading) -> Kind:
-    return Kind(
-        reading.family,
-        reading.scale,
-        "timestamp with zone" if reading.family == "instant" else reading.family,
-    )
+    if reading.family == "instant":
+        return Kind(reading.family, reading.scale, "timestamp with zone", "UTC")
+    return Kind(reading.family, reading.scale, str(reading.family))
+
+
+def kinds_of_column(reading: Reading, census: Census) -> list[Kind]:
+    """Times have a kind for each of their offsets. If some have none, the column is in UTC as those are."""
+    kind, offsets = kind_of_reading(reading), spellings.details(census, spellings.OFFSET)
+    if reading.family == "instant" and reading.shows_spelling and spellings.NO_OFFSET not in offsets:
+        return [kind._replace(zone=offset) for offset in offsets] or [kind]
+    return [kind]
 
 
 def _numbers(census: Census, declared: str | None, prefers_decimal: bool) -> Reading:

@@ -1,23 +1,24 @@
 """The one type in which a group of columns is compared, by SQL's rules."""
 
+import re
 from collections.abc import Sequence
 from contextlib import suppress
-from fractions import Fraction
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import pyarrow as pa
 
 from joincount.planning.csv_types import choose_reading, kind_of_reading
 from joincount.query.condition import Constant
-from joincount_udfs.encode.times import DAY
+from joincount_udfs.encode.text import UUID_PATTERN
 from joincount_udfs.encode.values import places_of
 from joincount_udfs.model.datatypes import CsvOptions, Domain, Kind, Offset
 from joincount_udfs.model.errors import InputError, quoted
 from joincount_udfs.model.report import Census
 from joincount_udfs.read.csv import cells
+from joincount_udfs.read.text import tidied
 
 _CLASSES = dict.fromkeys(("integer", "decimal", "double", "float"), "number")
-_CLASSES |= dict.fromkeys(cells.TIME_FAMILIES, "time") | {"binary": "text"}
+_CLASSES |= dict.fromkeys(cells.TIME_FAMILIES, "time") | {"binary": "text", "uuid": "text"}
 
 
 class Member(NamedTuple):
@@ -25,13 +26,18 @@ class Member(NamedTuple):
     kind: Kind
     offset: Offset | None = None
     csv_column: str | None = None
+    doubtful_words: tuple[str, ...] = ()  # such as NA, in CSV text
 
 
 class Semantics(NamedTuple):
     """What a Spark session changes about comparisons."""
 
     zone: str | None = None
-    is_ansi: bool = True
+    is_ansi: bool | None = None  # None unless a table is a Spark DataFrame
+
+    @property
+    def has_session(self) -> bool:
+        return self.is_ansi is not None
 
 
 def class_of(kind: Kind) -> str:
@@ -44,26 +50,28 @@ def choose_domain(members: Sequence[Member], width: int, semantics: Semantics) -
         _check(member, members[0])
     families = {member.kind.family for member in members}
     offsets = [member.offset for member in members if member.offset]
-    if families & {"text", "binary"}:
-        return Domain("bytes")
+    if families >= {"text", "binary", "uuid"}:
+        names = " and ".join(dict.fromkeys(member.name for member in members))
+        raise InputError(f"{names} hold UUIDs, text and bytes, which have no common type; cast the bytes")
+    if families & {"text", "binary", "uuid"}:
+        return Domain("bytes", spells_uuids=families == {"text", "uuid"})
     if families & {"double", "float"} or any(offset.double for offset in offsets):
         are_whole = not any(offset.double or places_of(offset.amount) for offset in offsets)
-        is_single = not semantics.is_ansi and families <= {"float", "integer"} and are_whole
+        is_single = semantics.is_ansi is False and families <= {"float", "integer"} and are_whole
         return Domain("float" if is_single else "double")
     scales = [member.kind.scale for member in members] + [places_of(offset.amount) for offset in offsets]
     is_zoned = any(_is_instant(member) for member in members)
-    return Domain("exact", max([0, *scales]), width, semantics.zone, is_zoned)
+    return Domain("exact", max([0, *scales]), width, zoned=is_zoned, hours_make_days=semantics.has_session)
 
 
 def _is_instant(member: Member) -> bool:
     """As in Spark SQL, a date plus some hours is one."""
-    offset = member.offset
-    has_hours = offset is not None and offset.interval and Fraction(offset.amount) % DAY != 0
+    has_hours = member.offset is not None and member.offset.has_clock
     return member.kind.family == "instant" or (member.kind.family == "date" and has_hours)
 
 
 def _check(member: Member, first: Member) -> None:
-    name, kind, offset, csv_column = member
+    name, kind, offset, csv_column = member.name, member.kind, member.offset, member.csv_column
     if kind.family == "other":
         raise InputError(f"{name} is {kind.label}, which cannot be compared; cast it first")
     if class_of(kind) != class_of(first.kind):
@@ -87,25 +95,32 @@ def _check(member: Member, first: Member) -> None:
         raise InputError(f"{name} is {kind.label} and cannot take that offset: {hint}")
 
 
-def read_constant(constant: Constant, column: Member) -> tuple[Any, Kind]:
+def read_constant(constant: Constant, column: Member) -> tuple[pa.Table, Kind]:
     """A constant as a table of one cell. As in SQL, quoted text takes the type of its column."""
     form, text = constant
     if form == "text":
         column_class = class_of(column.kind)
         form = {"number": "decimal", "time": "timestamp", "boolean": "boolean"}.get(column_class, form)
-    if form == "text" and column.csv_column:
-        import unicodedata
-
-        text = unicodedata.normalize("NFC", text)
     cell, kind = pa.array([text], pa.large_string()), Kind("text", 0, "text")
-    if form != "text":
+    if form == "uuid":
+        cell, kind = _uuid_cell(text), Kind("uuid", 0, "uuid")
+    elif form == "text":
+        cell = tidied(cell) if column.csv_column else cell
+    else:
         if form == "decimal" and text.lstrip("-").isdigit():
             form = "integer"
         cell, kind = _typed_cell(cell, form, f"--on: {quoted(text)}, compared with {column.name},")
     return pa.table([cell], names=["constant"]), kind
 
 
-def _typed_cell(cell: Any, form: str, description: str) -> tuple[Any, Kind]:
+def _uuid_cell(text: str) -> pa.Array:
+    parts = re.match(UUID_PATTERN, text.strip())
+    if not parts:
+        raise InputError(f"--on: {quoted(text)} is not a valid UUID, which has 32 hexadecimal digits")
+    return pa.array([bytes.fromhex("".join(parts.groups()))], pa.large_binary())
+
+
+def _typed_cell(cell: pa.Array, form: str, description: str) -> tuple[pa.Array, Kind]:
     census = Census()
     while True:
         reading, value = choose_reading(census, form), None

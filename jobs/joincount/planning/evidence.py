@@ -2,10 +2,12 @@
 
 from joincount.options import Options
 from joincount.planning.builder import build_plan
-from joincount.planning.csv_types import choose_reading, kind_of_reading
+from joincount.planning.codes import find_codes, read_as_codes, refuse_two_spellings
+from joincount.planning.csv_types import choose_reading, kinds_of_column
 from joincount.planning.domains import Member, Semantics, class_of
+from joincount.planning.null_words import doubtful_words, refuse_doubtful_words
 from joincount.planning.terms import choose_terms
-from joincount.query.condition import Condition, Operand
+from joincount.query.condition import ColumnId, Condition, Operand
 from joincount_udfs.model.datatypes import TABLES, WORD, Kind, Reading, Source
 from joincount_udfs.model.errors import InputError, quoted
 from joincount_udfs.model.plan import Plan, Side
@@ -16,20 +18,24 @@ from joincount_udfs.model.units import fold
 class Evidence:
     def __init__(self, condition: Condition, options: Options, semantics: Semantics) -> None:
         self.condition, self.options, self.semantics = condition, options, semantics
-        self.columns = [(table, column) for table in (0, 1) for column in condition.columns(table)]
+        self.columns = [ColumnId(table, column) for table in (0, 1) for column in condition.columns(table)]
         self.declared = {
-            (table, fold(column)): name for table in (0, 1) for column, name in options.types[table].items()
+            ColumnId(table, fold(column)): name
+            for table in (0, 1)
+            for column, name in options.types[table].items()
         }
         if unused := {column for _, column in self.declared} - {column for _, column in self.columns}:
             raise InputError(f"--type names {quoted(min(unused))}, which the condition does not use")
+        # A stated type settles how its column is read, and so how those that it meets are.
+        self.codes = [codes for codes in find_codes(condition) if not self.declared.keys() & codes.columns]
         self.headers: list[tuple[tuple[str, ...], ...]] = [(), ()]
         self.clash: InputError | None = None
         self.forget()
 
     def forget(self) -> None:
         """Drop what was learnt from rows that turn out to have been misread."""
-        self.censuses: dict[tuple[int, str], Census] = {}
-        self.kinds: dict[tuple[int, str], list[Kind]] = {}
+        self.censuses: dict[ColumnId, Census] = {}
+        self.kinds: dict[ColumnId, list[Kind]] = {}
         self.widths: dict[int, int] = {}
 
     def learn_headers(self, report: Report) -> bool:
@@ -48,12 +54,13 @@ class Evidence:
         for table, seen in enumerate(report.tables):
             for column, census in seen.censuses.items():
                 # Arrow's own parse does not tell how cells were spelled, so what was seen stays seen.
-                earlier = self.censuses.get((table, column), Census())
-                self.censuses[table, column] = Census(census.counts, census.most | earlier.most)
+                earlier = self.censuses.get(ColumnId(table, column), Census())
+                self.censuses[ColumnId(table, column)] = Census(census.counts, census.most | earlier.most)
             for column, kinds in seen.kinds.items():
-                known = self.kinds.setdefault((table, column), [])
+                known = self.kinds.setdefault(ColumnId(table, column), [])
                 for kind in sorted(kinds):
-                    known += [kind] * all(kind[:2] != other[:2] for other in known)
+                    if not any(kind.compares_like(other) for other in known):
+                        known.append(kind)
         for group in report.overflows:
             self.widths[group] = self.widths.get(group, WORD) + 1
 
@@ -63,7 +70,7 @@ class Evidence:
         sources = [
             Source(
                 TABLES[table],
-                {column: readings[table, column] for column in self.condition.columns(table)},
+                {column: readings[ColumnId(table, column)] for column in self.condition.columns(table)},
                 {column: tuple(kinds) for (t, column), kinds in self.kinds.items() if t == table},
                 self.options.csv[table],
                 self.headers[table],
@@ -87,38 +94,78 @@ class Evidence:
         """Refuse what a whole scan without a fault has shown cannot be answered."""
         if self.clash:
             raise self.clash
+        readings = self._readings()
+        # Only this scan's censuses are sure to hold every cell, and no misread one.
+        censuses = {
+            ColumnId(table, column): census
+            for table, seen in enumerate(report.tables)
+            for column, census in seen.censuses.items()
+        }
+        for codes in self.codes:
+            refuse_two_spellings(codes, readings, censuses)
+        words = {
+            column: doubtful_words(censuses.get(column, Census()), readings[column]) for column in readings
+        }
+        refuse_doubtful_words(self.condition, self.options.per, words)
 
-    def _readings(self) -> dict[tuple[int, str], Reading]:
-        def choose(column: tuple[int, str], prefers_decimal: bool = False) -> Reading:
-            if column not in self.censuses and column not in self.declared:
-                return Reading("integer")  # the first guess, and the cheapest to try
-            census, is_ordered = self.censuses.get(column, Census()), column in self.condition.ordered_columns
-            return choose_reading(census, self.declared.get(column), prefers_decimal, is_ordered)
-
-        readings = {column: choose(column) for column in self.columns}
-        groups = [[operand[:2] for operand in group] for group in self.condition.groups]
-        constants = [None] * (len(groups) - len(self.condition.restrictions))
-        for group, constant in zip(groups * 2, [*constants, *self.condition.restrictions] * 2, strict=True):
-            kinds = [kind for column in group for kind in self._kinds(column, readings)]
-            is_text = any(class_of(kind) == "text" for kind in kinds) or (
-                constant is not None and constant.constant.form == "text"
-            )
-            is_declared_text = any(self.declared.get(column) == "text" for column in group)
-            for column in group:
-                if column in self.declared:
-                    continue
-                if is_declared_text or (is_text and readings[column].family in ("null", "boolean")):
-                    readings[column] = Reading("text", declared=is_declared_text)
-                elif any(kind.family == "decimal" for kind in kinds) and readings[column].family == "double":
-                    readings[column] = choose(column, prefers_decimal=True)
+    def _readings(self) -> dict[ColumnId, Reading]:
+        readings = {column: self._own_reading(column) for column in self.columns}
+        for operand, _, constant in self.condition.restrictions:
+            family = readings[operand.id].family
+            is_word = family == "boolean" and constant.text.strip().lower() not in ("true", "false")
+            if constant.form == "text" and (family == "null" or is_word) and operand.id not in self.declared:
+                readings[operand.id] = Reading("text")
+        for _ in range(2):  # a column may be in two groups, and pass on what one of them made of it
+            for group in self.condition.groups:
+                self._agree([operand.id for operand in group], readings)
+        for codes in self.codes:
+            typed = [kind for column in codes.columns for kind in self.kinds.get(column, [])]
+            readings |= read_as_codes(codes, readings, self.censuses, typed)
+        for column in self._columns_whose_zone_matters(readings):
+            if readings[column].family == "instant":
+                readings[column] = readings[column]._replace(shows_spelling=True)
         return readings
 
-    def _kinds(self, column: tuple[int, str], readings: dict[tuple[int, str], Reading]) -> list[Kind]:
-        is_csv = column in self.censuses
-        return self.kinds.get(column, []) + [kind_of_reading(readings[column])] * is_csv
+    def _own_reading(self, column: ColumnId, prefers_decimal: bool = False) -> Reading:
+        if column not in self.censuses and column not in self.declared:
+            return Reading("integer")  # the first guess, and the cheapest to try
+        census, is_ordered = self.censuses.get(column, Census()), column in self.condition.ordered_columns
+        return choose_reading(census, self.declared.get(column), prefers_decimal, is_ordered)
 
-    def _members(self, operand: Operand, readings: dict[tuple[int, str], Reading]) -> list[Member]:
-        table, column, offset = operand
-        csv_column = column if (table, column) in self.censuses else None
-        kinds = self._kinds((table, column), readings)
-        return [Member(f"{TABLES[table]}.{column}", kind, offset, csv_column) for kind in kinds]
+    def _agree(self, group: list[ColumnId], readings: dict[ColumnId, Reading]) -> None:
+        """Let columns that could be read in two ways follow those that they are compared with."""
+        kinds = [kind for column in group for kind in self._kinds(column, readings)]
+        is_text = any(class_of(kind) == "text" for kind in kinds)
+        is_declared_text = any(self.declared.get(column) == "text" for column in group)
+        for column in group:
+            if column in self.declared:
+                continue
+            if is_declared_text or (is_text and readings[column].family in ("null", "boolean")):
+                readings[column] = Reading("text", declared=is_declared_text)
+            elif any(kind.family == "decimal" for kind in kinds) and readings[column].family == "double":
+                readings[column] = self._own_reading(column, prefers_decimal=True)
+
+    def _columns_whose_zone_matters(self, readings: dict[ColumnId, Reading]) -> set[ColumnId]:
+        if self.semantics.has_session:
+            return set()
+        found = {restriction.operand.id for restriction in self.condition.restrictions}
+        for group in self.condition.groups:
+            kinds = [kind for operand in group for kind in self._kinds(operand.id, readings)]
+            has_local_times = any(kind.family in ("date", "timestamp") for kind in kinds)
+            for operand in group:
+                if has_local_times or (operand.offset and operand.offset.months):
+                    found.add(operand.id)
+        return found
+
+    def _kinds(self, column: ColumnId, readings: dict[ColumnId, Reading]) -> list[Kind]:
+        return [member.kind for member in self._members(Operand(column.table, column.name), readings)]
+
+    def _members(self, operand: Operand, readings: dict[ColumnId, Reading]) -> list[Member]:
+        column = operand.id
+        members = [Member(column.label, kind, operand.offset) for kind in self.kinds.get(column, [])]
+        if column in self.censuses:
+            census, reading = self.censuses[column], readings[column]
+            words = doubtful_words(census, reading)
+            for kind in kinds_of_column(reading, census):
+                members.append(Member(column.label, kind, operand.offset, column.name, words))
+        return members

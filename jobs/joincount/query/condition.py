@@ -2,9 +2,18 @@
 
 from typing import NamedTuple
 
-from joincount_udfs.model.datatypes import Offset
+from joincount_udfs.model.datatypes import TABLES, Offset
 
 MIRRORED = {"=": "=", "<>": "<>", "<": ">", ">": "<", "<=": ">=", ">=": "<="}
+
+
+class ColumnId(NamedTuple):
+    table: int
+    name: str  # folded
+
+    @property
+    def label(self) -> str:
+        return f"{TABLES[self.table]}.{self.name}"
 
 
 class Operand(NamedTuple):
@@ -12,9 +21,13 @@ class Operand(NamedTuple):
     column: str  # folded
     offset: Offset | None = None
 
+    @property
+    def id(self) -> ColumnId:
+        return ColumnId(self.table, self.column)
+
 
 class Constant(NamedTuple):
-    form: str  # decimal, double, text, boolean, date or timestamp
+    form: str  # decimal, double, text, uuid, boolean, date or timestamp
     text: str
 
 
@@ -39,10 +52,15 @@ class Condition(NamedTuple):
     restrictions: tuple[Restriction, ...] = ()
 
     @property
+    def range_operands(self) -> list[Operand]:
+        return [operand for left, _, right in self.range for operand in (left, right)]
+
+    @property
     def groups(self) -> list[list[Operand]]:
         """The operands that get one type together: each equality's, the range's, each restriction's."""
-        ranged = [operand for left, _, right in self.range for operand in (left, right)]
-        groups = [[left, right] for left, _, right in self.equalities] + [ranged] * bool(ranged)
+        groups = [[left, right] for left, _, right in self.equalities]
+        if self.range:
+            groups.append(self.range_operands)
         return groups + [[restriction.operand] for restriction in self.restrictions]
 
     @property
@@ -51,10 +69,13 @@ class Condition(NamedTuple):
         return int(self.range[0].right == self.range[1].right)
 
     @property
-    def ordered_columns(self) -> set[tuple[int, str]]:
+    def ordered_columns(self) -> set[ColumnId]:
         """Those whose order matters, and not only their equality."""
-        parts = (part for part in (*self.range, *self.restrictions) if part[1] not in ("=", "<>"))
-        return {operand[:2] for part in parts for operand in part if isinstance(operand, Operand)}
+        operands = [operand for operand, operator, _ in self.restrictions if operator not in ("=", "<>")]
+        for left, operator, right in self.range:
+            if operator != "<>":
+                operands += [left, right]
+        return {operand.id for operand in operands}
 
     def columns(self, table: int) -> list[str]:
         return list(dict.fromkeys(op.column for group in self.groups for op in group if op.table == table))

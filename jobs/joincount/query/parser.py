@@ -1,22 +1,27 @@
 """From the SQL of `--on` to a Condition. The text is parsed here and never goes into a query."""
 
+from __future__ import annotations
+
 import re
 from collections.abc import Iterator
 from decimal import Decimal
 from itertools import accumulate
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 from sqlglot import TokenType, exp, tokens
 from sqlglot.dialects.dialect import Dialect
 from sqlglot.errors import SqlglotError
 
 from joincount.query.condition import MIRRORED, Comparison, Condition, Constant, Operand, Restriction
+from joincount.query.intervals import IntervalError, read_interval, with_whole_intervals
 from joincount_udfs.model.datatypes import TABLES, Offset
 from joincount_udfs.model.errors import InputError, quoted
 from joincount_udfs.model.units import fold
 
+if TYPE_CHECKING:
+    from sqlglot.expressions import Expr as Node  # older versions lack the name
+
 MAX_LENGTH, MAX_NESTING = 10_000, 20
-_MAX_MONTHS = 12 * 1_000_000
 FORMS = """A condition is an AND of:
   equalities     t1.user = t2.user_id
   one range      t1.b > t2.b   (or <, <=, >=, <>)
@@ -24,9 +29,6 @@ FORMS = """A condition is an AND of:
                  t1.day >= t2.opened and t1.day < t2.closed
   filters        t2.status = 'paid'"""
 _OPERATORS = {exp.EQ: "=", exp.NEQ: "<>", exp.LT: "<", exp.LTE: "<=", exp.GT: ">", exp.GTE: ">="}
-_MONTHS = {"year": 12, "quarter": 3, "month": 1}
-_SECONDS = {"week": "604800", "day": "86400", "hour": "3600", "minute": "60", "second": "1"}
-_SECONDS |= {"min": "60", "sec": "1", "millisecond": "1e-3", "microsecond": "1e-6", "nanosecond": "1e-9"}
 _NUMBER = r"[+-]?(?:\d{1,200}\.?\d{0,200}|\.\d{1,200})"
 
 
@@ -55,13 +57,13 @@ def parse(sql: str) -> Condition:
     return Condition(sql, tuple(dict.fromkeys(equalities)), _one_range(ranged), tuple(restrictions))
 
 
-def _refusal(part: Any, problem: str) -> InputError:
+def _refusal(part: Node | str, problem: str) -> InputError:
     return InputError(
         f"--on: {quoted(part if isinstance(part, str) else part.sql(), 200)} {problem}.\n{FORMS}"
     )
 
 
-def _syntax_tree(sql: str) -> Any:
+def _syntax_tree(sql: str) -> Node:
     if len(sql) > MAX_LENGTH:
         raise InputError(f"--on has {len(sql):,} characters; the limit is {MAX_LENGTH:,}")
     too_deep = InputError(f"--on is nested more than {MAX_NESTING} deep, which is the limit")
@@ -71,7 +73,10 @@ def _syntax_tree(sql: str) -> Any:
         steps = {TokenType.L_PAREN: 1, TokenType.R_PAREN: -1}
         if max(accumulate(steps.get(token.token_type, 0) for token in found), default=0) > MAX_NESTING:
             raise too_deep
+        found = with_whole_intervals(found)
         trees = [tree for tree in dialect.parser().parse_into(exp.Condition, found, sql) if tree]
+    except IntervalError as error:
+        raise _refusal(sql, str(error)) from None
     except RecursionError:
         raise too_deep from None
     except SqlglotError as error:
@@ -85,10 +90,14 @@ def _syntax_tree(sql: str) -> Any:
         node.depth > 10 * MAX_NESTING for node in trees[0].walk(prune=lambda node: isinstance(node, exp.And))
     ):
         raise too_deep
+    for interval in list(trees[0].find_all(exp.RawString)):
+        interval.replace(exp.Interval(this=exp.Literal.string(interval.name)))
     return trees[0]
 
 
-def _comparisons(tree: Any) -> Iterator[tuple[Any, tuple[Operand | Constant, str, Operand | Constant]]]:
+def _comparisons(
+    tree: Node,
+) -> Iterator[tuple[Node, tuple[Operand | Constant, str, Operand | Constant]]]:
     pending = [tree]
     while pending:
         part = pending.pop().unnest()
@@ -97,13 +106,13 @@ def _comparisons(tree: Any) -> Iterator[tuple[Any, tuple[Operand | Constant, str
         elif isinstance(part, exp.Between) and not part.args.get("symmetric"):
             for operator, end in ((">=", "low"), ("<=", "high")):
                 yield part, (_operand(part.this), operator, _operand(part.args[end]))
-        elif type(part) in _OPERATORS:
+        elif isinstance(part, exp.Binary) and type(part) in _OPERATORS:
             yield part, (_operand(part.left), _OPERATORS[type(part)], _operand(part.right))
         elif part != exp.true():
             raise _refusal(part, "is not a comparison that can be counted")
 
 
-def _one_range(ranged: dict[Comparison, Any]) -> tuple[Comparison, ...]:
+def _one_range(ranged: dict[Comparison, Node]) -> tuple[Comparison, ...]:
     if len(ranged) < 2:
         return tuple(ranged)
     first, second, *others = ranged
@@ -117,7 +126,7 @@ def _one_range(ranged: dict[Comparison, Any]) -> tuple[Comparison, ...]:
     )
 
 
-def _operand(node: Any) -> Operand | Constant:
+def _operand(node: Node) -> Operand | Constant:
     node = node.unnest()
     if isinstance(node, exp.Column):
         if node.table.lower() not in TABLES or node.db or node.is_star:
@@ -137,53 +146,44 @@ def _operand(node: Any) -> Operand | Constant:
     raise _refusal(node, "is not a constant, a column, or a column plus or minus one constant")
 
 
-def _signed(node: Any) -> tuple[Any, int]:
+def _signed(node: Node) -> tuple[Node, int]:
     node, sign = node.unnest(), 1
     while isinstance(node, exp.Neg):
         node, sign = node.this.unnest(), -sign
     return node, sign
 
 
-def _constant(node: Any) -> Constant | None:
+def _constant(node: Node) -> Constant | None:
     node, sign = _signed(node)
     if isinstance(node, exp.Literal) and not node.is_string:
         number = re.fullmatch(rf"{_NUMBER}([eE][+-]?\d{{1,3}})?", node.name)
-        return number and Constant("double" if number[1] else "decimal", "-" * (sign < 0) + node.name)
+        text = f"-{node.name}" if sign < 0 else node.name
+        return Constant("double" if number[1] else "decimal", text) if number else None
     if sign < 0:
         return None
     if isinstance(node, exp.Literal):
         return Constant("text", node.name)
     if isinstance(node, exp.Boolean):
         return Constant("boolean", str(node.this))
-    is_time = isinstance(node, exp.Cast) and node.to.is_type(*exp.DataType.TEMPORAL_TYPES)
-    if is_time and node.this.is_string:
+    if not (isinstance(node, exp.Cast) and node.this.is_string):
+        return None
+    if node.to.is_type("uuid"):
+        return Constant("uuid", node.this.name)
+    if node.to.is_type(*exp.DataType.TEMPORAL_TYPES):
         return Constant("date" if node.to.is_type("date") else "timestamp", node.this.name)
     return None
 
 
-def _offset(node: Any, sign: int) -> Offset | None:
+def _offset(node: Node, sign: int) -> Offset | None:
     node, own_sign = _signed(node)
     sign *= own_sign
     if not isinstance(node, exp.Interval):
         number = _constant(node)
         if not number or number.form not in ("decimal", "double"):
             return None
-        return Offset(format(Decimal("-" * (sign < 0) + number.text), "f"), double=number.form == "double")
-    quantity, own_sign = _signed(node.this) if node.this else (None, 1)
-    if not isinstance(quantity, exp.Literal):
-        return None
-    text = f"{quantity.name} {node.unit.name if node.unit else ''}".lower().strip()
-    term = r"([+-]?\d{1,18}(?:\.\d{1,9})?) *([a-z]+?)s?\b *"
-    months = seconds = Decimal(0)
-    if not re.fullmatch(f"(?>{term})+", text):  # atomic, or each plural doubles the time to fail
-        return None
-    for amount, unit in re.findall(term, text):
-        if unit not in _MONTHS and unit not in _SECONDS:
-            raise _refusal(
-                node, "has no known unit; use years, months, weeks, days, hours, minutes or seconds"
-            )
-        months += Decimal(amount) * _MONTHS.get(unit, 0) * sign * own_sign
-        seconds += Decimal(amount) * Decimal(_SECONDS.get(unit, 0)) * sign * own_sign
-    if months != int(months) or abs(months) > _MAX_MONTHS:
-        raise _refusal(node, "is not a whole number of months, up to a million years")
-    return Offset(format(seconds.normalize(), "f"), int(months), interval=True)
+        amount = Decimal(number.text).copy_negate() if sign < 0 else Decimal(number.text)
+        return Offset(format(amount, "f"), double=number.form == "double")
+    try:
+        return read_interval(node.this.name, sign)
+    except IntervalError as error:
+        raise _refusal(node, str(error)) from None

@@ -12,7 +12,6 @@ from joincount_udfs.model.datatypes import TABLES
 from joincount_udfs.model.errors import printable
 from joincount_udfs.model.plan import Plan
 from joincount_udfs.model.report import Report
-from joincount_udfs.read.csv.spellings import NULL_WORD
 
 
 def facts(engine: Engine, planner: Planner, run: Run) -> dict[str, Any]:
@@ -39,21 +38,11 @@ def tell(found: dict[str, Any], plan: Plan, report: Report, options: Options) ->
     lines = []
     if any(found["rows_skipped"].values()):
         counts = [
-            f"{rows:,} row{'s' * (rows > 1)} of {name}"
+            f"1 row of {name}" if rows == 1 else f"{rows:,} rows of {name}"
             for name, rows in found["rows_skipped"].items()
             if rows
         ]
         lines.append(f"joincount: skipped {' and '.join(counts)} with a null, which matches nothing")
-    wordy = [
-        f"{side.source.name}.{column} ({census.counts[NULL_WORD]:,})"
-        for side, seen in zip(plan.sides, report.tables, strict=True)
-        for column, census in seen.censuses.items()
-        if census.counts[NULL_WORD] and side.source.readings[column].family == "text"
-    ]
-    if wordy:
-        lines.append(
-            f"joincount: NA, N/A, NULL or NaN is text in {' and '.join(wordy)}; --null NA would make it null"
-        )
     if options.stats:
         lines += _stats(found)
     if lines:

@@ -99,6 +99,39 @@ def test_times_follow_the_sessions_zone(spark, first, second, offset):
         assert_same_rows(joincount.count_per_row(t1, t2, on, strategy="rank"), sql_per_row(t1, t2, on))
 
 
+@pytest.mark.parametrize("offset", ["24 hours", "1 day", "1 day 0 hours"])
+def test_a_date_takes_hours_from_its_first_instant(spark, offset):
+    """In Santiago, 8 September 2024 began at one o'clock."""
+    with settings(spark, {"spark.sql.session.timeZone": "America/Santiago"}):
+        times = [f"'2024-09-{day} {time}'" for day in ("08", "09") for time in ("00:00", "00:30", "01:00")]
+        t1, t2 = column(spark, "timestamp", *times), column(spark, "date", "'2024-09-07'", "'2024-09-08'")
+        assert_counts_as_sql(t1, t2, f"t1.b >= t2.b + interval {offset}", ["rank"])
+        if offset == "24 hours":
+            days = column(spark, "date", "'2024-09-09'", "'2024-09-10'")
+            assert_counts_as_sql(days, t2, f"t1.b >= t2.b + interval {offset}", ["rank"])
+
+
+@pytest.mark.parametrize("zone", ["PST", "IST", "GMT+8", "-8:30"])
+def test_zones_as_spark_names_them(spark, zone):
+    with settings(spark, {"spark.sql.session.timeZone": zone}):
+        t1, t2 = column(spark, "timestamp", *TIMES), column(spark, "timestamp_ntz", *TIMES)
+        assert_counts_as_sql(t1, t2, "t1.b >= t2.b", ["rank"])
+
+
+def test_the_sessions_zone_rules_over_a_frames(spark):
+    frame = pd.DataFrame({"b": pd.to_datetime(["2024-01-01 22:00"]).tz_localize("America/New_York")})
+    assert joincount.count(frame, column(spark, "date", "'2024-01-02'"), "t1.b > t2.b") == 1
+
+
+def test_text_that_meets_csv_is_read_as_that_is(spark, tmp_path):
+    (path := tmp_path / "t.csv").write_text("b\nann\né\nNA\n")
+    table = column(spark, "string", "'ann '", "'e\u0301'", "'NA'")
+    for strategy in ("rank", "broadcast"):
+        assert joincount.count(table, path, EQUAL, null="NA", strategy=strategy) == 2
+    with pytest.raises(joincount.InputError, match="--null NA"):
+        joincount.count(table, path, EQUAL, strategy="broadcast")
+
+
 @pytest.mark.parametrize("strategy", STRATEGIES)
 def test_an_empty_table(spark, strategy):
     table = column(spark, "int", 1, 2)

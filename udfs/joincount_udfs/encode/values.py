@@ -1,13 +1,15 @@
 """From typed values to columns whose plain order and equality are those of SQL."""
 
+import math
 from decimal import Decimal
 from fractions import Fraction
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from joincount_udfs.encode import times
+from joincount_udfs.encode.text import encode_bytes, holds_doubtful_word
 from joincount_udfs.model.arrays import (
     INT64_MAX,
     INT64_MIN,
@@ -34,17 +36,17 @@ class TooWideError(Exception):
 class _Sum(NamedTuple):
     """Exact whole numbers: each addend times its factor, plus a constant."""
 
-    addends: list[tuple[Any, int]]  # NumPy integers, or Arrow decimals of scale 0, or digits
+    addends: list[tuple[Array | pa.Array | list[int], int]]  # the Arrow arrays are decimals of scale 0
     constant: int
 
 
-def encode(values: Any, term: Term) -> Column:
+def encode(values: pa.Array, term: Term) -> Column:
     """`values` holds no nulls."""
     domain = term.domain
     if not len(values):
         return np.empty(0, np.int64) if domain.is_word else pa.array([], pa.large_binary())
     if domain.kind == "bytes":
-        return values.view(pa.large_binary())
+        return encode_bytes(values, term)
     if values.type == pa.uint32() and numbers_of(values).max() < 2**31:
         values = values.view(pa.int32())
     if domain.kind != "exact":
@@ -63,16 +65,15 @@ def places_of(number: str) -> int:
     return max(0, -int(Decimal(number).as_tuple().exponent))
 
 
-def _exact(values: Any, term: Term, scale: int) -> _Sum:
+def _exact(values: pa.Array, term: Term, scale: int) -> _Sum:
     kind, offset = kind_of(values.type), term.offset or Offset()
-    amount = Fraction(Decimal(offset.amount)) * (
-        times.DAY if kind.family == "date" and not offset.interval else 1
-    )
+    amount = Fraction(Decimal(offset.amount))
+    if kind.family == "date" and not offset.interval:
+        amount *= times.DAY
     if kind.family == "decimal":
         values = values if values.type.byte_width >= 16 else values.cast(pa.decimal128(38, kind.scale))
-        unscaled = (pa.decimal128 if values.type.byte_width == 16 else pa.decimal256)(
-            values.type.precision, 0
-        )
+        decimal_type = pa.decimal128 if values.type.byte_width == 16 else pa.decimal256
+        unscaled = decimal_type(values.type.precision, 0)
         ticks = pa.Array.from_buffers(unscaled, len(values), values.buffers(), offset=values.offset)
     elif kind.family == "text":  # numbers too long for Arrow
         ticks = [int(Fraction(Decimal(digits)) * 10**scale) for digits in values.to_pylist()]
@@ -83,36 +84,40 @@ def _exact(values: Any, term: Term, scale: int) -> _Sum:
     else:
         ticks = flags_of(values).astype(np.int32) if kind.family == "boolean" else numbers_of(values)
     addends = [(ticks, 10 ** (scale - kind.scale))]
-    zone = term.domain.zone if kind.family == "instant" or term.domain.zoned else None
-    if kind.family in ("date", "timestamp", "instant") and (offset.months or zone):
-        seconds = ticks // 10**kind.scale
-        addends.append((_calendar_shift(seconds, kind.family, offset.months, amount, zone), 10**scale))
+    if kind.family in ("date", "timestamp", "instant"):
+        local_zone = term.domain.zone if term.domain.zoned else None
+        zone = term.zone if kind.family == "instant" else local_zone
+        if offset.months or zone:
+            # Far enough from int64's ends that nothing wraps, and on the same day of the calendar.
+            seconds = np.fmod(ticks // 10**kind.scale, 1000 * times.CALENDAR_CYCLE)
+            addends.append((_calendar_shift(seconds, kind.family, term, amount, zone), 10**scale))
     return _Sum(addends, int(amount * 10**scale))
 
 
-def _calendar_shift(seconds: Array, family: str, months: int, amount: Fraction, zone: str | None) -> Array:
+def _calendar_shift(seconds: Array, family: str, term: Term, amount: Fraction, zone: str | None) -> Array:
     """The seconds that months and the zone add, over and above `amount`."""
-    if zone and family == "date" and amount % times.DAY:  # Spark first makes it the day's first instant
-        midnights = times.to_instants(seconds, zone)
-        return np.asarray(midnights - seconds + _calendar_shift(midnights, "instant", months, amount, zone))
-    if zone and family == "instant":
-        days = int(amount / times.DAY)  # Spark moves whole days by the local calendar
-        moved = (
-            times.move_in_zone(seconds, zone, months, days) - days * times.DAY if months or days else seconds
-        )
+    offset = term.offset or Offset()
+    if zone and (family == "instant" or (family == "date" and offset.has_clock)):
+        # As in Spark SQL, a date that takes hours is first made its day's first instant.
+        moved = times.to_instants(seconds, zone) if family == "date" else seconds
+        days = int(amount / times.DAY) if term.domain.hours_make_days else offset.days
+        if offset.months or days:
+            days = int(math.fmod(days, 1000 * times.CALENDAR_CYCLE // times.DAY))
+            moved = times.move_in_zone(moved, zone, offset.months, days) - days * times.DAY
     else:
-        moved = times.add_months(seconds, months) if months else seconds
+        moved = times.add_months(seconds, offset.months) if offset.months else seconds
         if zone:
-            moved = times.to_instants(moved + int(amount), zone) - int(amount)
+            whole_seconds = int(math.fmod(math.floor(amount), 1000 * times.CALENDAR_CYCLE))
+            moved = times.to_instants(moved + whole_seconds, zone) - whole_seconds
     shift: Array = moved - seconds
     return shift
 
 
 def _as_words(exact: _Sum) -> Array | None:
     (first, first_factor), *others = exact.addends
-    is_signed = isinstance(first, np.ndarray) and first.dtype.kind == "i"
-    if is_signed and (first_factor, exact.constant, len(others)) == (1, 0, 0):
-        return first if first.itemsize >= 4 else first.astype(np.int32)  # type: ignore[no-any-return]
+    is_unmoved = first_factor == 1 and not exact.constant and not others
+    if is_unmoved and isinstance(first, np.ndarray) and first.dtype.kind == "i":
+        return first if first.itemsize >= 4 else first.astype(np.int32)
     low = high = exact.constant
     total = np.full(len(first), exact.constant % 2**64, np.uint64)
     for ticks, factor in exact.addends:
@@ -128,7 +133,7 @@ def _as_words(exact: _Sum) -> Array | None:
     return total.view(np.int64) if low >= INT64_MIN and high <= INT64_MAX else None
 
 
-def _as_decimals(exact: _Sum) -> Any:
+def _as_decimals(exact: _Sum) -> pa.Array:
     """Big-endian 256-bit integers with the sign bit flipped, which order as bytes."""
     total = None
     try:
@@ -158,7 +163,7 @@ def _integers(exact: _Sum) -> list[int]:
     return totals
 
 
-def _as_unbounded(exact: _Sum) -> Any:
+def _as_unbounded(exact: _Sum) -> pa.Array:
     """A signed length, then two's complement: the longer of two numbers is the further from zero."""
 
     def ordered_bytes(number: int) -> bytes:
@@ -170,14 +175,14 @@ def _as_unbounded(exact: _Sum) -> Any:
     return pa.array(map(ordered_bytes, _integers(exact)), pa.large_binary())
 
 
-def _doubles(values: Any, term: Term) -> Array:
+def _doubles(values: pa.Array, term: Term) -> Array:
     offset = term.offset or Offset()
-    precision: Any = np.float32 if term.domain.kind == "float" else np.float64
+    precision: np.dtype[np.floating] = np.dtype("f4" if term.domain.kind == "float" else "f8")
     if pa.types.is_floating(values.type) or offset.double:
         is_float = pa.types.is_floating(values.type)
         doubles = numbers_of(values) if is_float else _doubles(values, term._replace(offset=None))
         with np.errstate(all="ignore"):
-            doubles = doubles.astype(precision) + precision(offset.amount)  # adding 0.0 also ends -0.0
+            doubles = doubles.astype(precision) + precision.type(offset.amount)  # adding 0.0 also ends -0.0
         return np.asarray(doubles, np.float64)
     # SQL adds an offset to an exact number first, and rounds afterwards.
     is_digits = values.type == pa.large_string()
@@ -200,7 +205,15 @@ def _ordered_bits(doubles: Array) -> Array:
     return ordered
 
 
-def rounds_to_double(values: Any, term: Term) -> bool:
+def is_refused(values: pa.Array, term: Term) -> bool:
+    """Whether the column has a value for which the count is refused, with `term.if_rounded` as the reason."""
+    return holds_doubtful_word(values, term) or _may_merge_as_doubles(values, term)
+
+
+rounds_to_double = is_refused  # the name by which the scan calls it
+
+
+def _may_merge_as_doubles(values: pa.Array, term: Term) -> bool:
     """Whether exact values that differ could be encoded alike."""
     if term.domain.kind not in ("double", "float") or pa.types.is_floating(values.type):
         return False
@@ -209,5 +222,7 @@ def rounds_to_double(values: Any, term: Term) -> bool:
         return False
     scale = max(kind_of(values.type).scale, places_of((term.offset or Offset()).amount))
     words = _as_words(_exact(values, term, scale))
-    limit = 2**24 if term.domain.kind == "float" else 10**15 if scale else 2**53
+    limit = 10**15 if scale else 2**53
+    if term.domain.kind == "float":
+        limit = 2**24
     return words is None or max(-int(words.min()), int(words.max())) > limit

@@ -1,6 +1,8 @@
 """The types of columns: as they are read, and as they are compared."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
+
+import pyarrow as pa
 
 TABLES = ("t1", "t2")
 WORD, DECIMAL, UNBOUNDED = range(3)  # how an exact number is held; each is slower than the one before
@@ -12,6 +14,10 @@ class Kind(NamedTuple):
     family: str  # integer, decimal, double, float, text, binary, boolean, date, timestamp, instant, ...
     scale: int = 0  # decimal places of a number, or of a time's seconds
     label: str = ""
+    zone: str = ""  # of an instant: a name, or an offset such as -05:00
+
+    def compares_like(self, other: "Kind") -> bool:
+        return (self.family, self.scale, self.zone) == (other.family, other.scale, other.zone)
 
 
 class Reading(NamedTuple):
@@ -25,6 +31,8 @@ class Reading(NamedTuple):
     points: bool = False  # whole numbers are written like 5.0
     decimal_commas: bool = False
     declared: bool = False
+    is_code: bool = False  # leading zeros may matter, so the census must notice them
+    shows_spelling: bool = False  # the census needs every cell's zeros or offset, which Arrow's parse hides
 
 
 class CsvOptions(NamedTuple):
@@ -57,6 +65,8 @@ class Offset(NamedTuple):
     months: int = 0
     interval: bool = False
     double: bool = False  # written with an exponent, which makes it a double in SQL
+    days: int = 0  # those of `amount` that were written as days or weeks, and so follow the calendar
+    has_clock: bool = False  # written with hours or less, which makes a date a timestamp
 
 
 class Domain(NamedTuple):
@@ -65,8 +75,10 @@ class Domain(NamedTuple):
     kind: str  # exact, double, float or bytes
     scale: int = 0
     width: int = WORD
-    zone: str | None = None  # None is UTC
+    zone: str | None = None  # in which times without a zone are read, if `zoned`; None is UTC
     zoned: bool = False  # whether times without a zone meet times with one
+    hours_make_days: bool = False  # as in a Spark session, where 24 hours are a day of the calendar
+    spells_uuids: bool = False  # UUIDs meet text, and are compared as text
 
     @property
     def is_word(self) -> bool:
@@ -78,10 +90,13 @@ class Term(NamedTuple):
     domain: Domain
     group: int  # terms that are compared with each other share it
     offset: Offset | None = None
-    if_rounded: str = ""  # why the count must be refused if the domain cannot tell this column's values apart
+    if_rounded: str = ""  # why the count must be refused if the column has a value that `is_refused`
+    zone: str | None = None  # in which instants take the offset's days and months; None is UTC
+    tidies: bool = False  # the column's text meets CSV text, and is trimmed and normalised as that is
+    doubtful_words: tuple[str, ...] = ()  # such as NA, which the CSV column that it meets has too
 
 
 class Filter(NamedTuple):
     term: Term
     operator: str
-    constant: Any  # an Arrow table of one cell
+    constant: pa.Table  # of one cell

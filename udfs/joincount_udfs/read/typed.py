@@ -1,7 +1,6 @@
 """Input that brings its own types: Parquet files and tables in memory."""
 
 from collections.abc import Iterable
-from typing import Any
 
 import pyarrow as pa
 
@@ -14,6 +13,7 @@ from joincount_udfs.read.csv.layout import unknown_column
 
 BATCH_ROWS = 1 << 17
 _SCALES = {"s": 0, "ms": 3, "us": 6, "ns": 9}
+_WIDE_TYPES = {"text": pa.large_string(), "binary": pa.large_binary(), "uuid": pa.large_binary()}
 _FAMILIES = {
     "integer": ("integer",),
     "double": ("float64",),
@@ -30,19 +30,20 @@ _FAMILIES = {
 }
 
 
-def kind_of(arrow_type: Any) -> Kind:
+def kind_of(arrow_type: pa.DataType) -> Kind:
     if pa.types.is_dictionary(arrow_type) or pa.types.is_run_end_encoded(arrow_type):
         return kind_of(arrow_type.value_type)
     if getattr(arrow_type, "extension_name", None) == "arrow.uuid":
-        return Kind("binary", 0, "uuid")
+        return Kind("uuid", 0, "uuid")
     for family, tests in _FAMILIES.items():
         if any(getattr(pa.types, f"is_{test}")(arrow_type) for test in tests):
             scale = getattr(arrow_type, "scale", _SCALES.get(getattr(arrow_type, "unit", "s"), 0))
-            return Kind("instant" if getattr(arrow_type, "tz", None) else family, scale, str(arrow_type))
+            zone = getattr(arrow_type, "tz", None) or ""
+            return Kind("instant" if zone else family, scale, str(arrow_type), zone)
     return Kind("other", 0, str(arrow_type))
 
 
-def plain(array: Any) -> Any:
+def plain(array: pa.Array | pa.ChunkedArray) -> pa.Array:
     """One array with no encoding, and text in the one layout that the workers use."""
     if isinstance(array, pa.ChunkedArray) and array.num_chunks > 1:
         return pa.concat_arrays([plain(chunk) for chunk in array.chunks])
@@ -51,7 +52,7 @@ def plain(array: Any) -> Any:
         return plain(array.dictionary).take(array.indices)
     if pa.types.is_run_end_encoded(array.type):
         return plain(pc.run_end_decode(array))
-    wide = {"text": pa.large_string(), "binary": pa.large_binary()}.get(kind_of(array.type).family)
+    wide = _WIDE_TYPES.get(kind_of(array.type).family)
     return array if wide in (None, array.type) else getattr(array, "storage", array).cast(wide)
 
 

@@ -1,7 +1,6 @@
 """From a column of text cells to typed values, with a census of how the cells were spelled."""
 
 from functools import cache
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -19,8 +18,10 @@ from joincount_udfs.model.arrays import (
 from joincount_udfs.model.datatypes import CsvOptions, Reading
 from joincount_udfs.model.errors import quoted
 from joincount_udfs.model.report import Census
-from joincount_udfs.read.csv import dates, numbers, spellings
+from joincount_udfs.read.csv import dates, numbers, spellings, zeros
+from joincount_udfs.read.csv.parsing import trusted_type
 from joincount_udfs.read.csv.spellings import CODES, SPELLINGS
+from joincount_udfs.read.text import tidied, trimmed
 
 TIME_FAMILIES = ("date", "timestamp", "instant")
 _OTHER_SPELLINGS = [
@@ -58,13 +59,19 @@ class MisfitError(Exception):
         return f"column {quoted(column)}: {quoted(self.cell)} {self.problem} ({way_out})"
 
 
-def convert(cells: Any, reading: Reading, options: CsvOptions, delimiter: bytes, census: Census) -> Any:
+def convert(
+    cells: pa.Array, reading: Reading, options: CsvOptions, delimiter: bytes, census: Census
+) -> pa.Array:
     if cells.type != pa.large_string():
         return _parsed_by_arrow(cells, reading, census)
     if reading.family == "text":
         return _text(cells, reading, options, delimiter, census)
+    if reading.is_code or reading.shows_spelling:
+        values = _cast_by_arrow(cells, reading, options, delimiter, census)
+        if values is not None:
+            return values
     length = len(cells)
-    places, cells = _filled(_trimmed(cells), options)
+    places, cells = _filled(trimmed(cells), options)
     codes, times = _classify(cells, reading, options, delimiter, census)
     if (is_null := codes == CODES[spellings.NULL_WORD]).any():
         places, cells, codes = places[~is_null], cells.filter(to_arrow(~is_null)), codes[~is_null]
@@ -91,49 +98,76 @@ def convert(cells: Any, reading: Reading, options: CsvOptions, delimiter: bytes,
     elif reading.family in TIME_FAMILIES:
         values, too_wide = dates.convert(times, reading, census)
     else:
-        values, too_wide = numbers.convert(numbers.standardised(cells, options), reading, census)
+        standard = numbers.standardised(cells, options)
+        if reading.is_code:
+            zeros.note_shapes(standard, census)
+        values, too_wide = numbers.convert(standard, reading, census)
     if too_wide is not None:
         held = "times to the nanosecond (years 1678 to 2261)" if reading.scale == 9 else f"{reading.family}s"
         raise MisfitError(cells[int(too_wide.argmax())].as_py(), f"does not fit a column of {held}")
     return values if len(places) == length else spread(values, places, length)
 
 
-def _parsed_by_arrow(values: Any, reading: Reading, census: Census) -> Any:
-    doubles = numbers_of(without_nulls(values)) if values.type == pa.float64() else np.empty(0)
-    fractions = (
-        doubles[:0] if (is_whole := doubles == np.rint(doubles)).all() else doubles[[is_whole.argmin()]]
-    )
-    number = spellings.POINT if len(fractions) else spellings.WHOLE
-    census.note(
-        spellings.DATE if reading.family in TIME_FAMILIES else number, len(values) - values.null_count
-    )
-    if len(fractions):
+def _cast_by_arrow(
+    cells: pa.Array, reading: Reading, options: CsvOptions, delimiter: bytes, census: Census
+) -> pa.Array | None:
+    """The quick way for clean cells that were left as text only so that the census could see them."""
+    arrow_type = trusted_type(reading, delimiter, options)
+    are_integers = arrow_type == pa.int64() and reading.is_code
+    if not (are_integers or (pa.types.is_timestamp(arrow_type) and reading.family == "instant")):
+        return None
+    places, filled = _without(cells, [*spellings.USUAL_NULLS, *options.null])
+    if are_integers and parts_of(filled)[1].max(initial=0) > ord("9"):  # Arrow would read 0x10
+        return None
+    try:
+        values = filled.cast(arrow_type)
+    except pa.ArrowInvalid:
+        return None
+    if are_integers:
+        zeros.note_shapes(filled, census)
+    else:
+        dates.note_offsets(filled, census)
+    values = _parsed_by_arrow(values, reading, census)
+    return values if len(places) == len(cells) else spread(values, places, len(cells))
+
+
+def _parsed_by_arrow(values: pa.Array, reading: Reading, census: Census) -> pa.Array:
+    fraction = None
+    if values.type == pa.float64():
+        doubles = numbers_of(without_nulls(values))
+        is_whole = doubles == np.rint(doubles)
+        fraction = None if is_whole.all() else doubles[is_whole.argmin()]
+    filled = len(values) - values.null_count
+    if fraction is not None:
+        census.note(spellings.POINT, filled)
         census.measure(places=1)
+    else:
+        census.note(spellings.DATE if reading.family in TIME_FAMILIES else spellings.WHOLE, filled)
     if reading.family != "integer" or values.type != pa.float64():
         return values
-    if len(fractions):
-        raise MisfitError(str(fractions[0]), "does not fit a column of integers")
+    if fraction is not None:
+        raise MisfitError(str(fraction), "does not fit a column of integers")
     return values.cast(pa.int64())
 
 
-def _trimmed(cells: Any) -> Any:
-    """Files that were joined end to end have byte order marks inside."""
-    return pc.utf8_trim_whitespace(pc.utf8_ltrim(cells, "\ufeff"))
+def _filled(cells: pa.Array, options: CsvOptions) -> tuple[Array, pa.Array]:
+    return _without(cells, [*spellings.EMPTY_CELLS, *options.null])
 
 
-def _filled(trimmed: Any, options: CsvOptions) -> tuple[Array, Any]:
-    is_null = flags_of(pc.is_in(trimmed, pa.array(["", "\\N", *options.null], trimmed.type)))
+def _without(cells: pa.Array, nulls: list[str]) -> tuple[Array, pa.Array]:
+    """The places of the other cells, and those cells."""
+    is_null = flags_of(pc.is_in(cells, pa.array(nulls, cells.type)))
     places = np.flatnonzero(~is_null)
-    return places, trimmed.take(to_arrow(places)) if is_null.any() else trimmed
+    return places, cells.take(to_arrow(places)) if is_null.any() else cells
 
 
 def _classify(
-    cells: Any, reading: Reading, options: CsvOptions, delimiter: bytes, census: Census
+    cells: pa.Array, reading: Reading, options: CsvOptions, delimiter: bytes, census: Census
 ) -> tuple[Array, dates.Times]:
     codes = np.zeros(len(cells), np.uint8)
     times = dates.Times.none(len(cells))
 
-    def mark(candidates: Any, patterns: list[tuple[str, str]]) -> None:
+    def mark(candidates: pa.Array, patterns: list[tuple[str, str]]) -> None:
         for spelling, pattern in patterns:
             if len(places := np.flatnonzero(codes == 0)):
                 rest = candidates if len(places) == len(cells) else candidates.take(to_arrow(places))
@@ -155,40 +189,60 @@ def _classify(
     return codes, times
 
 
-def _text(cells: Any, reading: Reading, options: CsvOptions, delimiter: bytes, census: Census) -> Any:
-    """Most text is plainly words, and is passed on after a look at each cell's first and last bytes."""
-    offsets, content = parts_of(cells)
-    if content.max(initial=0) > 127:
-        cells = _composed(_trimmed(cells))
-    elif len(content):
-        edges = np.minimum(
-            content.take(offsets[:-1], mode="clip"), content.take(offsets[1:] - 1, mode="clip")
-        )
-        cells = pc.utf8_trim_whitespace(cells) if edges.min() <= ord(" ") else cells
+def _text(
+    cells: pa.Array, reading: Reading, options: CsvOptions, delimiter: bytes, census: Census
+) -> pa.Array:
+    """Most text is plainly words, and is passed on after a look at each cell's first bytes."""
+    cells = tidied(cells)
     offsets, content = parts_of(cells)
     if options.date_format or not len(content):
         suspects = np.arange(len(cells))
     else:
         starts, lengths = offsets[:-1], np.diff(offsets)
         opening = content.take(starts, mode="clip").astype(np.uint16) << 8
-        opening |= content.take(starts + 1, mode="clip") * (lengths > 1)
+        opening |= np.where(lengths > 1, content.take(starts + 1, mode="clip"), 0)
         suspects = np.flatnonzero(_openings(options.null).take(opening) | (lengths == 0))
     census.note(spellings.TEXT_WORD, len(cells) - len(suspects))
     if not len(suspects):
         return cells
     places, filled = _filled(cells.take(to_arrow(suspects)), options)
-    if reading.declared:
-        census.note(spellings.NULL_WORD, int(numbers.matches(filled, spellings.NULL_PATTERN).sum()))
-    else:
-        unworded = numbers.matches(filled, _not_a_word()) | bool(options.date_format or options.thousands)
-        census.note(spellings.TEXT_WORD, int((~unworded).sum()))
-        _classify(filled.filter(to_arrow(unworded)), reading, options, delimiter, census)
+    if not reading.declared:
+        if not (options.date_format or options.thousands):
+            unworded = numbers.matches(filled, _not_a_word())
+            census.note(spellings.TEXT_WORD, int((~unworded).sum()))
+            filled = filled.filter(to_arrow(unworded))
+        _survey_text(filled, reading, options, delimiter, census)
     if len(places) == len(suspects):
         return cells
     valid = np.ones(len(cells), bool)
     valid[suspects] = False
     valid[suspects[places]] = True
     return pc.if_else(to_arrow(valid), cells, pa.scalar(None, cells.type))
+
+
+def _survey_text(
+    cells: pa.Array, reading: Reading, options: CsvOptions, delimiter: bytes, census: Census
+) -> None:
+    """Note what could make a text column ambiguous: null words, and how its numbers are written."""
+    codes, _ = _classify(cells, reading, options, delimiter, census)
+
+    def spelled(*names: str) -> pa.Array:
+        return cells.filter(to_arrow(np.isin(codes, [CODES[name] for name in names])))
+
+    for word in spelled(spellings.NULL_WORD).unique().to_pylist():
+        spellings.note_detail(census, spellings.NULL_WORD, word)
+    if not reading.is_code:
+        return
+    figures = spelled(*spellings.NUMBERS)
+    zeros.note_shapes(figures, census)
+    if options.thousands:  # 1.000 may be 1000
+        census.note(spellings.IRREGULAR, int(flags_of(pc.match_substring(figures, options.thousands)).sum()))
+    for spelling in reading.doubts:
+        if len(doubted := spelled(spelling)):
+            otherwise = (
+                "is neither a number nor a word; if it stands for a missing value, name it with --null"
+            )
+            raise MisfitError(doubted[0].as_py(), _ADVICE.get(spelling, otherwise))
 
 
 @cache
@@ -202,22 +256,10 @@ def _openings(nulls: tuple[str, ...]) -> Array:
     """By its first two bytes, whether a cell could be anything but a word."""
     could = np.zeros((256, 256), bool)
     could[list(b"0123456789+-.,?($% \\#\xc2\xe2")] = True
-    for word in (*dates.MONTHS, *dates.WEEKDAYS, "true", "false", "inf", "na", "n/a", "n.a.", "none", "null"):
+    words = (*dates.MONTHS, *dates.WEEKDAYS, *spellings.NULL_WORDS, "true", "false", "inf", "n.a.", "none")
+    for word in map(str.lower, words):
         could[np.ix_(*(list((letter + letter.upper()).encode()) for letter in word[:2]))] = True
     for currency in numbers.CURRENCIES:
         could[ord(currency[0]), ord(currency[1])] = True
     could[[null.encode()[0] for null in nulls if null]] = True
     return could.ravel()
-
-
-def _composed(cells: Any) -> Any:
-    """NFC. Python does it, for each distinct cell with a mark, since Arrow's own only decomposes."""
-    import unicodedata
-
-    is_marked = pc.match_substring_regex(cells, r"[^\x00-\x{2ff}]")
-    encoded = cells.filter(is_marked).dictionary_encode()
-    words = encoded.dictionary.to_pylist()
-    composed = [unicodedata.normalize("NFC", word) for word in words]
-    if composed == words:
-        return cells
-    return pc.replace_with_mask(cells, is_marked, pa.array(composed, cells.type).take(encoded.indices))

@@ -1,12 +1,12 @@
 """Dates and times written as text."""
 
 import re
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from joincount_udfs.model.arrays import Array, flags_of, numbers_of, pc, present, to_arrow
+from joincount_udfs.model.arrays import Array, flags_of, numbers_of, parts_of, pc, present, to_arrow
 from joincount_udfs.model.datatypes import Reading
 from joincount_udfs.model.errors import InputError, quoted
 from joincount_udfs.model.report import Census
@@ -52,10 +52,13 @@ class Times(NamedTuple):
     nanoseconds: Array
     has_time: Array
     has_zone: Array
+    zone_minutes: Array  # ahead of UTC
 
     @classmethod
     def none(cls, length: int) -> "Times":
-        return cls(*(np.zeros(length, dtype) for dtype in (np.uint8, np.int64, np.int64, bool, bool)))
+        return cls(
+            *(np.zeros(length, dtype) for dtype in (np.uint8, np.int64, np.int64, bool, bool, np.int64))
+        )
 
 
 def format_pattern(date_format: str) -> str:
@@ -76,7 +79,7 @@ def format_pattern(date_format: str) -> str:
     return pattern if "<hour>" in pattern else pattern + _TIME
 
 
-def parse(cells: Any, date_format: str | None, day_first: bool) -> Times:
+def parse(cells: pa.Array, date_format: str | None, day_first: bool) -> Times:
     times = Times.none(len(cells))
     patterns = [format_pattern(date_format), _YEAR_FIRST] if date_format else [_YEAR_FIRST, _YEAR_LAST]
     for pattern in patterns:
@@ -90,7 +93,7 @@ def parse(cells: Any, date_format: str | None, day_first: bool) -> Times:
     return times
 
 
-def convert(times: Times, reading: Reading, census: Census) -> tuple[Any, Array | None]:
+def convert(times: Times, reading: Reading, census: Census) -> tuple[pa.Array | None, Array | None]:
     """Typed values for cells that are all dates, or which of them the reading cannot hold."""
     places = np.select([times.nanoseconds % 10**n != 0 for n in (3, 6, 9)], [9, 6, 3], 0)
     census.measure(
@@ -98,6 +101,10 @@ def convert(times: Times, reading: Reading, census: Census) -> tuple[Any, Array 
         time=int(times.has_time.any()),
         zone=int(times.has_zone.any()),
     )
+    if not times.has_zone.all():
+        spellings.note_detail(census, spellings.OFFSET, spellings.NO_OFFSET)
+    for minutes in np.unique(times.zone_minutes[times.has_zone]).tolist():
+        _note_offset(census, "-" if minutes < 0 else "+", *divmod(abs(minutes), 60))
     if reading.family == "date":
         days, rest = np.divmod(times.seconds, 86400)
         unfit = (rest != 0) | (places > 0)
@@ -107,7 +114,24 @@ def convert(times: Times, reading: Reading, census: Census) -> tuple[Any, Array 
     return (None, unfit) if unfit.any() else (to_arrow(ticks, None, arrow_type(reading)), None)
 
 
-def _assemble(parts: Any, day_first: bool | None) -> Times:
+def note_offsets(cells: pa.Array, census: Census) -> None:
+    """For cells that Arrow has read as ISO times, each of which ends in Z or an offset."""
+    offsets, content = parts_of(cells)
+    is_utc = content[offsets[1:] - 1] == ord("Z")
+    if is_utc.any():
+        _note_offset(census, "+", 0, 0)
+    endings = pc.binary_slice(cells.filter(to_arrow(~is_utc)).view(pa.large_binary()), -len("+00:00"), 2**31)
+    for ending in endings.unique().to_pylist():
+        sign, hours, minutes = re.findall(r"([+-])(\d\d):?(\d\d)?$", ending.decode())[0]
+        _note_offset(census, sign, int(hours), int(minutes or 0))
+
+
+def _note_offset(census: Census, sign: str, hours: int, minutes: int) -> None:
+    offset = f"{sign}{hours:02}:{minutes:02}" if hours or minutes else "+00:00"
+    spellings.note_detail(census, spellings.OFFSET, offset)
+
+
+def _assemble(parts: pa.Array, day_first: bool | None) -> Times:
     names = {field.name for field in parts.type}
 
     def has(name: str) -> Array:
@@ -145,12 +169,12 @@ def _assemble(parts: Any, day_first: bool | None) -> Times:
     hour, minute, second = number("hour"), number("minute"), number("second")
     valid = (month >= 1) & (month <= 12) & (minute < 60) & (second < 60)
     valid &= np.where(has("half"), (hour >= 1) & (hour <= 12), hour < 24)
-    hour = np.where(has("half"), hour % 12 + 12 * starts_with("half", "p"), hour)
+    hour = np.where(has("half"), hour % 12 + np.where(starts_with("half", "p"), 12, 0), hour)
     months = ((year - 1970) * 12 + month - 1).astype("M8[M]")
     first, following = (start.astype("M8[D]").view(np.int64) for start in (months, months + 1))
     valid &= (
         (day >= 1) & (day <= following - first) & (number("zone_hours") < 24) & (number("zone_minutes") < 60)
     )
-    zone = (number("zone_hours") * 60 + number("zone_minutes")) * np.where(starts_with("sign", "-"), -60, 60)
-    seconds = (first + day - 1) * 86400 + hour * 3600 + minute * 60 + second - zone
-    return Times(codes * valid, seconds, number("fraction"), has("hour"), has("zone"))
+    zone = (number("zone_hours") * 60 + number("zone_minutes")) * np.where(starts_with("sign", "-"), -1, 1)
+    seconds = (first + day - 1) * 86400 + hour * 3600 + minute * 60 + second - zone * 60
+    return Times(np.where(valid, codes, 0), seconds, number("fraction"), has("hour"), has("zone"), zone)

@@ -14,6 +14,7 @@ from joincount_udfs.model.errors import quoted
 from joincount_udfs.model.report import BadDataError
 from joincount_udfs.model.units import fold
 from joincount_udfs.read.csv.records import LINE_END, records
+from joincount_udfs.read.csv.spellings import USUAL_NULLS
 
 DELIMITERS = {b"\t": "tab", b";": "semicolon", b"|": "bar", b",": "comma", b" ": "spaces"}
 HEADER_SEARCH_ROWS = 100
@@ -23,7 +24,7 @@ _SEP_LINE = re.compile(rb'"?sep=([ -~\t])"?[,;\t ]*(?:\r\n|\n|\r|\Z)', re.IGNORE
 _FIGURE = re.compile(
     r"[-+(]?[$€£]?[.,]?\d[\d.,:/+\-eETZ' )%]*(?:[AP]M|UTC)?|[-+]?inf(?:inity)?", re.IGNORECASE
 )
-_NULLS = {"", "\\n", "na", "n/a", "null", "nan"}
+_NULLS = {null.lower() for null in USUAL_NULLS}
 
 
 class Layout(NamedTuple):

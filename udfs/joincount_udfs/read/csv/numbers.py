@@ -2,7 +2,6 @@
 
 import re
 from decimal import Decimal
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -26,7 +25,7 @@ IP_ADDRESS_PATTERN = r"\d{1,3}(?:\.\d{1,3}){3}"
 _PARTS = r"^[+-]?0*(?P<whole>\d*)\.?(?P<fraction>\d*?)0*$"
 
 
-def matches(cells: Any, pattern: str) -> Array:
+def matches(cells: pa.Array, pattern: str) -> Array:
     return flags_of(pc.match_substring_regex(cells, f"^(?:{pattern})$"))
 
 
@@ -44,7 +43,7 @@ def patterns(options: CsvOptions, delimiter: bytes) -> list[tuple[str, str]]:
     return [*found, (spellings.POINT, point)]
 
 
-def standardised(cells: Any, options: CsvOptions) -> Any:
+def standardised(cells: pa.Array, options: CsvOptions) -> pa.Array:
     """Numbers in the user's stated marks, rewritten with a point and no thousands marks."""
     if not (options.decimal or options.thousands):
         return cells
@@ -60,7 +59,7 @@ def standardised(cells: Any, options: CsvOptions) -> Any:
     return cells
 
 
-def convert(cells: Any, reading: Reading, census: Census) -> tuple[Any, Array | None]:
+def convert(cells: pa.Array, reading: Reading, census: Census) -> tuple[pa.Array | None, Array | None]:
     """Typed values for cells that are all numbers, or which of them the reading cannot hold."""
     cells = pc.replace_substring(pc.utf8_ltrim(cells, "+"), ",", ".")
     has_letter = flags_of(pc.match_substring_regex(cells, "[a-zA-Z]"))

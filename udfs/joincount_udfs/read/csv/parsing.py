@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 from functools import cache, lru_cache
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
 from joincount_udfs.model.arrays import (
+    Array,
     flags_of,
     numbers_of,
     parts_of,
@@ -25,16 +25,22 @@ from joincount_udfs.model.units import fold
 from joincount_udfs.read.csv.chunks import Chunk
 from joincount_udfs.read.csv.layout import Layout
 from joincount_udfs.read.csv.records import LINE_END, Record, highest_byte, records
-from joincount_udfs.read.csv.spellings import LONG_NUMBER, NULL_WORDS, arrow_type
+from joincount_udfs.read.csv.spellings import LONG_NUMBER, USUAL_NULLS, arrow_type
+from joincount_udfs.read.csv.zeros import may_hide_zeros
 
 TEXT = pa.large_string()
 
 
 def parse_clean(
     data: bytes, layout: Layout, readings: dict[int, Reading | None], options: CsvOptions, small: set[int]
-) -> dict[int, Any] | None:
+) -> dict[int, pa.Array] | None:
     """The columns at the given places, typed where Arrow can be trusted to; None if the rows need tidying."""
-    types = {place: _trusted_type(reading, layout, options) for place, reading in readings.items()}
+    types = {
+        place: trusted_type(reading, layout.delimiter, options)
+        if reading and not reading.shows_spelling
+        else TEXT
+        for place, reading in readings.items()
+    }
     if pa.int64() in types.values() and _has_hex(data):
         types = {place: TEXT if kind == pa.int64() else kind for place, kind in types.items()}
     narrow = {place: pa.uint32() for place in small if types[place] == pa.int64()}
@@ -42,13 +48,21 @@ def parse_clean(
     columns = columns or _parse(data, layout, types or {0: TEXT}, options.null)
     if columns is None:
         return None
+    codes = [
+        place for place, reading in readings.items() if reading and reading.is_code and types[place] != TEXT
+    ]
+    if codes and may_hide_zeros(data, layout, columns, codes):
+        spelled = _parse(data, layout, dict.fromkeys(codes, TEXT), ())
+        if spelled is None:
+            return None
+        columns |= spelled
     doubles = (column for column in columns.values() if column.type == pa.float64())
     if not all((np.abs(numbers_of(without_nulls(column))) < LONG_NUMBER).all() for column in doubles):
         return None
     return None if _may_hide_other_rows(columns, layout) else columns
 
 
-def parse_untidy(chunk: Chunk, source: Source) -> dict[int, Any]:
+def parse_untidy(chunk: Chunk, source: Source) -> dict[int, pa.Array]:
     """Every column as text, without blank rows and repeated headers."""
     assert chunk.layout
     places = range(len(chunk.layout.names))
@@ -103,8 +117,9 @@ def _spells(record: Record, names: list[str]) -> bool:
     return [fold(cell.decode()) for cell in record.cells[: len(names)]] == names
 
 
-def _trusted_type(reading: Reading | None, layout: Layout, options: CsvOptions) -> Any:
-    if reading is None or options.thousands or reading.width != WORD:
+def trusted_type(reading: Reading, delimiter: bytes, options: CsvOptions) -> pa.DataType:
+    """The type as which Arrow reads the column as we would, or fails."""
+    if options.thousands or reading.width != WORD:
         return TEXT
     if any(character.isdigit() for null in options.null for character in null):
         return TEXT  # Arrow would take a padded -999 for a number
@@ -112,7 +127,7 @@ def _trusted_type(reading: Reading | None, layout: Layout, options: CsvOptions) 
         reading.family == "integer" and reading.points and not reading.declared
     ):
         # 1.234 may be a thousand and more where commas mark decimals
-        has_doubt = reading.decimal_commas or options.decimal == "," or layout.delimiter == b";"
+        has_doubt = reading.decimal_commas or options.decimal == "," or delimiter == b";"
         return TEXT if has_doubt else pa.float64()
     if reading.family in ("date", "timestamp", "instant"):
         has_doubt = bool(options.date_format) or (reading.scale == 9 and _wraps_nanoseconds())
@@ -136,8 +151,8 @@ def _has_hex(data: bytes) -> bool:
 
 
 def _parse(
-    data: bytes, layout: Layout, types: dict[int, Any], nulls: tuple[str, ...]
-) -> dict[int, Any] | None:
+    data: bytes, layout: Layout, types: dict[int, pa.DataType], nulls: tuple[str, ...]
+) -> dict[int, pa.Array] | None:
     delimiter = layout.delimiter
     if delimiter == b" ":
         data, delimiter = _squeezed(data), b"\t"
@@ -167,8 +182,8 @@ def _parse(
 
 
 @lru_cache(maxsize=16)
-def _parse_options(delimiter: bytes, has_quotes: bool) -> Any:
-    def on_other_width(row: Any) -> str:
+def _parse_options(delimiter: bytes, has_quotes: bool) -> pyarrow.csv.ParseOptions:
+    def on_other_width(row: pyarrow.csv.InvalidRow) -> str:
         return "error" if row.text.strip(" \t" + delimiter.decode()) else "skip"
 
     return pyarrow.csv.ParseOptions(
@@ -180,11 +195,13 @@ def _parse_options(delimiter: bytes, has_quotes: bool) -> Any:
 
 
 @lru_cache(maxsize=64)
-def _convert_options(types: tuple[tuple[int, Any], ...], nulls: tuple[str, ...]) -> Any:
+def _convert_options(
+    types: tuple[tuple[int, pa.DataType], ...], nulls: tuple[str, ...]
+) -> pyarrow.csv.ConvertOptions:
     return pyarrow.csv.ConvertOptions(
         column_types={str(place): kind for place, kind in types},
         include_columns=[str(place) for place, _ in types],
-        null_values=["", "\\N", *NULL_WORDS, *nulls],
+        null_values=[*USUAL_NULLS, *nulls],
         check_utf8=False,  # check_text has
     )
 
@@ -198,12 +215,12 @@ def _squeezed(data: bytes) -> bytes:
     return bytes(np.where(is_space, np.uint8(ord("\t")), text)[keep].data)
 
 
-def _is_among(cells: Any, folded: list[str]) -> Any:
+def _is_among(cells: pa.Array, folded: list[str]) -> Array:
     offsets, content = parts_of(cells)
     could_open = np.ones(256, bool)
     could_open[ord("#") : 128] = False
     could_open[list("".join(name[:1] + name[:1].upper() for name in folded).encode())] = True
-    is_among = offsets[1:] == offsets[:-1]
+    is_among: Array = offsets[1:] == offsets[:-1]
     if len(content):
         is_among |= could_open.take(content.take(offsets[:-1], mode="clip"))
     if is_among.any():
@@ -212,7 +229,7 @@ def _is_among(cells: Any, folded: list[str]) -> Any:
     return is_among
 
 
-def _may_hide_other_rows(columns: dict[int, Any], layout: Layout) -> bool:
+def _may_hide_other_rows(columns: dict[int, pa.Array], layout: Layout) -> bool:
     """Whether a row could be blank or a header: one with no typed value, and no text but column names."""
     typed = [column for column in columns.values() if column.type != TEXT]
     if any(not column.null_count for column in typed):
@@ -236,7 +253,7 @@ def _even_records(chunk: Chunk) -> Iterator[Record]:
             continue
         if len(record.cells) < width or b"".join(record.cells[width:]).strip():
             row = quoted(chunk.data[record.start : record.end].decode().rstrip("\r\n"))
-            found = f"{len(record.cells)} field{'s' * (len(record.cells) != 1)}"
+            found = "1 field" if len(record.cells) == 1 else f"{len(record.cells)} fields"
             message = f"{row} has {found} where the file has {width} ({chunk.layout.describe()})"
             advice = "mend or remove the row; --delimiter names another separator"
             raise BadDataError(f"{message}; {advice}", record.start)

@@ -1,10 +1,9 @@
 """The ways a cell can be spelled. A column's type follows from a census of them."""
 
-from typing import Any
-
 import pyarrow as pa
 
 from joincount_udfs.model.datatypes import DECIMAL, WORD, Reading
+from joincount_udfs.model.report import Census
 
 WHOLE = "whole"
 POINT = "point"  # 5.5, 1e3
@@ -31,15 +30,34 @@ TEXT_WORD = "word"
 SPELLINGS = (TEXT_WORD, NULL_WORD, PLACEHOLDER, BOOLEAN, *NUMBERS, MARKED, QUANTITY, *DATES, SPELLED)
 CODES = {spelling: code for code, spelling in enumerate(SPELLINGS)}
 
-NULL_WORDS = ("NA", "N/A", "NULL", "NaN", "null", "nan", "n/a", "#N/A")
-NULL_PATTERN = r"(?i:na|#?n/a|null|nan)"
+# What else a census notes. The last three come with details, as NULL_WORD does in text.
+PADDED = "padded"  # 007
+IRREGULAR = "irregular"  # +7, 7e0 or -0
+WHOLE_SHAPE = "whole shape"
+FRACTION_SHAPE = "fraction shape"
+OFFSET = "offset"  # from UTC, as in -05:00
+NO_OFFSET = "none"
+
+NULL_WORDS = ("NA", "N/A", "NULL", "NaN", "#N/A")  # in any letter case
+NULL_PATTERN = f"(?i:{'|'.join(NULL_WORDS)})"
+EMPTY_CELLS = ("", "\\N")  # null in every column
+USUAL_NULLS = (*EMPTY_CELLS, *NULL_WORDS, *(word.lower() for word in NULL_WORDS))
 PLACEHOLDER_PATTERN = r"[-.?\x{2013}\x{2014}]+|#[A-Z/0]+[!?]|(?i:none|n\.a\.?)"
 LONG_NUMBER = 2**52  # from here on a double, offset a little, merges distinct whole numbers
 DECIMAL_DIGITS = 38
 TIME_UNITS = {0: "s", 3: "ms", 6: "us", 9: "ns"}
 
 
-def arrow_type(reading: Reading) -> Any:
+def note_detail(census: Census, subject: str, detail: str) -> None:
+    census.note(f"{subject}: {detail}", 1)
+
+
+def details(census: Census, subject: str) -> list[str]:
+    prefix = f"{subject}: "
+    return sorted(name.removeprefix(prefix) for name in census.counts if name.startswith(prefix))
+
+
+def arrow_type(reading: Reading) -> pa.DataType:
     if reading.family in ("timestamp", "instant"):
         return pa.timestamp(TIME_UNITS[reading.scale], "UTC" if reading.family == "instant" else None)
     if reading.family == "decimal" or reading.width != WORD:

@@ -1,0 +1,135 @@
+"""CSV columns that look like numbers and may be codes: 1, 2, X is text, and 0042 need not be 42."""
+
+import re
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from joincount.query.condition import ColumnId, Condition
+from joincount_udfs.model.datatypes import Kind, Reading
+from joincount_udfs.model.errors import InputError, quoted
+from joincount_udfs.model.report import Census
+from joincount_udfs.read.csv import spellings
+from joincount_udfs.read.csv.zeros import Shape, shapes
+
+_NUMBER_FAMILIES = ("integer", "decimal", "double")
+_WORDS = (spellings.TEXT_WORD, spellings.QUANTITY, spellings.BOOLEAN)
+_NEVER_CODES = (spellings.PLACEHOLDER, spellings.MARKED)
+Censuses = Mapping[ColumnId, Census]
+
+
+class Codes(NamedTuple):
+    """Columns that are tested for equality with each other, or with quoted constants."""
+
+    columns: list[ColumnId]
+    constants: list[str]
+    are_joined: bool  # or else only filtered
+    may_be_text: bool  # whether nothing else in the condition needs them as numbers
+
+
+def find_codes(condition: Condition) -> list[Codes]:
+    pairs = [{left.id, right.id} for left, _, right in condition.equalities]
+    for left, operator, right in condition.range:
+        if operator == "<>" and not (left.offset or right.offset):
+            pairs.append({left.id, right.id})
+    needs_numbers = {operand.id for operand in condition.range_operands}
+    constants: dict[ColumnId, list[str]] = {}
+    for operand, operator, constant in condition.restrictions:
+        if operator in ("=", "<>") and constant.form == "text" and not operand.offset:
+            constants.setdefault(operand.id, []).append(constant.text.strip())
+        else:
+            needs_numbers.add(operand.id)
+    groups: list[set[ColumnId]] = []
+    for columns in [*pairs, *({column} for column in constants)]:
+        touched = [group for group in groups if group & columns]
+        groups = [group for group in groups if group not in touched]
+        groups.append(columns.union(*touched))
+    return [
+        Codes(
+            columns=sorted(group),
+            constants=[text for column in sorted(group) for text in constants.get(column, [])],
+            are_joined=len(group) > 1,
+            may_be_text=not group & needs_numbers,
+        )
+        for group in groups
+    ]
+
+
+def read_as_codes(
+    codes: Codes, readings: Mapping[ColumnId, Reading], censuses: Censuses, typed: list[Kind]
+) -> dict[ColumnId, Reading]:
+    """The readings that change. `typed` are the kinds of those columns that bring their own."""
+    in_csv = [column for column in codes.columns if column in censuses]
+    numeric = [column for column in in_csv if readings[column].family in _NUMBER_FAMILIES]
+    fits_text = codes.may_be_text and all(kind.family in ("text", "null") for kind in typed)
+    if numeric and fits_text and any(_has_words_and_numbers(censuses[column]) for column in in_csv):
+        as_text = {column: Reading("text", doubts=_NEVER_CODES) for column in numeric}
+        as_text |= {column: Reading("text") for column in in_csv if readings[column].family == "null"}
+        return {
+            column: as_text.get(column, readings[column])._replace(is_code=True, shows_spelling=True)
+            for column in in_csv
+        }
+    is_padded = any(censuses[column].most[spellings.PADDED] for column in numeric)
+    is_padded |= any(shape.width > shape.digits for shape in _constant_shapes(codes))
+    return {
+        column: readings[column]._replace(is_code=True, shows_spelling=is_padded)
+        for column in codes.columns
+        if readings[column].family in _NUMBER_FAMILIES
+    }
+
+
+def refuse_two_spellings(codes: Codes, readings: Mapping[ColumnId, Reading], censuses: Censuses) -> None:
+    """Refuse if text would part cells that numbers would merge. The censuses are of a whole scan."""
+    columns = [
+        c for c in codes.columns if c in censuses and readings[c].is_code and readings[c].shows_spelling
+    ]
+    if not columns:
+        return
+    are_text = any(readings[column].family == "text" for column in columns)
+    constants = _constant_shapes(codes)
+    wholes = constants.union(*(shapes(censuses[column], spellings.WHOLE_SHAPE) for column in columns))
+    if not codes.are_joined:  # only the cells that could equal a constant matter
+        wholes = {shape for shape in wholes if any(shape.digits == other.digits for other in constants)}
+    subject = " and ".join([*(column.label for column in columns), *map(quoted, codes.constants)])
+    as_text = " ".join(dict.fromkeys(f"--type {quoted(column.name + '=text')}" for column in columns))
+    if rivals := _rivals(wholes):
+        first, second = (("1" + "0" * (shape.digits - 1)).zfill(shape.width) for shape in rivals)
+        problem = (
+            f"leading zeros could spell one number in two ways, like {quoted(first)} and {quoted(second)}"
+        )
+    elif (
+        are_text and (codes.are_joined or constants) and _has_other_spellings([censuses[c] for c in columns])
+    ):
+        problem = "there are words among the numbers, and text could part equal numbers, like 1 and 1.0"
+    else:
+        return
+    if are_text:
+        otherwise = "if the words stand for missing values, name them with --null"
+    else:
+        family = "integer" if all(readings[column].family == "integer" for column in columns) else "decimal"
+        otherwise = f"--type {quoted(f'{columns[0].name}={family}')} compares them as numbers"
+    raise InputError(f"in {subject}, {problem}; {as_text} compares them as they are written, and {otherwise}")
+
+
+def _has_words_and_numbers(census: Census) -> bool:
+    has_words = any(census.counts[spelling] for spelling in _WORDS)
+    return has_words and any(census.counts[spelling] for spelling in spellings.NUMBERS)
+
+
+def _has_other_spellings(censuses: list[Census]) -> bool:
+    fractions = {shape for census in censuses for shape in shapes(census, spellings.FRACTION_SHAPE)}
+    return bool(_rivals(fractions)) or any(census.counts[spellings.IRREGULAR] for census in censuses)
+
+
+def _constant_shapes(codes: Codes) -> set[Shape]:
+    found = (re.fullmatch(r"[+-]?(\d+)(?:\.\d*)?", text) for text in codes.constants)
+    return {Shape(len(number[1].lstrip("0") or "0"), len(number[1])) for number in found if number}
+
+
+def _rivals(found: set[Shape]) -> tuple[Shape, Shape] | None:
+    """Two shapes in which one number could be written."""
+    by_digits: dict[int, Shape] = {}
+    for shape in sorted(found):
+        if shape.digits in by_digits:
+            return by_digits[shape.digits], shape
+        by_digits[shape.digits] = shape
+    return None

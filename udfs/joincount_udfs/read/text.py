@@ -1,0 +1,36 @@
+"""Text in the one form in which CSV cells are compared: trimmed, and in Unicode's NFC."""
+
+import unicodedata
+
+import numpy as np
+import pyarrow as pa
+
+from joincount_udfs.model.arrays import parts_of, pc
+
+
+def tidied(cells: pa.Array) -> pa.Array:
+    """Most text is ASCII with no spaces round it, and is passed on after a look at each cell's ends."""
+    offsets, content = parts_of(cells)
+    if not len(content):
+        return cells
+    if content.max() > 127:
+        return _composed(trimmed(cells))
+    firsts = content.take(offsets[:-1], mode="clip")
+    lasts = content.take(offsets[1:] - 1, mode="clip")
+    return pc.utf8_trim_whitespace(cells) if np.minimum(firsts, lasts).min() <= ord(" ") else cells
+
+
+def trimmed(cells: pa.Array) -> pa.Array:
+    """Files that were joined end to end have byte order marks inside."""
+    return pc.utf8_trim_whitespace(pc.utf8_ltrim(cells, "\ufeff"))
+
+
+def _composed(cells: pa.Array) -> pa.Array:
+    """NFC. Python does it, for each distinct cell with a mark, since Arrow's own only decomposes."""
+    is_marked = pc.match_substring_regex(cells, r"[^\x00-\x{2ff}]")
+    encoded = cells.filter(is_marked).dictionary_encode()
+    words = encoded.dictionary.to_pylist()
+    composed = [unicodedata.normalize("NFC", word) for word in words]
+    if composed == words:
+        return cells
+    return pc.replace_with_mask(cells, is_marked, pa.array(composed, cells.type).take(encoded.indices))
