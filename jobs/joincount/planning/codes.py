@@ -5,13 +5,13 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from joincount.query.condition import ColumnId, Condition
-from joincount_udfs.model.datatypes import Kind, Reading
+from joincount_udfs.model.datatypes import Family, Kind, Reading
 from joincount_udfs.model.errors import InputError, quoted
 from joincount_udfs.model.report import Census
 from joincount_udfs.read.csv import spellings
 from joincount_udfs.read.csv.zeros import Shape, shapes
 
-_NUMBER_FAMILIES = ("integer", "decimal", "double")
+_NUMBER_FAMILIES = (Family.INTEGER, Family.DECIMAL, Family.DOUBLE)
 _WORDS = (spellings.TEXT_WORD, spellings.QUANTITY, spellings.BOOLEAN)
 _NEVER_CODES = (spellings.PLACEHOLDER, spellings.MARKED)
 Censuses = Mapping[ColumnId, Census]
@@ -60,10 +60,12 @@ def read_as_codes(
     """The readings that change. `typed` are the kinds of those columns that bring their own."""
     in_csv = [column for column in codes.columns if column in censuses]
     numeric = [column for column in in_csv if readings[column].family in _NUMBER_FAMILIES]
-    fits_text = codes.may_be_text and all(kind.family in ("text", "null") for kind in typed)
+    fits_text = codes.may_be_text and all(kind.family in (Family.TEXT, Family.NULL) for kind in typed)
     if numeric and fits_text and any(_has_words_and_numbers(censuses[column]) for column in in_csv):
-        as_text = {column: Reading("text", doubts=_NEVER_CODES) for column in numeric}
-        as_text |= {column: Reading("text") for column in in_csv if readings[column].family == "null"}
+        as_text = {column: Reading(Family.TEXT, doubts=_NEVER_CODES) for column in numeric}
+        as_text |= {
+            column: Reading(Family.TEXT) for column in in_csv if readings[column].family == Family.NULL
+        }
         return {
             column: as_text.get(column, readings[column])._replace(is_code=True, shows_spelling=True)
             for column in in_csv
@@ -84,7 +86,7 @@ def refuse_two_spellings(codes: Codes, readings: Mapping[ColumnId, Reading], cen
     ]
     if not columns:
         return
-    are_text = any(readings[column].family == "text" for column in columns)
+    are_text = any(readings[column].family == Family.TEXT for column in columns)
     constants = _constant_shapes(codes)
     wholes = constants.union(*(shapes(censuses[column], spellings.WHOLE_SHAPE) for column in columns))
     if not codes.are_joined:  # only the cells that could equal a constant matter
@@ -105,7 +107,8 @@ def refuse_two_spellings(codes: Codes, readings: Mapping[ColumnId, Reading], cen
     if are_text:
         otherwise = "if the words stand for missing values, name them with --null"
     else:
-        family = "integer" if all(readings[column].family == "integer" for column in columns) else "decimal"
+        are_whole = all(readings[column].family == Family.INTEGER for column in columns)
+        family = Family.INTEGER if are_whole else Family.DECIMAL
         otherwise = f"--type {quoted(f'{columns[0].name}={family}')} compares them as numbers"
     raise InputError(f"in {subject}, {problem}; {as_text} compares them as they are written, and {otherwise}")
 

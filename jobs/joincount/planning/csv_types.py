@@ -1,13 +1,13 @@
 """A CSV column's type, from the census of its cells. The census is of all of them in the end, so neither
 the sample nor the order of shards has a say."""
 
-from joincount_udfs.model.datatypes import DECIMAL, UNBOUNDED, WORD, Kind, Reading
+from joincount_udfs.model.datatypes import Family, Kind, Reading, Width
 from joincount_udfs.model.report import Census
 from joincount_udfs.read.csv import spellings
 
 
 def choose_reading(
-    census: Census, declared: str | None, prefers_decimal: bool = False, is_ordered: bool = False
+    census: Census, declared: Family | None, prefers_decimal: bool = False, is_ordered: bool = False
 ) -> Reading:
     counts = census.counts
     numbers = sum(counts[spelling] for spelling in (*spellings.NUMBERS, spellings.MARKED))
@@ -21,18 +21,18 @@ def choose_reading(
         words += counts[spellings.PLACEHOLDER]
     family = declared
     if family is None and words > numbers + dates:
-        family = "boolean" if counts[spellings.BOOLEAN] == words + numbers + dates else "text"
-    if family in ("date", "timestamp") or (family is None and dates > numbers):
+        family = Family.BOOLEAN if counts[spellings.BOOLEAN] == words + numbers + dates else Family.TEXT
+    if family in (Family.DATE, Family.TIMESTAMP) or (family is None and dates > numbers):
         reading = _times(census, family)
-    elif family in ("integer", "decimal", "double") or (family is None and numbers):
+    elif family in (Family.INTEGER, Family.DECIMAL, Family.DOUBLE) or (family is None and numbers):
         reading = _numbers(census, family, prefers_decimal)
     else:
-        reading = Reading(family or "null")
+        reading = Reading(family or Family.NULL)
     return reading._replace(declared=declared is not None)
 
 
 def kind_of_reading(reading: Reading) -> Kind:
-    if reading.family == "instant":
+    if reading.family == Family.INSTANT:
         return Kind(reading.family, reading.scale, "timestamp with zone", "UTC")
     return Kind(reading.family, reading.scale, str(reading.family))
 
@@ -40,12 +40,12 @@ def kind_of_reading(reading: Reading) -> Kind:
 def kinds_of_column(reading: Reading, census: Census) -> list[Kind]:
     """Times have a kind for each of their offsets. If some have none, the column is in UTC as those are."""
     kind, offsets = kind_of_reading(reading), spellings.details(census, spellings.OFFSET)
-    if reading.family == "instant" and reading.shows_spelling and spellings.NO_OFFSET not in offsets:
+    if reading.family == Family.INSTANT and reading.shows_spelling and spellings.NO_OFFSET not in offsets:
         return [kind._replace(zone=offset) for offset in offsets] or [kind]
     return [kind]
 
 
-def _numbers(census: Census, declared: str | None, prefers_decimal: bool) -> Reading:
+def _numbers(census: Census, declared: Family | None, prefers_decimal: bool) -> Reading:
     seen = census.most
     has_commas = bool(seen[spellings.COMMA] or seen[spellings.COMMA_OR_THOUSANDS])
     has_points = any(
@@ -56,20 +56,23 @@ def _numbers(census: Census, declared: str | None, prefers_decimal: bool) -> Rea
         spellings.POINT_OR_THOUSANDS: has_commas,
         spellings.SEMICOLON_POINT: has_commas or not seen[spellings.POINT],
     }
-    family = declared or (
-        "integer" if not seen["places"] else "decimal" if seen["long"] or prefers_decimal else "double"
-    )
-    scale = seen["places"] if family == "decimal" else 0
-    width = WORD
-    if family != "double" and seen["digits"] + scale > spellings.DECIMAL_DIGITS:
-        width = UNBOUNDED
-    elif family == "integer" and seen["past_int64"]:
-        width = DECIMAL
+    if declared:
+        family = declared
+    elif not seen["places"]:
+        family = Family.INTEGER
+    else:
+        family = Family.DECIMAL if seen["long"] or prefers_decimal else Family.DOUBLE
+    scale = seen["places"] if family == Family.DECIMAL else 0
+    width = Width.WORD
+    if family != Family.DOUBLE and seen["digits"] + scale > spellings.DECIMAL_DIGITS:
+        width = Width.UNBOUNDED
+    elif family == Family.INTEGER and seen["past_int64"]:
+        width = Width.DECIMAL
     doubted = tuple(spelling for spelling, is_doubted in doubts.items() if is_doubted and seen[spelling])
-    return Reading(family, scale, width, False, doubted, has_points and family == "integer", has_commas)
+    return Reading(family, scale, width, False, doubted, has_points and family == Family.INTEGER, has_commas)
 
 
-def _times(census: Census, declared: str | None) -> Reading:
+def _times(census: Census, declared: Family | None) -> Reading:
     seen, counts = census.most, census.counts
     day_first = counts[spellings.DAY_FIRST] >= counts[spellings.MONTH_FIRST]
     doubts: tuple[str, ...] = ()
@@ -79,6 +82,12 @@ def _times(census: Census, declared: str | None) -> Reading:
         seen[spellings.DAY_FIRST] or seen[spellings.MONTH_FIRST]
     ):
         doubts = (spellings.DAY_OR_MONTH_FIRST,)
-    if declared == "date" or not (declared or seen["time"] or seen["zone"]):
-        return Reading("date", day_first=day_first, doubts=doubts)
-    return Reading("instant" if seen["zone"] else "timestamp", seen["second_places"], WORD, day_first, doubts)
+    if declared == Family.DATE or not (declared or seen["time"] or seen["zone"]):
+        return Reading(Family.DATE, day_first=day_first, doubts=doubts)
+    return Reading(
+        Family.INSTANT if seen["zone"] else Family.TIMESTAMP,
+        seen["second_places"],
+        Width.WORD,
+        day_first,
+        doubts,
+    )

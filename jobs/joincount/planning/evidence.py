@@ -8,7 +8,7 @@ from joincount.planning.domains import Member, Semantics, class_of
 from joincount.planning.null_words import doubtful_words, refuse_doubtful_words
 from joincount.planning.terms import choose_terms
 from joincount.query.condition import ColumnId, Condition, Operand
-from joincount_udfs.model.datatypes import TABLES, WORD, Kind, Reading, Source
+from joincount_udfs.model.datatypes import TABLES, Family, Kind, Reading, Source, Width
 from joincount_udfs.model.errors import InputError, quoted
 from joincount_udfs.model.plan import Plan, Side
 from joincount_udfs.model.report import Census, Report
@@ -20,7 +20,7 @@ class Evidence:
         self.condition, self.options, self.semantics = condition, options, semantics
         self.columns = [ColumnId(table, column) for table in (0, 1) for column in condition.columns(table)]
         self.declared = {
-            ColumnId(table, fold(column)): name
+            ColumnId(table, fold(column)): Family(name)
             for table in (0, 1)
             for column, name in options.types[table].items()
         }
@@ -36,7 +36,7 @@ class Evidence:
         """Drop what was learnt from rows that turn out to have been misread."""
         self.censuses: dict[ColumnId, Census] = {}
         self.kinds: dict[ColumnId, list[Kind]] = {}
-        self.widths: dict[int, int] = {}
+        self.widths: dict[int, Width] = {}
 
     def learn_headers(self, report: Report) -> bool:
         """Whether shards without a header would now be read otherwise."""
@@ -62,7 +62,7 @@ class Evidence:
                     if not any(kind.compares_like(other) for other in known):
                         known.append(kind)
         for group in report.overflows:
-            self.widths[group] = self.widths.get(group, WORD) + 1
+            self.widths[group] = Width(self.widths.get(group, Width.WORD) + 1)
 
     def plan(self) -> Plan:
         """If the columns have no common type, a plan that only reads; the rest of the rows may give one."""
@@ -112,9 +112,13 @@ class Evidence:
         readings = {column: self._own_reading(column) for column in self.columns}
         for operand, _, constant in self.condition.restrictions:
             family = readings[operand.id].family
-            is_word = family == "boolean" and constant.text.strip().lower() not in ("true", "false")
-            if constant.form == "text" and (family == "null" or is_word) and operand.id not in self.declared:
-                readings[operand.id] = Reading("text")
+            is_word = family == Family.BOOLEAN and constant.text.strip().lower() not in ("true", "false")
+            if (
+                constant.form == "text"
+                and (family == Family.NULL or is_word)
+                and operand.id not in self.declared
+            ):
+                readings[operand.id] = Reading(Family.TEXT)
         for _ in range(2):  # a column may be in two groups, and pass on what one of them made of it
             for group in self.condition.groups:
                 self._agree([operand.id for operand in group], readings)
@@ -122,13 +126,13 @@ class Evidence:
             typed = [kind for column in codes.columns for kind in self.kinds.get(column, [])]
             readings |= read_as_codes(codes, readings, self.censuses, typed)
         for column in self._columns_whose_zone_matters(readings):
-            if readings[column].family == "instant":
+            if readings[column].family == Family.INSTANT:
                 readings[column] = readings[column]._replace(shows_spelling=True)
         return readings
 
     def _own_reading(self, column: ColumnId, prefers_decimal: bool = False) -> Reading:
         if column not in self.censuses and column not in self.declared:
-            return Reading("integer")  # the first guess, and the cheapest to try
+            return Reading(Family.INTEGER)  # the first guess, and the cheapest to try
         census, is_ordered = self.censuses.get(column, Census()), column in self.condition.ordered_columns
         return choose_reading(census, self.declared.get(column), prefers_decimal, is_ordered)
 
@@ -136,13 +140,16 @@ class Evidence:
         """Let columns that could be read in two ways follow those that they are compared with."""
         kinds = [kind for column in group for kind in self._kinds(column, readings)]
         is_text = any(class_of(kind) == "text" for kind in kinds)
-        is_declared_text = any(self.declared.get(column) == "text" for column in group)
+        is_declared_text = any(self.declared.get(column) == Family.TEXT for column in group)
         for column in group:
             if column in self.declared:
                 continue
-            if is_declared_text or (is_text and readings[column].family in ("null", "boolean")):
-                readings[column] = Reading("text", declared=is_declared_text)
-            elif any(kind.family == "decimal" for kind in kinds) and readings[column].family == "double":
+            if is_declared_text or (is_text and readings[column].family in (Family.NULL, Family.BOOLEAN)):
+                readings[column] = Reading(Family.TEXT, declared=is_declared_text)
+            elif (
+                any(kind.family == Family.DECIMAL for kind in kinds)
+                and readings[column].family == Family.DOUBLE
+            ):
                 readings[column] = self._own_reading(column, prefers_decimal=True)
 
     def _columns_whose_zone_matters(self, readings: dict[ColumnId, Reading]) -> set[ColumnId]:
@@ -151,7 +158,7 @@ class Evidence:
         found = {restriction.operand.id for restriction in self.condition.restrictions}
         for group in self.condition.groups:
             kinds = [kind for operand in group for kind in self._kinds(operand.id, readings)]
-            has_local_times = any(kind.family in ("date", "timestamp") for kind in kinds)
+            has_local_times = any(kind.family in (Family.DATE, Family.TIMESTAMP) for kind in kinds)
             for operand in group:
                 if has_local_times or (operand.offset and operand.offset.months):
                     found.add(operand.id)

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from operator import eq, ge, gt, le, lt, ne
 
 from joincount.query.condition import ColumnId, Condition
-from joincount_udfs.model.datatypes import Reading
+from joincount_udfs.model.datatypes import Family, Reading
 from joincount_udfs.model.errors import InputError, quoted
 from joincount_udfs.model.report import Census
 from joincount_udfs.read.csv import spellings
@@ -13,7 +13,7 @@ _TESTS = {"=": eq, "<>": ne, "<": lt, "<=": le, ">": gt, ">=": ge}
 
 
 def doubtful_words(census: Census, reading: Reading) -> tuple[str, ...]:
-    if reading.family != "text" or reading.declared:
+    if reading.family != Family.TEXT or reading.declared:
         return ()
     return tuple(spellings.details(census, spellings.NULL_WORD))
 

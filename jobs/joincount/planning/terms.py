@@ -6,7 +6,7 @@ from joincount.planning import null_words
 from joincount.planning.domains import Member, Semantics, choose_domain, read_constant
 from joincount.planning.zones import zone_of_calendar, zone_of_local_times
 from joincount.query.condition import Condition, Operand
-from joincount_udfs.model.datatypes import WORD, Domain, Filter, Kind, Source, Term
+from joincount_udfs.model.datatypes import Domain, DomainKind, Family, Filter, Kind, Source, Term, Width
 from joincount_udfs.model.errors import quoted
 
 _ROUNDED_KEY = (
@@ -28,7 +28,7 @@ def choose_terms(
     condition: Condition,
     sources: list[Source],
     members: dict[Operand, list[Member]],
-    widths: dict[int, int],
+    widths: dict[int, Width],
     semantics: Semantics,
     per: str | None,
 ) -> Terms:
@@ -38,7 +38,7 @@ def choose_terms(
     def domain_of(group: int, comparisons: list[list[Operand]], *constants: Member) -> Domain:
         operands = [operand for compared in comparisons for operand in compared]
         readings = (sources[operand.table].readings[operand.column] for operand in operands)
-        width = max(widths.get(group, WORD), *(reading.width for reading in readings))
+        width = max(widths.get(group, Width.WORD), *(reading.width for reading in readings))
         domain = choose_domain([*members_of(operands), *constants], width, semantics)
         if not domain.zoned:
             return domain
@@ -48,7 +48,7 @@ def choose_terms(
     def term_of(operand: Operand, group: int, domain: Domain, compared: list[Operand]) -> Term:
         own = members[operand]
         meets_csv = any(member.csv_column for member in members_of(compared))
-        has_typed_text = any(member.kind.family == "text" and not member.csv_column for member in own)
+        has_typed_text = any(member.kind.family == Family.TEXT and not member.csv_column for member in own)
         zone = zone_of_calendar(own, semantics) if domain.zoned and operand.offset else None
         return Term(
             operand.column, domain, group, operand.offset, zone=zone, tidies=meets_csv and has_typed_text
@@ -76,7 +76,9 @@ def choose_terms(
         pairs = [[left, right] for left, _, right in condition.range]
         domain = domain_of(group, pairs)
         # SQL gives each comparison a type of its own. One for both agrees with it unless a value is rounded.
-        exact = {operand for pair in pairs if domain_of(group, [pair]).kind == "exact" for operand in pair}
+        exact = {
+            operand for pair in pairs if domain_of(group, [pair]).kind == DomainKind.EXACT for operand in pair
+        }
         for operand in condition.range_operands:
             term = term_of(operand, group, domain, condition.range_operands)
             if operand in exact:
@@ -85,7 +87,7 @@ def choose_terms(
 
     filters: tuple[list[Filter], ...] = ([], [])
     for number, (operand, operator, constant) in enumerate(condition.restrictions, group + 1):
-        cell, kind = read_constant(constant, next(iter(members[operand]), Member("", Kind("null"))))
+        cell, kind = read_constant(constant, next(iter(members[operand]), Member("", Kind(Family.NULL))))
         domain = domain_of(number, [[operand]], Member(quoted(constant.text), kind))
         filters[operand.table].append(Filter(term_of(operand, number, domain, [operand]), operator, cell))
 

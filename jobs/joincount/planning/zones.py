@@ -5,6 +5,7 @@ from datetime import timezone
 
 from joincount.planning.domains import Member, Semantics
 from joincount_udfs.encode.times import find_zone
+from joincount_udfs.model.datatypes import Family
 from joincount_udfs.model.errors import InputError
 
 _UTC = ("UTC", "Etc/UTC", "GMT", "Etc/GMT", "Z", "+00:00")
@@ -17,9 +18,9 @@ def zone_of_local_times(comparisons: Sequence[Sequence[Member]], semantics: Sema
     met = [
         member
         for members in comparisons
-        if any(other.kind.family in ("date", "timestamp") for other in members)
+        if any(other.kind.family in (Family.DATE, Family.TIMESTAMP) for other in members)
         for member in members
-        if member.kind.family == "instant"
+        if member.kind.family == Family.INSTANT
     ]
     return _one_zone(
         met,
@@ -34,7 +35,7 @@ def zone_of_calendar(members: Sequence[Member], semantics: Semantics) -> str | N
         return _checked(semantics.zone)
     moved = []
     for member in members:
-        if member.kind.family != "instant" or not member.offset:
+        if member.kind.family != Family.INSTANT or not member.offset:
             continue
         # At a fixed distance from UTC every day has 24 hours.
         if member.offset.months or (member.offset.days and not _is_fixed(member.kind.zone)):

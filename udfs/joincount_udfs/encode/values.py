@@ -21,7 +21,7 @@ from joincount_udfs.model.arrays import (
     pc,
     to_arrow,
 )
-from joincount_udfs.model.datatypes import DECIMAL, WORD, Offset, Term
+from joincount_udfs.model.datatypes import DomainKind, Family, Offset, Term, Width
 from joincount_udfs.read.typed import kind_of
 
 
@@ -45,17 +45,17 @@ def encode(values: pa.Array, term: Term) -> Column:
     domain = term.domain
     if not len(values):
         return np.empty(0, np.int64) if domain.is_word else pa.array([], pa.large_binary())
-    if domain.kind == "bytes":
+    if domain.kind == DomainKind.BYTES:
         return encode_bytes(values, term)
     if values.type == pa.uint32() and numbers_of(values).max() < 2**31:
         values = values.view(pa.int32())
-    if domain.kind != "exact":
+    if domain.kind != DomainKind.EXACT:
         return _ordered_bits(_doubles(values, term))
     exact = _exact(values, term, domain.scale)
-    if domain.width == WORD:
+    if domain.width == Width.WORD:
         encoded = _as_words(exact)
     else:
-        encoded = _as_decimals(exact) if domain.width == DECIMAL else _as_unbounded(exact)
+        encoded = _as_decimals(exact) if domain.width == Width.DECIMAL else _as_unbounded(exact)
     if encoded is None:
         raise TooWideError(term.group)
     return encoded
@@ -68,25 +68,25 @@ def places_of(number: str) -> int:
 def _exact(values: pa.Array, term: Term, scale: int) -> _Sum:
     kind, offset = kind_of(values.type), term.offset or Offset()
     amount = Fraction(Decimal(offset.amount))
-    if kind.family == "date" and not offset.interval:
+    if kind.family == Family.DATE and not offset.interval:
         amount *= times.DAY
-    if kind.family == "decimal":
+    if kind.family == Family.DECIMAL:
         values = values if values.type.byte_width >= 16 else values.cast(pa.decimal128(38, kind.scale))
         decimal_type = pa.decimal128 if values.type.byte_width == 16 else pa.decimal256
         unscaled = decimal_type(values.type.precision, 0)
         ticks = pa.Array.from_buffers(unscaled, len(values), values.buffers(), offset=values.offset)
-    elif kind.family == "text":  # numbers too long for Arrow
+    elif kind.family == Family.TEXT:  # numbers too long for Arrow
         ticks = [int(Fraction(Decimal(digits)) * 10**scale) for digits in values.to_pylist()]
         return _Sum([(ticks, 1)], int(amount * 10**scale))
-    elif kind.family == "date":
+    elif kind.family == Family.DATE:
         days = numbers_of(values).astype(np.int64) // (1 if values.type == pa.date32() else times.DAY * 1000)
         ticks = days * times.DAY
     else:
-        ticks = flags_of(values).astype(np.int32) if kind.family == "boolean" else numbers_of(values)
+        ticks = flags_of(values).astype(np.int32) if kind.family == Family.BOOLEAN else numbers_of(values)
     addends = [(ticks, 10 ** (scale - kind.scale))]
-    if kind.family in ("date", "timestamp", "instant"):
+    if kind.family in (Family.DATE, Family.TIMESTAMP, Family.INSTANT):
         local_zone = term.domain.zone if term.domain.zoned else None
-        zone = term.zone if kind.family == "instant" else local_zone
+        zone = term.zone if kind.family == Family.INSTANT else local_zone
         if offset.months or zone:
             # Far enough from int64's ends that nothing wraps, and on the same day of the calendar.
             seconds = np.fmod(ticks // 10**kind.scale, 1000 * times.CALENDAR_CYCLE)
@@ -94,12 +94,12 @@ def _exact(values: pa.Array, term: Term, scale: int) -> _Sum:
     return _Sum(addends, int(amount * 10**scale))
 
 
-def _calendar_shift(seconds: Array, family: str, term: Term, amount: Fraction, zone: str | None) -> Array:
+def _calendar_shift(seconds: Array, family: Family, term: Term, amount: Fraction, zone: str | None) -> Array:
     """The seconds that months and the zone add, over and above `amount`."""
     offset = term.offset or Offset()
-    if zone and (family == "instant" or (family == "date" and offset.has_clock)):
+    if zone and (family == Family.INSTANT or (family == Family.DATE and offset.has_clock)):
         # As in Spark SQL, a date that takes hours is first made its day's first instant.
-        moved = times.to_instants(seconds, zone) if family == "date" else seconds
+        moved = times.to_instants(seconds, zone) if family == Family.DATE else seconds
         days = int(amount / times.DAY) if term.domain.hours_make_days else offset.days
         if offset.months or days:
             days = int(math.fmod(days, 1000 * times.CALENDAR_CYCLE // times.DAY))
@@ -177,7 +177,7 @@ def _as_unbounded(exact: _Sum) -> pa.Array:
 
 def _doubles(values: pa.Array, term: Term) -> Array:
     offset = term.offset or Offset()
-    precision: np.dtype[np.floating] = np.dtype("f4" if term.domain.kind == "float" else "f8")
+    precision: np.dtype[np.floating] = np.dtype("f4" if term.domain.kind == DomainKind.FLOAT else "f8")
     if pa.types.is_floating(values.type) or offset.double:
         is_float = pa.types.is_floating(values.type)
         doubles = numbers_of(values) if is_float else _doubles(values, term._replace(offset=None))
@@ -215,7 +215,7 @@ rounds_to_double = is_refused  # the name by which the scan calls it
 
 def _may_merge_as_doubles(values: pa.Array, term: Term) -> bool:
     """Whether exact values that differ could be encoded alike."""
-    if term.domain.kind not in ("double", "float") or pa.types.is_floating(values.type):
+    if term.domain.kind not in (DomainKind.DOUBLE, DomainKind.FLOAT) or pa.types.is_floating(values.type):
         return False
     values = values.drop_null()
     if not len(values):
@@ -223,6 +223,6 @@ def _may_merge_as_doubles(values: pa.Array, term: Term) -> bool:
     scale = max(kind_of(values.type).scale, places_of((term.offset or Offset()).amount))
     words = _as_words(_exact(values, term, scale))
     limit = 10**15 if scale else 2**53
-    if term.domain.kind == "float":
+    if term.domain.kind == DomainKind.FLOAT:
         limit = 2**24
     return words is None or max(-int(words.min()), int(words.max())) > limit

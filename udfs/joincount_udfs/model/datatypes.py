@@ -1,17 +1,51 @@
 """The types of columns: as they are read, and as they are compared."""
 
+from enum import IntEnum, StrEnum
 from typing import NamedTuple
 
 import pyarrow as pa
 
 TABLES = ("t1", "t2")
-WORD, DECIMAL, UNBOUNDED = range(3)  # how an exact number is held; each is slower than the one before
+
+
+# Celery's workers get these as plain strings and integers, so compare them with == and never with `is`.
+class Family(StrEnum):
+    INTEGER = "integer"
+    DECIMAL = "decimal"
+    DOUBLE = "double"
+    FLOAT = "float"
+    TEXT = "text"
+    BINARY = "binary"
+    UUID = "uuid"
+    BOOLEAN = "boolean"
+    DATE = "date"
+    TIMESTAMP = "timestamp"  # without a zone
+    INSTANT = "instant"  # with one
+    DURATION = "duration"
+    TIME_OF_DAY = "time of day"
+    NULL = "null"  # no value has been seen
+    OTHER = "other"  # cannot be compared
+
+
+class DomainKind(StrEnum):
+    EXACT = "exact"
+    DOUBLE = "double"
+    FLOAT = "float"
+    BYTES = "bytes"
+
+
+class Width(IntEnum):
+    """How an exact number is held. Each is slower than the one before."""
+
+    WORD = 0
+    DECIMAL = 1
+    UNBOUNDED = 2
 
 
 class Kind(NamedTuple):
     """A column's type, as far as comparisons care."""
 
-    family: str  # integer, decimal, double, float, text, binary, boolean, date, timestamp, instant, ...
+    family: Family
     scale: int = 0  # decimal places of a number, or of a time's seconds
     label: str = ""
     zone: str = ""  # of an instant: a name, or an offset such as -05:00
@@ -23,9 +57,9 @@ class Kind(NamedTuple):
 class Reading(NamedTuple):
     """How a column of text cells becomes typed values."""
 
-    family: str = "integer"
+    family: Family = Family.INTEGER
     scale: int = 0
-    width: int = WORD
+    width: Width = Width.WORD
     day_first: bool = False
     doubts: tuple[str, ...] = ()  # spellings that read two ways in this column
     points: bool = False  # whole numbers are written like 5.0
@@ -72,9 +106,9 @@ class Offset(NamedTuple):
 class Domain(NamedTuple):
     """The one type in which some columns are compared."""
 
-    kind: str  # exact, double, float or bytes
+    kind: DomainKind
     scale: int = 0
-    width: int = WORD
+    width: Width = Width.WORD
     zone: str | None = None  # in which times without a zone are read, if `zoned`; None is UTC
     zoned: bool = False  # whether times without a zone meet times with one
     hours_make_days: bool = False  # as in a Spark session, where 24 hours are a day of the calendar
@@ -82,7 +116,7 @@ class Domain(NamedTuple):
 
     @property
     def is_word(self) -> bool:
-        return self.kind != "bytes" and self.width == WORD
+        return self.kind != DomainKind.BYTES and self.width == Width.WORD
 
 
 class Term(NamedTuple):

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import pyarrow as pa
 
 from joincount_udfs.model.arrays import pc, whole
-from joincount_udfs.model.datatypes import Kind
+from joincount_udfs.model.datatypes import Family, Kind
 from joincount_udfs.model.errors import quoted
 from joincount_udfs.model.report import BadDataError
 from joincount_udfs.model.units import fold
@@ -13,20 +13,24 @@ from joincount_udfs.read.csv.layout import unknown_column
 
 BATCH_ROWS = 1 << 17
 _SCALES = {"s": 0, "ms": 3, "us": 6, "ns": 9}
-_WIDE_TYPES = {"text": pa.large_string(), "binary": pa.large_binary(), "uuid": pa.large_binary()}
+_WIDE_TYPES = {
+    Family.TEXT: pa.large_string(),
+    Family.BINARY: pa.large_binary(),
+    Family.UUID: pa.large_binary(),
+}
 _FAMILIES = {
-    "integer": ("integer",),
-    "double": ("float64",),
-    "float": ("floating",),
-    "text": ("string", "large_string", "string_view"),
-    "binary": ("binary", "large_binary", "binary_view", "fixed_size_binary"),
-    "boolean": ("boolean",),
-    "date": ("date",),
-    "decimal": ("decimal",),
-    "timestamp": ("timestamp",),
-    "duration": ("duration",),
-    "time of day": ("time",),
-    "null": ("null",),
+    Family.INTEGER: ("integer",),
+    Family.DOUBLE: ("float64",),
+    Family.FLOAT: ("floating",),
+    Family.TEXT: ("string", "large_string", "string_view"),
+    Family.BINARY: ("binary", "large_binary", "binary_view", "fixed_size_binary"),
+    Family.BOOLEAN: ("boolean",),
+    Family.DATE: ("date",),
+    Family.DECIMAL: ("decimal",),
+    Family.TIMESTAMP: ("timestamp",),
+    Family.DURATION: ("duration",),
+    Family.TIME_OF_DAY: ("time",),
+    Family.NULL: ("null",),
 }
 
 
@@ -34,13 +38,13 @@ def kind_of(arrow_type: pa.DataType) -> Kind:
     if pa.types.is_dictionary(arrow_type) or pa.types.is_run_end_encoded(arrow_type):
         return kind_of(arrow_type.value_type)
     if getattr(arrow_type, "extension_name", None) == "arrow.uuid":
-        return Kind("uuid", 0, "uuid")
+        return Kind(Family.UUID, 0, "uuid")
     for family, tests in _FAMILIES.items():
         if any(getattr(pa.types, f"is_{test}")(arrow_type) for test in tests):
             scale = getattr(arrow_type, "scale", _SCALES.get(getattr(arrow_type, "unit", "s"), 0))
             zone = getattr(arrow_type, "tz", None) or ""
-            return Kind("instant" if zone else family, scale, str(arrow_type), zone)
-    return Kind("other", 0, str(arrow_type))
+            return Kind(Family.INSTANT if zone else family, scale, str(arrow_type), zone)
+    return Kind(Family.OTHER, 0, str(arrow_type))
 
 
 def plain(array: pa.Array | pa.ChunkedArray) -> pa.Array:

@@ -15,7 +15,7 @@ from joincount_udfs.model.arrays import (
     to_arrow,
     without_nulls,
 )
-from joincount_udfs.model.datatypes import CsvOptions, Reading
+from joincount_udfs.model.datatypes import CsvOptions, Family, Reading
 from joincount_udfs.model.errors import quoted
 from joincount_udfs.model.report import Census
 from joincount_udfs.read.csv import dates, numbers, spellings, zeros
@@ -23,7 +23,7 @@ from joincount_udfs.read.csv.parsing import trusted_type
 from joincount_udfs.read.csv.spellings import CODES, SPELLINGS
 from joincount_udfs.read.text import tidied, trimmed
 
-TIME_FAMILIES = ("date", "timestamp", "instant")
+TIME_FAMILIES = (Family.DATE, Family.TIMESTAMP, Family.INSTANT)
 _OTHER_SPELLINGS = [
     (spellings.NULL_WORD, spellings.NULL_PATTERN),
     (spellings.PLACEHOLDER, spellings.PLACEHOLDER_PATTERN),
@@ -64,7 +64,7 @@ def convert(
 ) -> pa.Array:
     if cells.type != pa.large_string():
         return _parsed_by_arrow(cells, reading, census)
-    if reading.family == "text":
+    if reading.family == Family.TEXT:
         return _text(cells, reading, options, delimiter, census)
     if reading.is_code or reading.shows_spelling:
         values = _cast_by_arrow(cells, reading, options, delimiter, census)
@@ -76,11 +76,11 @@ def convert(
     if (is_null := codes == CODES[spellings.NULL_WORD]).any():
         places, cells, codes = places[~is_null], cells.filter(to_arrow(~is_null)), codes[~is_null]
         times = dates.Times(*(part[~is_null] for part in times))
-    if reading.family == "null":  # nothing but nulls has been seen so far
+    if reading.family == Family.NULL:  # nothing but nulls has been seen so far
         if len(cells):
             raise MisfitError(cells[0].as_py(), "is a value in a column that had none")
         return pa.nulls(length)
-    if reading.family == "boolean":
+    if reading.family == Family.BOOLEAN:
         accepted, expected = {spellings.BOOLEAN}, "true or false"
     elif reading.family in TIME_FAMILIES:
         accepted, expected = set(spellings.DATES), "a date"
@@ -93,7 +93,7 @@ def convert(
         if reading.family in TIME_FAMILIES:
             otherwise += ", and if it is a date, give its --date-format"
         raise MisfitError(cells[first].as_py(), _ADVICE.get(SPELLINGS[codes[first]], otherwise))
-    if reading.family == "boolean":
+    if reading.family == Family.BOOLEAN:
         values, too_wide = pc.match_substring_regex(cells, "^[tTyY1]"), None
     elif reading.family in TIME_FAMILIES:
         values, too_wide = dates.convert(times, reading, census)
@@ -114,7 +114,7 @@ def _cast_by_arrow(
     """The quick way for clean cells that were left as text only so that the census could see them."""
     arrow_type = trusted_type(reading, delimiter, options)
     are_integers = arrow_type == pa.int64() and reading.is_code
-    if not (are_integers or (pa.types.is_timestamp(arrow_type) and reading.family == "instant")):
+    if not (are_integers or (pa.types.is_timestamp(arrow_type) and reading.family == Family.INSTANT)):
         return None
     places, filled = _without(cells, [*spellings.USUAL_NULLS, *options.null])
     if are_integers and parts_of(filled)[1].max(initial=0) > ord("9"):  # Arrow would read 0x10
@@ -143,7 +143,7 @@ def _parsed_by_arrow(values: pa.Array, reading: Reading, census: Census) -> pa.A
         census.measure(places=1)
     else:
         census.note(spellings.DATE if reading.family in TIME_FAMILIES else spellings.WHOLE, filled)
-    if reading.family != "integer" or values.type != pa.float64():
+    if reading.family != Family.INTEGER or values.type != pa.float64():
         return values
     if fraction is not None:
         raise MisfitError(str(fraction), "does not fit a column of integers")
@@ -173,7 +173,7 @@ def _classify(
                 rest = candidates if len(places) == len(cells) else candidates.take(to_arrow(places))
                 codes[places[numbers.matches(rest, pattern)]] = CODES[spelling]
 
-    if reading.declared and reading.family == "boolean":
+    if reading.declared and reading.family == Family.BOOLEAN:
         mark(cells, [(spellings.BOOLEAN, "(?i:[tfyn01]|yes|no)")])
     if not (reading.declared and reading.family in TIME_FAMILIES):  # where 20240131 is no number
         mark(numbers.standardised(cells, options), numbers.patterns(options, delimiter))

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from joincount_udfs.model.arrays import Array, flags_of, numbers_of, parts_of, pc, present, to_arrow
-from joincount_udfs.model.datatypes import Reading
+from joincount_udfs.model.datatypes import Family, Reading
 from joincount_udfs.model.errors import InputError, quoted
 from joincount_udfs.model.report import Census
 from joincount_udfs.read.csv import spellings
@@ -105,7 +105,7 @@ def convert(times: Times, reading: Reading, census: Census) -> tuple[pa.Array | 
         spellings.note_detail(census, spellings.OFFSET, spellings.NO_OFFSET)
     for minutes in np.unique(times.zone_minutes[times.has_zone]).tolist():
         _note_offset(census, "-" if minutes < 0 else "+", *divmod(abs(minutes), 60))
-    if reading.family == "date":
+    if reading.family == Family.DATE:
         days, rest = np.divmod(times.seconds, 86400)
         unfit = (rest != 0) | (places > 0)
         return (None, unfit) if unfit.any() else (to_arrow(days.astype(np.int32), None, pa.date32()), None)

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from joincount_udfs.model.arrays import Array, flags_of, numbers_of, pc, to_arrow
-from joincount_udfs.model.datatypes import DECIMAL, UNBOUNDED, WORD, CsvOptions, Reading
+from joincount_udfs.model.datatypes import CsvOptions, Family, Reading, Width
 from joincount_udfs.model.report import Census
 from joincount_udfs.read.csv import spellings
 from joincount_udfs.read.csv.spellings import DECIMAL_DIGITS, LONG_NUMBER, arrow_type
@@ -63,7 +63,7 @@ def convert(cells: pa.Array, reading: Reading, census: Census) -> tuple[pa.Array
     """Typed values for cells that are all numbers, or which of them the reading cannot hold."""
     cells = pc.replace_substring(pc.utf8_ltrim(cells, "+"), ",", ".")
     has_letter = flags_of(pc.match_substring_regex(cells, "[a-zA-Z]"))
-    if reading.family == "double":
+    if reading.family == Family.DOUBLE:
         doubles = cells.cast(pa.float64())
         is_long = (np.abs(numbers_of(doubles)) >= LONG_NUMBER) & ~has_letter & (not reading.declared)
         census.measure(long=int(is_long.any()))
@@ -79,16 +79,16 @@ def convert(cells: pa.Array, reading: Reading, census: Census) -> tuple[pa.Array
     digits, places = (numbers_of(pc.binary_length(parts.field(name))) for name in ("whole", "fraction"))
     census.measure(digits=int(digits.max(initial=0)), places=int(places.max(initial=0)))
     unfit = places > reading.scale
-    if reading.width != UNBOUNDED:
+    if reading.width != Width.UNBOUNDED:
         unfit |= digits + reading.scale > DECIMAL_DIGITS
-    if unfit.any() or reading.width == UNBOUNDED:
+    if unfit.any() or reading.width == Width.UNBOUNDED:
         return (None, unfit) if unfit.any() else (cells, None)
     # Zeros at either end count against a decimal's precision.
     sign = pc.if_else(pc.starts_with(cells, "-"), *(pa.scalar(text, cells.type) for text in ("-0", "0")))
     point, nothing = (pa.scalar(text, cells.type) for text in (".", ""))
     cells = pc.binary_join_element_wise(sign, parts.field("whole"), point, parts.field("fraction"), nothing)
-    decimals = cells.cast(arrow_type(reading._replace(width=DECIMAL)))
-    if reading.family == "decimal" or reading.width != WORD:
+    decimals = cells.cast(arrow_type(reading._replace(width=Width.DECIMAL)))
+    if reading.family == Family.DECIMAL or reading.width != Width.WORD:
         return decimals, None
     low, high = numbers_of(decimals, (np.int64, 2)).T
     if (unfit := high != low >> 63).any():

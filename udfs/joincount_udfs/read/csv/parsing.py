@@ -18,7 +18,7 @@ from joincount_udfs.model.arrays import (
     whole,
     without_nulls,
 )
-from joincount_udfs.model.datatypes import WORD, CsvOptions, Reading, Source
+from joincount_udfs.model.datatypes import CsvOptions, Family, Reading, Source, Width
 from joincount_udfs.model.errors import quoted
 from joincount_udfs.model.report import BadDataError
 from joincount_udfs.model.units import fold
@@ -89,7 +89,7 @@ def parse_untidy(chunk: Chunk, source: Source) -> dict[int, pa.Array]:
             message = f"this row ({quoted(', '.join(found))}) looks like a header with the columns in another"
             raise BadDataError(f"{message} order; give each part a file", locate(chunk, 0, found[0]))
     # Among words, a lone name or a row of single letters may well be data.
-    are_words = all(reading.family == "text" for reading in source.readings.values())
+    are_words = all(reading.family == Family.TEXT for reading in source.readings.values())
     could_be_data = are_words and (len(names) == 1 or all(len(name) == 1 for name in names))
     if could_be_data and source.options.header is None and is_header.any():
         starts = (r.start for r in records(chunk.data, chunk.layout.delimiter) if _spells(r, names))
@@ -119,20 +119,20 @@ def _spells(record: Record, names: list[str]) -> bool:
 
 def trusted_type(reading: Reading, delimiter: bytes, options: CsvOptions) -> pa.DataType:
     """The type as which Arrow reads the column as we would, or fails."""
-    if options.thousands or reading.width != WORD:
+    if options.thousands or reading.width != Width.WORD:
         return TEXT
     if any(character.isdigit() for null in options.null for character in null):
         return TEXT  # Arrow would take a padded -999 for a number
-    if reading.family == "double" or (
-        reading.family == "integer" and reading.points and not reading.declared
+    if reading.family == Family.DOUBLE or (
+        reading.family == Family.INTEGER and reading.points and not reading.declared
     ):
         # 1.234 may be a thousand and more where commas mark decimals
         has_doubt = reading.decimal_commas or options.decimal == "," or delimiter == b";"
         return TEXT if has_doubt else pa.float64()
-    if reading.family in ("date", "timestamp", "instant"):
+    if reading.family in (Family.DATE, Family.TIMESTAMP, Family.INSTANT):
         has_doubt = bool(options.date_format) or (reading.scale == 9 and _wraps_nanoseconds())
         return TEXT if has_doubt else arrow_type(reading)
-    return pa.int64() if reading.family == "integer" else TEXT
+    return pa.int64() if reading.family == Family.INTEGER else TEXT
 
 
 @cache

@@ -2,7 +2,7 @@
 
 import pyarrow as pa
 
-from joincount_udfs.model.datatypes import DECIMAL, WORD, Reading
+from joincount_udfs.model.datatypes import Family, Reading, Width
 from joincount_udfs.model.report import Census
 
 WHOLE = "whole"
@@ -58,10 +58,19 @@ def details(census: Census, subject: str) -> list[str]:
 
 
 def arrow_type(reading: Reading) -> pa.DataType:
-    if reading.family in ("timestamp", "instant"):
-        return pa.timestamp(TIME_UNITS[reading.scale], "UTC" if reading.family == "instant" else None)
-    if reading.family == "decimal" or reading.width != WORD:
+    if reading.family in (Family.TIMESTAMP, Family.INSTANT):
+        return pa.timestamp(TIME_UNITS[reading.scale], "UTC" if reading.family == Family.INSTANT else None)
+    if reading.family == Family.DECIMAL or reading.width != Width.WORD:
         # Numbers too long for Arrow stay digits.
-        return pa.decimal128(DECIMAL_DIGITS, reading.scale) if reading.width <= DECIMAL else pa.large_string()
-    simple = {"integer": pa.int64(), "double": pa.float64(), "boolean": pa.bool_(), "date": pa.date32()}
+        return (
+            pa.decimal128(DECIMAL_DIGITS, reading.scale)
+            if reading.width <= Width.DECIMAL
+            else pa.large_string()
+        )
+    simple = {
+        Family.INTEGER: pa.int64(),
+        Family.DOUBLE: pa.float64(),
+        Family.BOOLEAN: pa.bool_(),
+        Family.DATE: pa.date32(),
+    }
     return simple.get(reading.family, pa.large_string())
