@@ -1,30 +1,72 @@
 """The types of columns: as they are read, and as they are compared."""
 
-from typing import Any, NamedTuple
+from enum import IntEnum, StrEnum
+from typing import NamedTuple
+
+import pyarrow as pa
 
 TABLES = ("t1", "t2")
-WORD, DECIMAL, UNBOUNDED = range(3)  # how an exact number is held; each is slower than the one before
+
+
+# Celery's workers get these as plain strings and integers, so compare them with == and never with `is`.
+class Family(StrEnum):
+    INTEGER = "integer"
+    DECIMAL = "decimal"
+    DOUBLE = "double"
+    FLOAT = "float"
+    TEXT = "text"
+    BINARY = "binary"
+    UUID = "uuid"
+    BOOLEAN = "boolean"
+    DATE = "date"
+    TIMESTAMP = "timestamp"  # without a zone
+    INSTANT = "instant"  # with one
+    DURATION = "duration"
+    TIME_OF_DAY = "time of day"
+    NULL = "null"  # no value has been seen
+    OTHER = "other"  # cannot be compared
+
+
+class DomainKind(StrEnum):
+    EXACT = "exact"
+    DOUBLE = "double"
+    FLOAT = "float"
+    BYTES = "bytes"
+
+
+class Width(IntEnum):
+    """How an exact number is held. Each is slower than the one before."""
+
+    WORD = 0
+    DECIMAL = 1
+    UNBOUNDED = 2
 
 
 class Kind(NamedTuple):
     """A column's type, as far as comparisons care."""
 
-    family: str  # integer, decimal, double, float, text, binary, boolean, date, timestamp, instant, ...
+    family: Family
     scale: int = 0  # decimal places of a number, or of a time's seconds
     label: str = ""
+    zone: str = ""  # of an instant: a name, or an offset such as -05:00
+
+    def compares_like(self, other: "Kind") -> bool:
+        return (self.family, self.scale, self.zone) == (other.family, other.scale, other.zone)
 
 
 class Reading(NamedTuple):
     """How a column of text cells becomes typed values."""
 
-    family: str = "integer"
+    family: Family = Family.INTEGER
     scale: int = 0
-    width: int = WORD
+    width: Width = Width.WORD
     day_first: bool = False
     doubts: tuple[str, ...] = ()  # spellings that read two ways in this column
     points: bool = False  # whole numbers are written like 5.0
     decimal_commas: bool = False
     declared: bool = False
+    is_code: bool = False  # leading zeros may matter, so the census must notice them
+    shows_spelling: bool = False  # the census needs every cell's zeros or offset, which Arrow's parse hides
 
 
 class CsvOptions(NamedTuple):
@@ -57,20 +99,24 @@ class Offset(NamedTuple):
     months: int = 0
     interval: bool = False
     double: bool = False  # written with an exponent, which makes it a double in SQL
+    days: int = 0  # those of `amount` that were written as days or weeks, and so follow the calendar
+    has_clock: bool = False  # written with hours or less, which makes a date a timestamp
 
 
 class Domain(NamedTuple):
     """The one type in which some columns are compared."""
 
-    kind: str  # exact, double, float or bytes
+    kind: DomainKind
     scale: int = 0
-    width: int = WORD
-    zone: str | None = None  # None is UTC
+    width: Width = Width.WORD
+    zone: str | None = None  # in which times without a zone are read, if `zoned`; None is UTC
     zoned: bool = False  # whether times without a zone meet times with one
+    hours_make_days: bool = False  # as in a Spark session, where 24 hours are a day of the calendar
+    spells_uuids: bool = False  # UUIDs meet text, and are compared as text
 
     @property
     def is_word(self) -> bool:
-        return self.kind != "bytes" and self.width == WORD
+        return self.kind != DomainKind.BYTES and self.width == Width.WORD
 
 
 class Term(NamedTuple):
@@ -78,10 +124,13 @@ class Term(NamedTuple):
     domain: Domain
     group: int  # terms that are compared with each other share it
     offset: Offset | None = None
-    if_rounded: str = ""  # why the count must be refused if the domain cannot tell this column's values apart
+    if_rounded: str = ""  # why the count must be refused if the column has a value that `is_refused`
+    zone: str | None = None  # in which instants take the offset's days and months; None is UTC
+    tidies: bool = False  # the column's text meets CSV text, and is trimmed and normalised as that is
+    doubtful_words: tuple[str, ...] = ()  # such as NA, which the CSV column that it meets has too
 
 
 class Filter(NamedTuple):
     term: Term
     operator: str
-    constant: Any  # an Arrow table of one cell
+    constant: pa.Table  # of one cell
