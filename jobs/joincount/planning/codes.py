@@ -4,7 +4,8 @@ import re
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from joincount.query.condition import ColumnId, Condition
+from joincount.query.condition import ColumnId
+from joincount.query.query import Query
 from joincount_udfs.model.datatypes import Family, Kind, Reading
 from joincount_udfs.model.errors import InputError, quoted
 from joincount_udfs.model.report import Census
@@ -24,14 +25,17 @@ class Codes(NamedTuple):
     constants: list[str]
     are_joined: bool  # or else only filtered
     may_be_text: bool  # whether nothing else in the condition needs them as numbers
+    is_label: bool  # they name the groups of the answer, where 02134 should keep its zero
 
 
-def find_codes(condition: Condition) -> list[Codes]:
+def find_codes(query: Query) -> list[Codes]:
+    condition, labels = query.compared, {operand.id for operand in query.by}
+    self_compared = labels | query.measured_by("count distinct")
     pairs = [{left.id, right.id} for left, _, right in condition.equalities]
     for left, operator, right in condition.range:
         if operator == "<>" and not (left.offset or right.offset):
             pairs.append({left.id, right.id})
-    needs_numbers = {operand.id for operand in condition.range_operands}
+    needs_numbers = {operand.id for operand in condition.range_operands} | query.quantities
     constants: dict[ColumnId, list[str]] = {}
     for operand, operator, constant in condition.restrictions:
         if operator in ("=", "<>") and constant.form == "text" and not operand.offset:
@@ -39,7 +43,7 @@ def find_codes(condition: Condition) -> list[Codes]:
         else:
             needs_numbers.add(operand.id)
     groups: list[set[ColumnId]] = []
-    for columns in [*pairs, *({column} for column in constants)]:
+    for columns in [*pairs, *({column} for column in [*constants, *sorted(self_compared)])]:
         touched = [group for group in groups if group & columns]
         groups = [group for group in groups if group not in touched]
         groups.append(columns.union(*touched))
@@ -47,8 +51,9 @@ def find_codes(condition: Condition) -> list[Codes]:
         Codes(
             columns=sorted(group),
             constants=[text for column in sorted(group) for text in constants.get(column, [])],
-            are_joined=len(group) > 1,
+            are_joined=len(group) > 1 or bool(group & self_compared),
             may_be_text=not group & needs_numbers,
+            is_label=bool(group & labels),
         )
         for group in groups
     ]
@@ -61,7 +66,9 @@ def read_as_codes(
     in_csv = [column for column in codes.columns if column in censuses]
     numeric = [column for column in in_csv if readings[column].family in _NUMBER_FAMILIES]
     fits_text = codes.may_be_text and all(kind.family in (Family.TEXT, Family.NULL) for kind in typed)
-    if numeric and fits_text and any(_has_words_and_numbers(censuses[column]) for column in in_csv):
+    is_padded = any(censuses[column].most[spellings.PADDED] for column in numeric)
+    has_words = any(_has_words_and_numbers(censuses[column]) for column in in_csv)
+    if numeric and fits_text and (has_words or (is_padded and codes.is_label)):
         as_text = {column: Reading(Family.TEXT, doubts=_NEVER_CODES) for column in numeric}
         as_text |= {
             column: Reading(Family.TEXT) for column in in_csv if readings[column].family == Family.NULL
@@ -70,7 +77,6 @@ def read_as_codes(
             column: as_text.get(column, readings[column])._replace(is_code=True, shows_spelling=True)
             for column in in_csv
         }
-    is_padded = any(censuses[column].most[spellings.PADDED] for column in numeric)
     is_padded |= any(shape.width > shape.digits for shape in _constant_shapes(codes))
     return {
         column: readings[column]._replace(is_code=True, shows_spelling=is_padded)

@@ -91,7 +91,7 @@ def _check(member: Member, first: Member) -> None:
         is_days = offset and kind.family == Family.DATE and not (offset.double or places_of(offset.amount))
         fits = bool(not offset or is_days or class_of(kind) == "number")
     if offset and not fits:
-        hint = "a time takes an interval, such as interval 5 minutes, and a number takes a number"
+        hint = "a time takes an interval, such as interval 5 minutes or the window 5m, and a number a number"
         if csv_column and offset.interval:
             hint += f"; --type {quoted(csv_column + '=date')} with --date-format reads it as dates"
         raise InputError(f"{name} is {kind.label} and cannot take that offset: {hint}")
@@ -111,14 +111,14 @@ def read_constant(constant: Constant, column: Member) -> tuple[pa.Table, Kind]:
     else:
         if form == "decimal" and text.lstrip("-").isdigit():
             form = "integer"
-        cell, kind = _typed_cell(cell, Family(form), f"--on: {quoted(text)}, compared with {column.name},")
+        cell, kind = _typed_cell(cell, Family(form), f"{quoted(text)}, compared with {column.name},")
     return pa.table([cell], names=["constant"]), kind
 
 
 def _uuid_cell(text: str) -> pa.Array:
     parts = re.match(UUID_PATTERN, text.strip())
     if not parts:
-        raise InputError(f"--on: {quoted(text)} is not a valid UUID, which has 32 hexadecimal digits")
+        raise InputError(f"{quoted(text)} is not a valid UUID, which has 32 hexadecimal digits")
     return pa.array([bytes.fromhex("".join(parts.groups()))], pa.large_binary())
 
 

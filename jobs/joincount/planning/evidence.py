@@ -7,7 +7,8 @@ from joincount.planning.csv_types import choose_reading, kinds_of_column
 from joincount.planning.domains import Member, Semantics, class_of
 from joincount.planning.null_words import doubtful_words, refuse_doubtful_words
 from joincount.planning.terms import choose_terms
-from joincount.query.condition import ColumnId, Condition, Operand
+from joincount.query.condition import ColumnId, Operand
+from joincount.query.query import Query
 from joincount_udfs.model.datatypes import TABLES, Family, Kind, Reading, Source, Width
 from joincount_udfs.model.errors import InputError, quoted
 from joincount_udfs.model.plan import Plan, Side
@@ -16,18 +17,19 @@ from joincount_udfs.model.units import fold
 
 
 class Evidence:
-    def __init__(self, condition: Condition, options: Options, semantics: Semantics) -> None:
-        self.condition, self.options, self.semantics = condition, options, semantics
-        self.columns = [ColumnId(table, column) for table in (0, 1) for column in condition.columns(table)]
+    def __init__(self, query: Query, options: Options, semantics: Semantics) -> None:
+        self.query, self.options, self.semantics = query, options, semantics
+        self.condition = query.compared
+        self.columns = [ColumnId(table, column) for table in (0, 1) for column in query.columns(table)]
         self.declared = {
             ColumnId(table, fold(column)): Family(name)
             for table in (0, 1)
             for column, name in options.types[table].items()
         }
         if unused := {column for _, column in self.declared} - {column for _, column in self.columns}:
-            raise InputError(f"--type names {quoted(min(unused))}, which the condition does not use")
+            raise InputError(f"--type names {quoted(min(unused))}, which the query does not use")
         # A stated type settles how its column is read, and so how those that it meets are.
-        self.codes = [codes for codes in find_codes(condition) if not self.declared.keys() & codes.columns]
+        self.codes = [codes for codes in find_codes(query) if not self.declared.keys() & codes.columns]
         self.headers: list[tuple[tuple[str, ...], ...]] = [(), ()]
         self.clash: InputError | None = None
         self.forget()
@@ -70,7 +72,7 @@ class Evidence:
         sources = [
             Source(
                 TABLES[table],
-                {column: readings[ColumnId(table, column)] for column in self.condition.columns(table)},
+                {column: readings[ColumnId(table, column)] for column in self.query.columns(table)},
                 {column: tuple(kinds) for (t, column), kinds in self.kinds.items() if t == table},
                 self.options.csv[table],
                 self.headers[table],
@@ -79,11 +81,9 @@ class Evidence:
         ]
         try:
             self.clash = None
-            members = {op: self._members(op, readings) for group in self.condition.groups for op in group}
-            terms = choose_terms(
-                self.condition, sources, members, self.widths, self.semantics, self.options.per
-            )
-            return build_plan(self.condition, sources, terms, self.options.per)
+            members = {op: self._members(op, readings) for op in self.query.operands}
+            terms = choose_terms(self.query, sources, members, self.widths, self.semantics)
+            return build_plan(self.query, sources, terms)
         except InputError as clash:
             if not self.censuses and len(self.kinds) == len(self.columns):
                 raise
@@ -106,7 +106,7 @@ class Evidence:
         words = {
             column: doubtful_words(censuses.get(column, Census()), readings[column]) for column in readings
         }
-        refuse_doubtful_words(self.condition, self.options.per, words)
+        refuse_doubtful_words(self.query, words)
 
     def _readings(self) -> dict[ColumnId, Reading]:
         readings = {column: self._own_reading(column) for column in self.columns}
@@ -133,7 +133,8 @@ class Evidence:
     def _own_reading(self, column: ColumnId, prefers_decimal: bool = False) -> Reading:
         if column not in self.censuses and column not in self.declared:
             return Reading(Family.INTEGER)  # the first guess, and the cheapest to try
-        census, is_ordered = self.censuses.get(column, Census()), column in self.condition.ordered_columns
+        census = self.censuses.get(column, Census())
+        is_ordered = column in self.condition.ordered_columns | self.query.quantities
         return choose_reading(census, self.declared.get(column), prefers_decimal, is_ordered)
 
     def _agree(self, group: list[ColumnId], readings: dict[ColumnId, Reading]) -> None:

@@ -3,9 +3,11 @@
 from collections.abc import Iterable, Mapping
 from operator import eq, ge, gt, le, lt, ne
 
-from joincount.query.condition import ColumnId, Condition
+from joincount.query.condition import ColumnId
+from joincount.query.query import Query
 from joincount_udfs.model.datatypes import Family, Reading
 from joincount_udfs.model.errors import InputError, quoted
+from joincount_udfs.model.plan import Per
 from joincount_udfs.model.report import Census
 from joincount_udfs.read.csv import spellings
 
@@ -18,13 +20,8 @@ def doubtful_words(census: Census, reading: Reading) -> tuple[str, ...]:
     return tuple(spellings.details(census, spellings.NULL_WORD))
 
 
-def refuse_doubtful_words(
-    condition: Condition,
-    per: str | None,
-    words: Mapping[ColumnId, tuple[str, ...]],
-    value_columns: Iterable[ColumnId] = (),
-) -> None:
-    """`value_columns` are any others whose every value bears on the answer, as a measure's do."""
+def refuse_doubtful_words(query: Query, words: Mapping[ColumnId, tuple[str, ...]]) -> None:
+    condition = query.compared
 
     def refuse(column: ColumnId, found: Iterable[str], reason: str) -> None:
         if found := list(found):
@@ -33,15 +30,17 @@ def refuse_doubtful_words(
     for left, _, right in condition.equalities:
         shared = [word for word in words[left.id] if word in words[right.id]]
         refuse(left.id, shared, f"{right.id.label} has it too")
-        if per == "key":
+        if query.per == Per.KEY:
             refuse(left.id, words[left.id], "as text it would be a key of the answer")
     for operand in condition.range_operands:
         refuse(operand.id, words[operand.id], "as text it would take part in the range")
     for operand, operator, constant in condition.restrictions:
         passing = [word for word in words[operand.id] if _TESTS[operator](word, constant.text.strip())]
         refuse(operand.id, passing, "as text it would pass the filter")
-    for column in value_columns:
-        refuse(column, words[column], "as text it would count in the answer")
+    for operand in query.arguments:
+        refuse(operand.id, words[operand.id], "as text it would count in a measure")
+    for operand in query.by:
+        refuse(operand.id, words[operand.id], "as text it would be a group apart from the missing values")
 
 
 def refusal(column: ColumnId, words: Iterable[str], reason: str) -> str:

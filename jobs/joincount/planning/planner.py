@@ -150,4 +150,4 @@ def _readings(plan: Plan) -> list[object]:
 
 
 def _types(plan: Plan) -> list[object]:
-    return [*_readings(plan), *((side.keys, side.values, side.filters) for side in plan.sides), plan.windows]
+    return [*_readings(plan), *(side.terms for side in plan.sides), plan.grouping.terms, plan.windows]

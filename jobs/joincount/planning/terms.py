@@ -1,13 +1,18 @@
-"""The type in which each column of a condition is compared."""
+"""The type in which each column of a query is compared or measured."""
 
+from fractions import Fraction
 from typing import NamedTuple
 
 from joincount.planning import null_words
-from joincount.planning.domains import Member, Semantics, choose_domain, read_constant
+from joincount.planning.domains import Member, Semantics, choose_domain, class_of, read_constant
 from joincount.planning.zones import zone_of_calendar, zone_of_local_times
-from joincount.query.condition import Condition, Operand
+from joincount.query.condition import Operand, Restriction
+from joincount.query.query import Query
+from joincount_udfs.encode.times import DAY
+from joincount_udfs.match.measures import DEFINITIONS
 from joincount_udfs.model.datatypes import Domain, DomainKind, Family, Filter, Kind, Source, Term, Width
-from joincount_udfs.model.errors import quoted
+from joincount_udfs.model.errors import InputError, quoted
+from joincount_udfs.model.plan import Per
 
 _ROUNDED_KEY = (
     "t1.{} has keys that t2's floating-point keys cannot tell apart; cast one side, or count per row"
@@ -21,17 +26,22 @@ _ROUNDED_END = (
 class Terms(NamedTuple):
     keys: tuple[list[Term], ...]  # of t1, and of t2
     values: dict[Operand, Term]  # the operands of the range
-    filters: tuple[list[Filter], ...]
+    shifts: dict[
+        Operand, int
+    ]  # what their offsets add to every encoded value, where that is the same for all
+    filters: dict[Restriction, Filter]
+    columns: dict[Operand, Term]  # those whose values are measured or grouped by
 
 
 def choose_terms(
-    condition: Condition,
+    query: Query,
     sources: list[Source],
     members: dict[Operand, list[Member]],
     widths: dict[int, Width],
     semantics: Semantics,
-    per: str | None,
 ) -> Terms:
+    condition = query.compared
+
     def members_of(operands: list[Operand]) -> list[Member]:
         return [member for operand in operands for member in members[operand]]
 
@@ -60,9 +70,9 @@ def choose_terms(
         words = tuple(word for member in members[other] for word in member.doubtful_words)
         if term.tidies and words:
             reason = null_words.refusal(other.id, words, f"{operand.id.label} has such text too")
-            return term._replace(if_rounded=reason, doubtful_words=words)
-        if per == "key" and operand.table == 0:
-            return term._replace(if_rounded=_ROUNDED_KEY.format(operand.column))
+            return term._replace(refusal=reason, doubtful_words=words)
+        if query.per == Per.KEY and operand.table == 0:
+            return term._replace(refusal=_ROUNDED_KEY.format(operand.column))
         return term
 
     keys: tuple[list[Term], ...] = ([], [])
@@ -82,13 +92,58 @@ def choose_terms(
         for operand in condition.range_operands:
             term = term_of(operand, group, domain, condition.range_operands)
             if operand in exact:
-                term = term._replace(if_rounded=_ROUNDED_END.format(operand.id.label))
+                term = term._replace(refusal=_ROUNDED_END.format(operand.id.label))
             values[operand] = term
 
-    filters: tuple[list[Filter], ...] = ([], [])
-    for number, (operand, operator, constant) in enumerate(condition.restrictions, group + 1):
+    shifts = {operand: _constant_shift(term, members[operand]) for operand, term in values.items()}
+
+    filters = {}
+    for number, restriction in enumerate(condition.restrictions, group + 1):
+        operand, operator, constant = restriction
         cell, kind = read_constant(constant, next(iter(members[operand]), Member("", Kind(Family.NULL))))
         domain = domain_of(number, [[operand]], Member(quoted(constant.text), kind))
-        filters[operand.table].append(Filter(term_of(operand, number, domain, [operand]), operator, cell))
+        filters[restriction] = Filter(term_of(operand, number, domain, [operand]), operator, cell)
 
-    return Terms(keys, values, filters)
+    _require_numbers(query, members)
+    valued = query.quantities | query.measured_by("count distinct")
+    operands = [*(operand for operand in query.arguments if operand.id in valued), *query.by]
+    columns = {}
+    for number, operand in enumerate(operands, group + 1 + len(filters)):
+        columns[operand] = Term(operand.column, domain_of(number, [[operand]]), number)
+        if columns[operand].domain.width == Width.UNBOUNDED:
+            raise InputError(
+                f"{operand.id.label} has numbers of more than 38 digits, which cannot be measured or grouped by"
+            )
+
+    constant_shifts = {operand: shift for operand, shift in shifts.items() if shift is not None}
+    return Terms(keys, values, constant_shifts, filters, columns)
+
+
+def _constant_shift(term: Term, members: list[Member]) -> int | None:
+    offset, domain = term.offset, term.domain
+    if not offset or offset.months or domain.kind != DomainKind.EXACT or not domain.is_word:
+        return None
+    amount, families = Fraction(offset.amount), {member.kind.family for member in members}
+    days = int(amount / DAY) if domain.hours_make_days else offset.days
+    if (term.zone and days) or (domain.zone and families & {Family.DATE, Family.TIMESTAMP}):
+        return None  # the clocks may change in between
+    if Family.DATE in families and not offset.interval:
+        amount *= DAY
+    return int(amount * 10**domain.scale)
+
+
+def _require_numbers(query: Query, members: dict[Operand, list[Member]]) -> None:
+    for aggregate in query.aggregates:
+        if not (aggregate.argument and DEFINITIONS[aggregate.function].needs_numbers):
+            continue
+        for name, kind, _, csv_column, _ in members[aggregate.argument]:
+            if class_of(kind) not in ("number", Family.NULL):
+                hint = (
+                    f"--type {quoted(csv_column + '=decimal')} shows its first cell that is none"
+                    if csv_column
+                    else "cast it first"
+                )
+                raise InputError(
+                    f"{aggregate.function}({name}) needs numbers, and that column is {kind.label}; {hint}. "
+                    "count, count(distinct), min and max take any column"
+                )

@@ -1,10 +1,12 @@
 """A join condition, once it is known to be one that joincount can count."""
 
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import NamedTuple, TypeAlias
 
 from joincount_udfs.model.datatypes import TABLES, Offset
 
 MIRRORED = {"=": "=", "<>": "<>", "<": ">", ">": "<", "<=": ">=", ">=": "<="}
+HasColumn: TypeAlias = Callable[[int, str], bool]  # whether a table has a column of this folded name
 
 
 class ColumnId(NamedTuple):
@@ -48,25 +50,12 @@ class Restriction(NamedTuple):
 class Condition(NamedTuple):
     text: str
     equalities: tuple[Comparison, ...]
-    range: tuple[Comparison, ...]  # none, one, or a lower and then an upper bound
+    range: tuple[Comparison, ...]  # none, one, or a lower and an upper bound
     restrictions: tuple[Restriction, ...] = ()
 
     @property
     def range_operands(self) -> list[Operand]:
         return [operand for left, _, right in self.range for operand in (left, right)]
-
-    @property
-    def groups(self) -> list[list[Operand]]:
-        """The operands that get one type together: each equality's, the range's, each restriction's."""
-        groups = [[left, right] for left, _, right in self.equalities]
-        if self.range:
-            groups.append(self.range_operands)
-        return groups + [[restriction.operand] for restriction in self.restrictions]
-
-    @property
-    def bounded_table(self) -> int:
-        """Of two comparisons, the table whose one column lies between two of the other's."""
-        return int(self.range[0].right == self.range[1].right)
 
     @property
     def ordered_columns(self) -> set[ColumnId]:
@@ -76,6 +65,14 @@ class Condition(NamedTuple):
             if operator != "<>":
                 operands += [left, right]
         return {operand.id for operand in operands}
+
+    @property
+    def groups(self) -> list[list[Operand]]:
+        """The operands that get one type together: each equality's, the range's, each restriction's."""
+        groups = [[left, right] for left, _, right in self.equalities]
+        if self.range:
+            groups.append(self.range_operands)
+        return groups + [[restriction.operand] for restriction in self.restrictions]
 
     def columns(self, table: int) -> list[str]:
         return list(dict.fromkeys(op.column for group in self.groups for op in group if op.table == table))
@@ -88,9 +85,9 @@ DEFAULT = Condition(
 )
 
 
-def parse_condition(sql: str | None) -> Condition:
+def parse_condition(sql: str | None, has_column: HasColumn) -> Condition:
     if sql is None or sql == DEFAULT.text:
         return DEFAULT
-    from joincount.query.parser import parse
+    from joincount.query.parser import parse  # sqlglot takes longer to import than a small count
 
-    return parse(sql)
+    return parse(sql, has_column)

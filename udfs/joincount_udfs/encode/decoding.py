@@ -17,6 +17,10 @@ def to_doubles(encoded: Array) -> Array:
 def decode(encoded: Column, scale: int, as_type: pa.DataType) -> pa.Array:
     """`scale` is the decimal places at which exact numbers and times were encoded."""
     types = pa.types
+    if not len(encoded):
+        return pa.nulls(0, as_type)
+    if isinstance(as_type, pa.BaseExtensionType):
+        return as_type.wrap_array(decode(encoded, scale, as_type.storage_type))
     if types.is_floating(as_type):
         return to_arrow(to_doubles(encoded)).cast(as_type)
     if types.is_decimal(as_type):

@@ -131,10 +131,9 @@ def _idle(batch: Batch, plan: Plan, table: int, can_match: Array | None) -> Arra
 
 
 def _input(batch: Batch, wanted: Input) -> tuple[Column, Array]:
-    terms = [restriction.term for restriction in wanted.filters]
-    if wanted.term:
-        terms.append(wanted.term)
-    tests = [_passes(batch, restriction) for restriction in wanted.filters]
-    included = _all([*tests, _filled(batch, [term.column for term in terms])])
+    names = [restriction.term.column for restriction in wanted.filters]
+    if wanted.column is not None:
+        names.append(wanted.column)
+    included = _all([*(_passes(batch, restriction) for restriction in wanted.filters), _filled(batch, names)])
     excluded = np.zeros(batch.rows, bool) if included is None else ~included
     return _encoded(batch, wanted.term) if wanted.term else excluded, excluded

@@ -206,11 +206,8 @@ def _ordered_bits(doubles: Array) -> Array:
 
 
 def is_refused(values: pa.Array, term: Term) -> bool:
-    """Whether the column has a value for which the count is refused, with `term.if_rounded` as the reason."""
+    """Whether the column has a value for which the count is refused, with `term.refusal` as the reason."""
     return holds_doubtful_word(values, term) or _may_merge_as_doubles(values, term)
-
-
-rounds_to_double = is_refused  # the name by which the scan calls it
 
 
 def _may_merge_as_doubles(values: pa.Array, term: Term) -> bool:

@@ -44,6 +44,11 @@ class Definition(NamedTuple):
     compute: Callable[[Folded, pa.DataType], pa.Array]
     needs_numbers: bool = False
 
+    @property
+    def needs_one_slice(self) -> bool:
+        """Only sums and counts can be had from one slice less another."""
+        return any(operation != Operation.SUM for operation in self.operations)
+
 
 def _count(folded: Folded, as_type: pa.DataType) -> pa.Array:
     return sums.to_integers(folded.counted, folded.length)

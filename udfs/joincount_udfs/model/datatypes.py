@@ -8,7 +8,6 @@ import pyarrow as pa
 TABLES = ("t1", "t2")
 
 
-# Celery's workers get these as plain strings and integers, so compare them with == and never with `is`.
 class Family(StrEnum):
     INTEGER = "integer"
     DECIMAL = "decimal"
@@ -124,7 +123,7 @@ class Term(NamedTuple):
     domain: Domain
     group: int  # terms that are compared with each other share it
     offset: Offset | None = None
-    if_rounded: str = ""  # why the count must be refused if the column has a value that `is_refused`
+    refusal: str = ""  # why the count must be refused if the column has a value that `is_refused`
     zone: str | None = None  # in which instants take the offset's days and months; None is UTC
     tidies: bool = False  # the column's text meets CSV text, and is trimmed and normalised as that is
     doubtful_words: tuple[str, ...] = ()  # such as NA, which the CSV column that it meets has too

@@ -23,7 +23,8 @@ class Per(StrEnum):
 class Input(NamedTuple):
     """What a measure takes from each row of t2. A null, or a filter that fails, excludes the row from it."""
 
-    term: Term | None
+    column: str | None
+    term: Term | None  # None if it only matters whether the value is there
     filters: tuple[Filter, ...] = ()
 
 
@@ -201,7 +202,9 @@ class Plan(NamedTuple):
         if not set(t1.required) == set(t2.required) >= compared:
             return False
         pairs = [*zip(t1.keys, t2.keys, strict=True), *zip(t1.values, t2.values, strict=False)]
-        return len(t2.values) <= len(t1.values) and all(one == other for one, other in pairs)
+        return len(t2.values) <= len(t1.values) and all(
+            one._replace(refusal="") == other._replace(refusal="") for one, other in pairs
+        )
 
     @property
     def may_pack(self) -> bool:

@@ -6,7 +6,7 @@ from typing import TypeAlias
 import numpy as np
 
 from joincount_udfs.encode.rows import encode_rows
-from joincount_udfs.encode.values import TooWideError, rounds_to_double
+from joincount_udfs.encode.values import TooWideError, is_refused
 from joincount_udfs.model.plan import T1, T2, Operation, Plan
 from joincount_udfs.model.report import Fault, Report
 from joincount_udfs.model.rows import UNIT_SHIFT, Rows
@@ -85,8 +85,8 @@ def encoded_rows(
                 report.overflows.add(error.group)
                 continue
             for term in (*plan.sides[table].keys, *plan.sides[table].values):
-                if term.if_rounded and rounds_to_double(batch.columns[term.column], term):
-                    report.fault = Fault(unit, "", 0, 0, term.if_rounded)
+                if term.refusal and is_refused(batch.columns[term.column], term):
+                    report.fault = Fault(unit, "", 0, 0, term.refusal)
             for seen in report.tables if role == Role.BOTH else [report.tables[table]]:
                 seen.skipped += skipped
             if rows.length:

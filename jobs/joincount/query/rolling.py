@@ -1,0 +1,74 @@
+"""`rolling` as a Query: a table against itself, with each measure once for each window."""
+
+import re
+from collections.abc import Mapping, Sequence
+from decimal import Decimal
+
+from joincount.query.condition import Comparison, Condition, HasColumn, Operand
+from joincount.query.query import Aggregate, Query
+from joincount_udfs.model.datatypes import Offset
+from joincount_udfs.model.errors import InputError, quoted
+from joincount_udfs.model.plan import T1, T2, Per
+from joincount_udfs.model.units import fold
+
+MAX_WINDOWS = 32
+_MONTHS = {"y": 12, "q": 3, "mo": 1}
+_DAYS = {"w": 7, "d": 1}
+_SECONDS = {"h": "3600", "ms": "1e-3", "m": "60", "s": "1", "us": "1e-6", "ns": "1e-9"}
+_PART = rf"(\d{{1,15}})({'|'.join([*_MONTHS, *_DAYS, *_SECONDS])})"
+_FORMS = "write a duration such as 90s, 15m, 1h30m, 7d, 2w, 1mo or 1y, or a number for a column of numbers"
+
+
+def rolling_query(
+    by: Sequence[str],
+    time: str,
+    windows: Mapping[str, str],
+    closed: str,
+    select: str | None,
+    has_column: HasColumn,
+) -> Query:
+    """`windows` gives each one's length by its name."""
+    if len(windows) > MAX_WINDOWS:
+        raise InputError(f"--windows has {len(windows)} windows; the limit is {MAX_WINDOWS}")
+    keys = tuple(
+        Comparison(Operand(T1, name), "=", Operand(T2, name)) for name in dict.fromkeys(map(fold, by))
+    )
+    now, then = Operand(T1, fold(time)), Operand(T2, fold(time))
+    until = Comparison(now, ">=" if closed in ("right", "both") else ">", then)
+    text = " and ".join(
+        f"t1.{left.column} {operator} t2.{right.column}" for left, operator, right in (*keys, until)
+    )
+    condition = Condition(f"{text}, within {', '.join(windows.values())}", keys, (until,))
+    measures: Sequence[Aggregate] = [Aggregate("n", "count")]
+    if select is not None:
+        from joincount.query.measures import parse_select
+
+        measures = parse_select(select, condition, Per.ROW, has_column)
+    aggregates = []
+    for name, length in windows.items():
+        since = Comparison(
+            now._replace(offset=_back_by(length)), "<=" if closed in ("left", "both") else "<", then
+        )
+        aggregates += [one._replace(name=f"{one.name}_{name}", range=(*one.range, since)) for one in measures]
+    names = [fold(aggregate.name) for aggregate in aggregates]
+    if twice := next((name for name in names if names.count(name) > 1), None):
+        raise InputError(
+            f"two columns of the answer would be named {quoted(twice)}; rename a measure or a window"
+        )
+    return Query(condition, Per.ROW, tuple(aggregates), is_rolling=True)
+
+
+def _back_by(length: str) -> Offset:
+    """As in Polars, days and longer units follow the calendar, and hours and shorter ones the clock."""
+    if number := re.fullmatch(r"(\d{1,38}(?:\.\d{1,38})?)i?", length):
+        if Decimal(number[1]):
+            return Offset(f"-{number[1]}")
+    elif re.fullmatch(f"(?:{_PART})+", length):
+        parts = [(int(amount), unit) for amount, unit in re.findall(_PART, length)]
+        months = sum(amount * _MONTHS.get(unit, 0) for amount, unit in parts)
+        days = sum(amount * _DAYS.get(unit, 0) for amount, unit in parts)
+        seconds = sum((amount * Decimal(_SECONDS.get(unit, 0)) for amount, unit in parts), Decimal(0))
+        if (months or days or seconds) and months <= 12_000_000:
+            amount = format((0 - days * 86400 - seconds).normalize(), "f")
+            return Offset(amount, -months, interval=True, days=-days, has_clock=bool(seconds))
+    raise InputError(f"--windows: {quoted(length)} is not a length above zero; {_FORMS}")
