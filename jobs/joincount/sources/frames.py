@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 from datetime import datetime
-from typing import Any
+from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 import pyarrow as pa
 
+from joincount.sources import streams
 from joincount_udfs.model.arrays import Array, pc, to_arrow
 from joincount_udfs.model.datatypes import TABLES
 from joincount_udfs.model.errors import InputError, quoted
@@ -14,28 +15,40 @@ from joincount_udfs.model.plan import MATCHES
 from joincount_udfs.model.report import BadDataError
 from joincount_udfs.read.typed import find_columns, kind_of, plain
 
+if TYPE_CHECKING:
+    import pandas as pd
+    import polars as pl
+    from typing_extensions import TypeIs
+
+Frame: TypeAlias = "pd.DataFrame | pl.DataFrame | pa.Table"
 _CONVERSION_ERRORS = (pa.ArrowException, OverflowError, TypeError, ValueError)
 
 
-def library_of(value: Any) -> str:
+def library_of(value: object) -> str:
     libraries = {kind.__module__.partition(".")[0] for kind in type(value).__mro__}
     return next(
         (name for name in ("pyspark", "pandas", "polars", "distributed", "celery") if name in libraries), ""
     )
 
 
-def as_frame(value: Any, table: int) -> Any:
+def _is_polars(frame: Frame) -> "TypeIs[pl.DataFrame]":
+    return library_of(frame) == "polars"
+
+
+def as_frame(value: object, table: int) -> Frame:
     library = library_of(value)
     is_frame = any(kind.__name__ in ("DataFrame", "LazyFrame") for kind in type(value).__mro__)
     if library in ("pandas", "polars") and is_frame:
         return value.collect() if library == "polars" and hasattr(value, "collect") else value
-    if not library and hasattr(value, "__arrow_c_stream__") and not isinstance(value, pa.ChunkedArray):
-        return value if isinstance(value, pa.Table) else pa.table(value)
+    if isinstance(value, pa.Table):
+        return value
+    if not library and isinstance(value, streams.Stream) and not isinstance(value, pa.ChunkedArray):
+        return streams.load(value, TABLES[table])
     wanted = "a path, a list of paths, or a Spark, pandas, Polars or Arrow table"
     raise InputError(f"{TABLES[table]} must be {wanted}, not {type(value).__name__}")
 
 
-def column_names(frame: Any) -> list[str]:
+def column_names(frame: Frame) -> list[str]:
     return [str(name) for name in (frame.schema.names if isinstance(frame, pa.Table) else frame.columns)]
 
 
@@ -46,47 +59,50 @@ def places_of_columns(names: list[str], table: int, needed: Sequence[str]) -> li
         raise InputError(error.message) from None
 
 
-def needed_columns(frame: Any, table: int, needed: Sequence[str]) -> Any:
-    names, library = column_names(frame), library_of(frame)
+def needed_columns(frame: Frame, table: int, needed: Sequence[str]) -> pa.Table:
+    names = column_names(frame)
     places = places_of_columns(names, table, needed)
     if not places:  # Arrow loses count of the rows of a table with no columns
         return pa.table({"": pa.nulls(len(frame))})
-    if library:
+    if _is_polars(frame) or library_of(frame) == "pandas":
         return _as_arrow(frame, table, places)
     columns = [_without_views(frame.column(place)) for place in places]
     return pa.table(columns, names=[names[place] for place in places])
 
 
-def _without_views(column: Any) -> Any:
+def _without_views(column: pa.ChunkedArray) -> pa.ChunkedArray:
     """pyarrow 21 cannot tell the size of a view."""
     if not kind_of(column.type).label.endswith("_view"):
         return column
     return pa.chunked_array([plain(chunk) for chunk in column.chunks] or [plain(column)])
 
 
-def all_columns(frame: Any) -> Any:
+def all_columns(frame: Frame) -> pa.Table:
     """An answer, to be written. A pandas index comes first if it has a name, and is left out if not."""
-    if not (library := library_of(frame)):
+    if _is_polars(frame):
+        return _as_arrow(frame, 0, range(frame.width))
+    if library_of(frame) != "pandas":
         return frame
-    if library == "pandas" and (levels := [n for n in frame.index.names if n is not None and n not in frame]):
+    if levels := [name for name in frame.index.names if name is not None and name not in frame]:
         frame = frame.reset_index(levels)
     return _as_arrow(frame, 0, range(len(frame.columns)))
 
 
-def _as_arrow(frame: Any, table: int, places: Sequence[int]) -> Any:
-    names, library, columns = column_names(frame), library_of(frame), []
+def _as_arrow(frame: Frame, table: int, places: Sequence[int]) -> pa.Table:
+    names, columns = column_names(frame), []
     for place in places:
         try:
-            columns.append(
-                _from_pandas(frame.iloc[:, place]) if library == "pandas" else _from_polars(frame[:, place])
-            )
+            if _is_polars(frame):
+                columns.append(_from_polars(frame[:, place]))
+            else:
+                columns.append(_from_pandas(frame.iloc[:, place]))
         except _CONVERSION_ERRORS as error:
             message = f"{TABLES[table]}'s column {quoted(names[place])} does not have one type"
             raise InputError(f"{message} that Arrow can hold ({error}); convert it first") from None
     return pa.table(columns, names=[names[place] for place in places])
 
 
-def _from_pandas(series: Any) -> Any:
+def _from_pandas(series: "pd.Series") -> pa.Array:
     column = pa.array(series, from_pandas=True)
     if isinstance(column.type, pa.BaseExtensionType):  # a period or an interval, whose storage is no value
         return column
@@ -99,7 +115,7 @@ def _from_pandas(series: Any) -> Any:
     return column
 
 
-def _from_polars(series: Any) -> Any:
+def _from_polars(series: "pl.Series") -> pa.Array:
     import polars
 
     if str(series.dtype) in ("Int128", "UInt128"):
@@ -107,7 +123,7 @@ def _from_polars(series: Any) -> Any:
     return pa.nulls(len(series), pa.list_(pa.null())) if series.dtype == polars.Object else series.to_arrow()
 
 
-def take_arrow_rows(table: Any, places: Array) -> Any:
+def take_arrow_rows(table: pa.Table, places: Array) -> pa.Table:
     """`places` ascend. Arrow's own take would first join the table's chunks, copying all of it."""
     taken, start = [], 0
     for batch in table.to_batches():
@@ -120,7 +136,7 @@ def take_arrow_rows(table: Any, places: Array) -> Any:
     return pa.Table.from_batches(taken, table.schema)
 
 
-def _take(column: Any, places: Any) -> Any:
+def _take(column: pa.Array, places: pa.Array) -> pa.Array:
     """Arrow has no take for views or runs."""
     if pa.types.is_run_end_encoded(column.type):
         return pc.run_end_encode(
@@ -131,24 +147,22 @@ def _take(column: Any, places: Any) -> Any:
     return column.take(places)
 
 
-def with_matches(frame: Any, matches: Array) -> Any:
-    if (library := library_of(frame)) == "pandas":
-        frame = frame.copy(deep=True)
-        frame[MATCHES] = matches
-        return frame
-    if library == "polars":
+def with_matches(frame: Frame, matches: Array) -> Frame:
+    if _is_polars(frame):
         import polars
 
         return frame.with_columns(polars.Series(MATCHES, matches))
+    if library_of(frame) == "pandas":
+        copy: pd.DataFrame = frame.copy(deep=True)
+        copy[MATCHES] = matches
+        return copy
     return frame.append_column(MATCHES, to_arrow(matches))
 
 
-def first_rows(frame: Any, keys: Sequence[str], positions: Array) -> Any:
+def first_rows(frame: Frame, keys: Sequence[str], positions: Array) -> Frame:
     places = places_of_columns(column_names(frame), 0, keys)
-    if (library := library_of(frame)) == "pandas":
+    if _is_polars(frame):
+        return frame[:, places][positions]
+    if library_of(frame) == "pandas":
         return frame.iloc[positions, places].reset_index(drop=True)
-    return (
-        frame[:, places][positions]
-        if library == "polars"
-        else take_arrow_rows(frame.select(places), positions)
-    )
+    return take_arrow_rows(frame.select(places), positions)
