@@ -1,8 +1,10 @@
 """The pieces of input that workers are given."""
 
 import unicodedata
-from collections.abc import Iterable
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable
+from typing import NamedTuple, Protocol
+
+import pyarrow as pa
 
 from joincount_udfs.model.arrays import table_from_bytes, table_to_bytes
 
@@ -18,6 +20,10 @@ USUAL_COMPRESSION = 3.0
 POSITION = "position in t1"  # the column by which a frame's answer finds its way back
 
 
+class Readable(Protocol):
+    def read(self, size: int, /) -> bytes: ...
+
+
 class FileShard(NamedTuple):
     """A file, or its lines or row groups that start between two bytes."""
 
@@ -31,7 +37,7 @@ class FileShard(NamedTuple):
     compression: str | None = None
     folders: tuple[tuple[str, str], ...] = ()  # Hive-style name=value folders above it
     probe: bool = False  # a sample: any whole rows near `start` will do
-    content: Any = None  # an open file, when Spark carries the bytes
+    content: Readable | None = None  # an open file, when Spark carries the bytes
     head: bytes | None = None  # the top of the file, when `content` starts further down
 
     @property
@@ -42,10 +48,10 @@ class FileShard(NamedTuple):
 class TableShard(NamedTuple):
     """Some rows of a table in memory."""
 
-    table: Any
+    table: pa.Table
     first_row: int = 0
 
-    def __reduce__(self) -> Any:
+    def __reduce__(self) -> tuple[Callable[[bytes, int], "TableShard"], tuple[bytes, int]]:
         # Arrow's own pickle of a slice would carry the whole table.
         return _restore_table_shard, (table_to_bytes(self.table), self.first_row)
 
@@ -64,5 +70,4 @@ class Unit(NamedTuple):
 
 def fold(name: str) -> str:
     """Column names match in any letter case, padded or not."""
-
     return unicodedata.normalize("NFC", name).strip("\ufeff").strip().lower()

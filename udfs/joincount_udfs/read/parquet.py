@@ -1,37 +1,168 @@
-"""Parquet files, page by page."""
+"""Parquet files, page by page, with times and dates as their writer meant them."""
 
-from collections.abc import Iterator
-from typing import Any
+import base64
+import json
+import re
+from collections.abc import Iterator, Mapping
+from typing import IO, TYPE_CHECKING
 
+import numpy as np
 import pyarrow as pa
 
+from joincount_udfs.model.arrays import Array, numbers_of, present, to_arrow
+from joincount_udfs.model.errors import quoted
+from joincount_udfs.model.report import BadDataError
 from joincount_udfs.model.units import FileShard
 from joincount_udfs.read.typed import BATCH_ROWS
 
+if TYPE_CHECKING:
+    from pyarrow.parquet import ParquetFile
+
 _PAGE_BY_PAGE = {"buffer_size": 1 << 20, "pre_buffer": False}  # a row group may be larger than memory
+_DAY_SECONDS = 86400
+_FIRST_GREGORIAN_DAY = -141427  # 15 October 1582, in days since 1970
+_FIRST_DAY_OF_1900 = -25567  # before it, Java's old and new time zone rules differ
+_JULIAN_MARCH_OF_YEAR_0 = -719470
+_TICKS_IN_A_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 
 
-def open_parquet(file: Any) -> Any:
-    import pyarrow.parquet
+class ParquetShard:
+    def __init__(self, shard: FileShard, file: IO[bytes]) -> None:
+        self.shard, self.file = shard, file
+        self.parquet = self._open("us")  # as nanoseconds, INT96 times would wrap round outside 1678-2261
+        footer = self.parquet.metadata
+        self.notes: Mapping[bytes, bytes] = footer.metadata or {}
+        # Some writers leave the footer's own total at 0.
+        self.group_rows = [footer.row_group(group).num_rows for group in range(footer.num_row_groups)]
+        self.rows = sum(self.group_rows)
+        self.int96 = self._int96_types()
+        fields = [
+            field.with_type(self.int96.get(field.name, field.type)) for field in self.parquet.schema_arrow
+        ]
+        self.schema = pa.schema(fields)
+        self.julian = {field.name for field in fields if self._is_julian(field)}
 
-    # Spark's INT96 times would wrap round as nanoseconds.
-    return pyarrow.parquet.ParquetFile(file, coerce_int96_timestamp_unit="us", **_PAGE_BY_PAGE)
+    def _open(self, int96_unit: str) -> "ParquetFile":
+        from pyarrow.parquet import ParquetFile
 
+        return ParquetFile(self.file, coerce_int96_timestamp_unit=int96_unit, **_PAGE_BY_PAGE)
 
-def parquet_batches(parquet: Any, shard: FileShard, columns: list[str] | None) -> Iterator[Any]:
-    """A shard has the row groups whose first row is as far through the file as one of its bytes."""
-    metadata, groups, first_row = parquet.metadata, [], 0
-    for group in range(metadata.num_row_groups):
-        rows = metadata.row_group(group).num_rows
-        start, stop = (row * shard.size // max(metadata.num_rows, 1) for row in (first_row, first_row + rows))
-        if shard.probe:
-            is_mine = start <= shard.start < max(stop, 1)
-        else:
-            is_mine = shard.stop is None or shard.start <= start < shard.stop
-        groups += [group] * (is_mine and rows > 0)
-        first_row += rows
-    size = max((shard.stop or 0) - shard.start, 256) if shard.probe else BATCH_ROWS
-    for batch in parquet.iter_batches(size, groups, columns, use_threads=False) if groups else ():
-        yield pa.Table.from_batches([batch])
-        if shard.probe:
+    def _int96_types(self) -> dict[str, pa.DataType]:
+        """INT96 is an instant in UTC, unless Arrow or pandas noted that the column was something else."""
+        leaves = self.parquet.schema
+        names = [leaf.name for leaf in leaves if leaf.physical_type == "INT96" and leaf.path == leaf.name]
+        noted = _noted_times(self.notes) if names else {}
+        return {name: noted.get(name, pa.timestamp("us", "UTC")) for name in names}
+
+    def _is_julian(self, field: pa.Field) -> bool:
+        """Whether Spark wrote the column in its LEGACY calendar, as it always did before version 3."""
+        version = self.notes.get(b"org.apache.spark.version")
+        if version is None:
+            return False
+        if field.name in self.int96:
+            return version < b"3.1.0" or b"org.apache.spark.legacyINT96" in self.notes
+        if pa.types.is_date32(field.type) or getattr(field.type, "tz", None):
+            return version < b"3.0.0" or b"org.apache.spark.legacyDateTime" in self.notes
+        return False
+
+    def batches(self, columns: list[str] | None) -> Iterator[pa.Table]:
+        shard, groups = self.shard, self._groups()
+        if not groups:
             return
+        size = max((shard.stop or 0) - shard.start, 256) if shard.probe else BATCH_ROWS
+        tables = _tables(self.parquet, size, groups, columns)
+        # Arrow reads all of a file's INT96 columns in one unit, so those in nanoseconds are read apart.
+        for name, kind in self.int96.items():
+            if kind.unit == "ns" and (columns is None or name in columns):
+                tables = _with_column(tables, name, _tables(self._open("ns"), size, groups, [name]))
+        for table in tables:
+            yield self._as_meant(table)
+            if shard.probe:
+                return
+
+    def _groups(self) -> list[int]:
+        """A shard has the row groups whose first row is as far through the file as one of its bytes."""
+        shard, groups, first_row = self.shard, [], 0
+        for group, rows in enumerate(self.group_rows):
+            if not rows:
+                self._require_empty(group)
+                continue
+            start = first_row * shard.size // self.rows
+            first_row += rows
+            stop = first_row * shard.size // self.rows
+            if shard.probe:
+                is_mine = start <= shard.start < max(stop, 1)
+            else:
+                is_mine = shard.stop is None or shard.start <= start < shard.stop
+            if is_mine:
+                groups.append(group)
+        return groups
+
+    def _require_empty(self, group: int) -> None:
+        footer = self.parquet.metadata.row_group(group)
+        if footer.num_columns and footer.column(0).num_values:
+            raise BadDataError("is damaged: its footer gives no rows to a row group that holds values")
+
+    def _as_meant(self, table: pa.Table) -> pa.Table:
+        for place, name in enumerate(table.schema.names):
+            if name in self.int96:
+                table = table.set_column(place, name, table.column(place).cast(self.int96[name]))
+            if name in self.julian:
+                table = table.set_column(place, name, self._gregorian(name, table.column(place)))
+        return table
+
+    def _gregorian(self, name: str, column: pa.ChunkedArray) -> pa.ChunkedArray:
+        is_date = pa.types.is_date32(column.type)
+        ticks_in_a_day = 1 if is_date else _DAY_SECONDS * _TICKS_IN_A_SECOND[column.type.unit]
+        ticks, is_present = numbers_of(column), present(column)
+        days = ticks // ticks_in_a_day
+        if not (is_present & (days < _FIRST_DAY_OF_1900)).any():
+            return column
+        zone = self.notes.get(b"org.apache.spark.timeZone", b"")
+        if not is_date and not re.fullmatch(rb"(Etc/)?(UTC|GMT)|Z|\+00:00", zone):
+            raise BadDataError(
+                f"{quoted(name)} has times before 1900 in Spark's LEGACY calendar, which only Spark can "
+                "convert; read the table with spark.read.parquet(...) and pass the DataFrame"
+            )
+        moved = ticks + _days_to_gregorian(days) * ticks_in_a_day
+        return pa.chunked_array([to_arrow(moved.astype(ticks.dtype), is_present, column.type)])
+
+
+def _tables(
+    parquet: "ParquetFile", size: int, groups: list[int], columns: list[str] | None
+) -> Iterator[pa.Table]:
+    for batch in parquet.iter_batches(size, groups, columns, use_threads=False):
+        yield pa.Table.from_batches([batch])
+
+
+def _with_column(tables: Iterator[pa.Table], name: str, others: Iterator[pa.Table]) -> Iterator[pa.Table]:
+    """The tables with one column taken from `others`, whose rows may be cut at other places."""
+    unused = pa.chunked_array([], pa.timestamp("ns"))
+    for table in tables:
+        while len(unused) < table.num_rows:
+            unused = pa.chunked_array(unused.chunks + next(others)[name].chunks)
+        yield table.set_column(table.schema.names.index(name), name, unused[: table.num_rows])
+        unused = unused[table.num_rows :]
+
+
+def _days_to_gregorian(days: Array) -> Array:
+    """How far each Julian day has to move to keep its year, month and day: 2 in year 1, -10 in 1582."""
+    year = (4 * (days.astype(np.int64) - _JULIAN_MARCH_OF_YEAR_0) + 3) // 1461  # one that starts in March
+    dropped_leap_days = year // 100 - year // 400
+    return np.where(days < _FIRST_GREGORIAN_DAY, 2 - dropped_leap_days, 0)
+
+
+def _noted_times(notes: Mapping[bytes, bytes]) -> dict[str, pa.DataType]:
+    """The types of the timestamp columns before they were written, to the micro- or nanosecond."""
+    times = {}
+    if b"ARROW:schema" in notes:
+        for field in pa.ipc.read_schema(pa.py_buffer(base64.b64decode(notes[b"ARROW:schema"]))):
+            kind = field.type.value_type if pa.types.is_dictionary(field.type) else field.type
+            if pa.types.is_timestamp(kind):
+                times[field.name] = pa.timestamp("ns" if kind.unit == "ns" else "us", kind.tz)
+    elif b"pandas" in notes:  # all that fastparquet notes
+        for column in json.loads(notes[b"pandas"])["columns"]:
+            unit = "ns" if "[ns" in column["numpy_type"] else "us"
+            zone = (column.get("metadata") or {}).get("timezone")
+            times[column.get("field_name", column["name"])] = pa.timestamp(unit, zone)
+    return times

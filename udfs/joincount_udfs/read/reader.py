@@ -1,10 +1,9 @@
 """Reads the shards of a unit as batches of typed columns, and reports what it met."""
 
-import re
 import zlib
-from collections.abc import Iterator
-from contextlib import closing
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Sequence
+from contextlib import closing, suppress
+from typing import IO, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -27,22 +26,20 @@ from joincount_udfs.read.csv.chunks import (
     opened,
 )
 from joincount_udfs.read.csv.records import count_lines
-from joincount_udfs.read.parquet import open_parquet, parquet_batches
-
-_FOOTER = re.compile(rb"(?<![^\r\n])\(\d+ rows?(?: affected)?\)\s*\Z")  # as database shells end a result
+from joincount_udfs.read.parquet import ParquetShard
 
 
 class Batch(NamedTuple):
     rows: int
-    columns: dict[str, Any]  # those of the condition, typed; by folded name
-    originals: list[tuple[str, Any]]  # all of them as they came, if asked for
+    columns: dict[str, pa.Array]  # those of the condition, typed; by folded name
+    originals: list[tuple[str, pa.Array]]  # all of them as they came, if asked for
 
 
 def read(unit: Unit, plan: Plan, report: Report, originals: bool = False) -> Iterator[Batch]:
     return Reader(unit, plan.sides[unit.table].source, report, plan.limits.scratch, originals).batches()
 
 
-def _checksum(file: Any) -> int:
+def _checksum(file: IO[bytes]) -> int:
     checksum = 0
     while data := file.read(CHUNK_BYTES):
         checksum = zlib.crc32(data, checksum)
@@ -71,9 +68,9 @@ class Reader:
                 yield batch
 
     def _guarded(self) -> Iterator[Batch]:
-        shard = None
+        shard, shards = None, iter(self.unit.shards)
         try:
-            for shard in self.unit.shards:
+            for shard in shards:
                 if isinstance(shard, TableShard):
                     yield from self._table(shard)
                     continue
@@ -88,11 +85,30 @@ class Reader:
         except CutInQuotesError:
             assert isinstance(shard, FileShard)
             self.report.uncuttable.add(shard.path)
+            self._find_uncuttable(shards)
         except ChunkError as failure:
             self.report.fault = self._fault(failure.chunk, failure.error.message, failure.error.position)
+            if failure.chunk.start and not failure.chunk.shard.probe:  # it may have started inside quotes
+                self._find_uncuttable(shards)
         except BadDataError as error:
             label = shard.label if isinstance(shard, FileShard) else ""
             self.report.fault = Fault(self.unit.number, label, 0, 0, error.message)
+
+    def _find_uncuttable(self, shards: Iterator[FileShard | TableShard]) -> None:
+        """The scan is lost, but it can still find every such file, so that one more scan will do."""
+        for shard in shards:
+            if not isinstance(shard, FileShard) or shard.is_parquet or shard.stop is None:
+                continue
+            if shard.path in self.report.uncuttable:
+                continue
+            try:
+                with suppress(ChunkError, BadDataError, OSError), opened(shard, self.scratch) as file:
+                    for _ in chunks(shard, file, self.source):
+                        pass
+            except CutInQuotesError:
+                self.report.uncuttable.add(shard.path)
+        if self.report.uncuttable:
+            self.report.fault = None  # it may be the cut's doing; if not, the next scan meets it again
 
     def _fault(self, chunk: Chunk, message: str, position: int | None) -> Fault:
         line = 0 if position is None else chunk.lines + count_lines(chunk.data[:position]) + 1
@@ -129,8 +145,6 @@ class Reader:
             last = self.pending[-1]
             if (last.layout, last.shard.folders) != (chunk.layout, chunk.shard.folders):
                 yield from self._flush()
-        if footer := _FOOTER.search(chunk.data, max(len(chunk.data) - 64, 0)):
-            chunk = chunk._replace(data=chunk.data[: footer.start()])
         if chunk.data:
             self.pending.append(chunk)
             self.pending_bytes += len(chunk.data)
@@ -176,7 +190,7 @@ class Reader:
         originals = [(name, parsed[place]) for place, name in enumerate(layout.names) if self.wants_originals]
         return self._with_folders(Batch(rows, columns, originals), chunk.shard, layout.names)
 
-    def _cells(self, chunk: Chunk, name: str, column: Any, place: int | None) -> Any:
+    def _cells(self, chunk: Chunk, name: str, column: pa.Array, place: int | None) -> pa.Array | None:
         delimiter = chunk.layout.delimiter if chunk.layout else b","
         reading, options = self.source.readings[name], self.source.options
         try:
@@ -189,13 +203,11 @@ class Reader:
                 self.report.misfit = self._fault(chunk, misfit.describe(name), position)
             return None
 
-    def _with_folders(self, batch: Batch, shard: FileShard, names: Any) -> Batch:
+    def _with_folders(self, batch: Batch, shard: FileShard, names: Sequence[str]) -> Batch:
         for name, text in shard.folders:
             if fold(name) not in map(fold, names):
-                cell, everywhere = (
-                    pa.array([text], pa.large_string()),
-                    to_arrow(np.zeros(batch.rows, np.int32)),
-                )
+                cell = pa.array([text], pa.large_string())
+                everywhere = to_arrow(np.zeros(batch.rows, np.int32))
                 if self.wants_originals:
                     batch.originals.append((name, cell.take(everywhere)))
                 if fold(name) in self.source.readings:
@@ -204,16 +216,16 @@ class Reader:
                     batch.columns[fold(name)] = None if value is None else value.take(everywhere)
         return batch
 
-    def _parquet(self, shard: FileShard, file: Any) -> Iterator[Batch]:
-        parquet = open_parquet(file)
-        schema = parquet.schema_arrow.remove_metadata()
+    def _parquet(self, shard: FileShard, file: IO[bytes]) -> Iterator[Batch]:
+        parquet = ParquetShard(shard, file)
+        schema = parquet.schema
         self.seen.schemas.setdefault(schema.serialize().to_pybytes(), self.unit.number)
         folders = [name for name, _ in shard.folders if fold(name) not in map(fold, schema.names)]
         found = typed.find_columns(self.source.name, schema.names + folders, self.source.readings)
         found = {column: name for column, name in found.items() if name not in folders}
         self._check_kinds(schema, found)
-        for table in parquet_batches(parquet, shard, None if self.wants_originals else [*found.values()]):
-            self.seen.stored_bytes += table.num_rows * shard.size / parquet.metadata.num_rows
+        for table in parquet.batches(None if self.wants_originals else [*found.values()]):
+            self.seen.stored_bytes += table.num_rows * shard.size / parquet.rows
             yield self._with_folders(self._typed(table, found), shard, schema.names)
 
     def _table(self, shard: TableShard) -> Iterator[Batch]:
@@ -225,19 +237,17 @@ class Reader:
                 batch.originals.append((POSITION, to_arrow(np.arange(batch.rows) + shard.first_row + start)))
             yield batch
 
-    def _check_kinds(self, schema: Any, found: dict[str, str]) -> None:
+    def _check_kinds(self, schema: pa.Schema, found: dict[str, str]) -> None:
         for column, name in found.items():
             kind = typed.kind_of(schema.field(name).type)
             self.seen.kinds.setdefault(column, set()).add(kind)
-            if (
-                kind[:2] not in (known[:2] for known in self.source.kinds.get(column, ()))
-                and not self.report.misfit
-            ):
+            expected = {(known.family, known.scale) for known in self.source.kinds.get(column, ())}
+            if (kind.family, kind.scale) not in expected and not self.report.misfit:
                 self.report.misfit = Fault(
                     self.unit.number, "", 0, 0, f"the type of {name} changed in the run"
                 )
 
-    def _typed(self, table: Any, found: dict[str, str]) -> Batch:
+    def _typed(self, table: pa.Table, found: dict[str, str]) -> Batch:
         columns = {column: typed.plain(table.column(name)) for column, name in found.items()}
         originals = list(zip(table.schema.names, table.columns, strict=True)) if self.wants_originals else []
         return Batch(table.num_rows, columns, originals)

@@ -3,16 +3,17 @@
 import codecs
 import io
 import os
+import re
 from collections.abc import Generator, Iterator
 from contextlib import ExitStack, contextmanager
-from typing import Any, NamedTuple
+from typing import IO, NamedTuple, cast
 
 import pyarrow as pa
 
 from joincount_udfs.model.datatypes import Source
 from joincount_udfs.model.errors import quoted
 from joincount_udfs.model.report import BadDataError
-from joincount_udfs.model.units import FileShard, fold
+from joincount_udfs.model.units import FileShard, Readable, fold
 from joincount_udfs.read.csv.layout import Layout, find_layout
 from joincount_udfs.read.csv.records import (
     LINE_END,
@@ -27,6 +28,7 @@ from joincount_udfs.read.csv.records import (
 
 CHUNK_BYTES = 2 << 20
 HEAD_BYTES = 16 << 10
+_FOOTER = re.compile(rb"(?<![^\r\n])\(\d+ rows?(?: affected)?\)\s*\Z")  # as database shells end a result
 
 
 class Chunk(NamedTuple):
@@ -45,7 +47,7 @@ class ChunkError(Exception):
 
 
 class CutInQuotesError(Exception):
-    """A cut at a line end fell inside quotes, so the file has to be read from its start."""
+    """A cut fell inside quotes, or after what may be the last line, so the file is read from its start."""
 
 
 @contextmanager
@@ -57,9 +59,9 @@ def blaming(chunk: Chunk) -> Iterator[None]:
 
 
 @contextmanager
-def opened(shard: FileShard, scratch: str | None) -> Iterator[Any]:
+def opened(shard: FileShard, scratch: str | None) -> Iterator[IO[bytes]]:
     if shard.content is not None:
-        yield shard.content
+        yield cast(IO[bytes], shard.content)  # lines cannot seek, but only Parquet and zip need to
     elif shard.is_remote:
         from joincount_udfs.read.remote import fetched
 
@@ -75,17 +77,18 @@ def opened(shard: FileShard, scratch: str | None) -> Iterator[Any]:
                     raise BadDataError("the file changed during the run; count again when it is complete")
 
 
-def chunks(shard: FileShard, file: Any, source: Source) -> Generator[Chunk, None, None]:
+def chunks(shard: FileShard, file: IO[bytes], source: Source) -> Generator[Chunk, None, None]:
     is_plain = not shard.compression and source.options.encoding == "utf-8"
     if is_plain and shard.stop is not None and shard.content is None and not shard.is_remote:
         yield from _byte_range(shard, file, source)
         return
     with ExitStack() as stack:
+        text: Readable = file
         if shard.compression:
-            file = stack.enter_context(_decompressed(file, shard.compression))
+            text = stack.enter_context(_decompressed(file, shard.compression))
         if source.options.encoding != "utf-8":
-            file = _Transcoded(file, source.options.encoding)
-        yield from _stream(shard, file, source)
+            text = _Transcoded(text, source.options.encoding)
+        yield from _stream(shard, text, source)
 
 
 def check_text(data: bytes, encoding: str) -> None:
@@ -101,7 +104,7 @@ def check_text(data: bytes, encoding: str) -> None:
 
 
 @contextmanager
-def _decompressed(file: Any, compression: str) -> Iterator[Any]:
+def _decompressed(file: IO[bytes], compression: str) -> Iterator[Readable]:
     if compression != "zip":
         with pa.CompressedInputStream(pa.PythonFile(_Unclosed(file), "r"), compression) as stream:
             yield stream
@@ -111,7 +114,7 @@ def _decompressed(file: Any, compression: str) -> Iterator[Any]:
 
     try:
         archive = zipfile.ZipFile(file)
-        members = [name for name in archive.namelist() if not name.startswith("__") and name[-1:] != "/"]
+        members = [n for n in archive.namelist() if not n.startswith("__MACOSX/") and not n.endswith("/")]
         if len(members) != 1:
             raise BadDataError(f"the archive holds {len(members)} files; unpack it and name the table")
         with archive.open(members[0]) as stream:
@@ -123,18 +126,18 @@ def _decompressed(file: Any, compression: str) -> Iterator[Any]:
 class _Unclosed(io.RawIOBase):
     """Arrow closes the file under a stream, and ours is checked for changes afterwards."""
 
-    def __init__(self, file: Any) -> None:
+    def __init__(self, file: Readable) -> None:
         self.file = file
 
     def readable(self) -> bool:
         return True
 
-    def read(self, size: int = -1) -> Any:
+    def read(self, size: int = -1) -> bytes:
         return self.file.read(size)
 
 
 class _Transcoded:
-    def __init__(self, file: Any, encoding: str) -> None:
+    def __init__(self, file: Readable, encoding: str) -> None:
         self.file, self.decoder = file, codecs.getincrementaldecoder(encoding)("joincount-mark")
 
     def read(self, size: int) -> bytes:
@@ -152,7 +155,9 @@ class _Transcoded:
 codecs.register_error("joincount-mark", lambda error: ("\udfff", getattr(error, "end", 0)))
 
 
-def _top(shard: FileShard, file: Any, source: Source, size: int) -> tuple[bytes, bool, Layout | None, int]:
+def _top(
+    shard: FileShard, file: Readable, source: Source, size: int
+) -> tuple[bytes, bool, Layout | None, int]:
     """The first bytes of a file, whether they are all of it, its layout and where its data starts."""
     data, options, given = b"", source.options, frozenset(fold(name) for name, _ in shard.folders)
     while True:
@@ -183,7 +188,7 @@ def _rows_at_top(data: bytes) -> int:
     return count_lines(b"".join(top.split(b'"')[::2]) if top == data else top)
 
 
-def _stream(shard: FileShard, file: Any, source: Source) -> Iterator[Chunk]:
+def _stream(shard: FileShard, file: Readable, source: Source) -> Iterator[Chunk]:
     size = max(shard.stop or 0, HEAD_BYTES) if shard.probe else CHUNK_BYTES
     if shard.modified and not shard.compression:  # a larger read would cost a small file dearly
         size = min(size, shard.size + 1)
@@ -194,12 +199,18 @@ def _stream(shard: FileShard, file: Any, source: Source) -> Iterator[Chunk]:
     while True:
         whole_lines = data if at_end else data[: last_line_end(data)]
         length, is_regular = closed_length(whole_lines, layout.delimiter)
-        chunk = Chunk(shard, whole_lines[:length], layout, shard.start, lines, is_regular)
+        rows = _without_footer(whole_lines[:length])
+        if len(rows) < length and _footer_could_be_data(layout) and not shard.probe:
+            if not at_end:
+                length = len(rows)  # what follows will tell
+            elif shard.stop is not None:
+                raise CutInQuotesError
+        chunk = Chunk(shard, rows, layout, shard.start, lines, is_regular)
         yield chunk
         data = data[length:]
         if shard.probe or (at_end and not data):
             return
-        lines += count_lines(chunk.data)
+        lines += count_lines(whole_lines[:length])
         if at_end and shard.stop is not None:
             raise CutInQuotesError
         if at_end or len(data) > MAX_LINE_BYTES:
@@ -209,7 +220,7 @@ def _stream(shard: FileShard, file: Any, source: Source) -> Iterator[Chunk]:
         data, at_end = data + more, not more
 
 
-def _byte_range(shard: FileShard, file: Any, source: Source) -> Iterator[Chunk]:
+def _byte_range(shard: FileShard, file: IO[bytes], source: Source) -> Iterator[Chunk]:
     """Assume that the range starts outside quotes. That holds for all if each also ends outside them."""
     assert shard.stop is not None
     head, _, layout, body = _top(shard, file, source, HEAD_BYTES)
@@ -223,13 +234,26 @@ def _byte_range(shard: FileShard, file: Any, source: Source) -> Iterator[Chunk]:
     length, is_regular = closed_length(data, layout.delimiter)
     if length < len(data) and not shard.probe:
         raise CutInQuotesError
+    rows = _without_footer(data[:length])
+    if len(rows) < length and _footer_could_be_data(layout) and stop < shard.size and not shard.probe:
+        raise CutInQuotesError
     if shard.start == 0:
-        yield Chunk(shard, data[:length], layout, 0, count_lines(head[:start]), is_regular)
+        yield Chunk(shard, rows, layout, 0, count_lines(head[:start]), is_regular)
     else:
-        yield Chunk(shard, data[:length], layout, start, 0, is_regular)
+        yield Chunk(shard, rows, layout, start, 0, is_regular)
 
 
-def _line_start(shard: FileShard, file: Any, place: int) -> int:
+def _without_footer(data: bytes) -> bytes:
+    footer = _FOOTER.search(data, max(len(data) - 64, 0))
+    return data[: footer.start()] if footer else data
+
+
+def _footer_could_be_data(layout: Layout) -> bool:
+    """In a file of one column, `(2 rows)` is a value unless it is the last line."""
+    return len(layout.names) == 1
+
+
+def _line_start(shard: FileShard, file: IO[bytes], place: int) -> int:
     if place >= shard.size:
         return shard.size
     for window in (512, 1 << 16, MAX_LINE_BYTES):

@@ -1,0 +1,55 @@
+"""Parquet files whose footer or notes change what their values mean."""
+
+from datetime import UTC, date, datetime
+from zoneinfo import ZoneInfo
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from input_cases import parquet
+
+import joincount
+
+pytestmark = pytest.mark.oldest
+ON = "t1.a = t2.a"
+
+
+@pytest.mark.parametrize("total", [b"\x00", b"\x04", b"\x7e"], ids=["none", "too few", "too many"])
+def test_a_footer_with_the_wrong_total(total, tmp_path):
+    whole = parquet(a=[1, 1, 2, 3, 4])
+    assert b"\x16\x0a\x19\x1c" in whole
+    (path := tmp_path / "t.parquet").write_bytes(
+        whole.replace(b"\x16\x0a\x19\x1c", b"\x16" + total + b"\x19\x1c")
+    )
+    assert joincount.count(path, path, ON) == 7
+
+
+def test_a_file_with_no_rows(tmp_path):
+    pq.write_table(pa.table({"a": pa.array([], pa.int64())}), path := tmp_path / "t.parquet")
+    assert joincount.count(path, path, ON) == 0
+
+
+def test_int96_keeps_the_types_that_arrow_noted(tmp_path):
+    table = pa.table(
+        {
+            "a": pa.array([1, 2, None], pa.timestamp("ns")),
+            "far": pa.array([datetime(9999, 1, 1)] * 3, pa.timestamp("us")),
+            "zoned": pa.array([datetime(2024, 1, 1, tzinfo=ZoneInfo("Asia/Tokyo"))] * 3),
+        }
+    )
+    pq.write_table(table, path := tmp_path / "t.parquet", 2, use_deprecated_int96_timestamps=True)
+    assert joincount.count_per_row(path, table, ON).equals(table.append_column("matches", [[1, 1, 0]]))
+
+
+def test_int96_with_no_notes_is_an_instant(tmp_path):
+    table = pa.table({"a": [datetime(2024, 1, 1, tzinfo=UTC)]})
+    path = tmp_path / "t.parquet"
+    pq.write_table(table, path, use_deprecated_int96_timestamps=True, store_schema=False)
+    assert joincount.count_per_row(path, table, ON).equals(table.append_column("matches", [[1]]))
+
+
+@pytest.mark.parametrize(("version", "day"), [("2.4.8", date(1582, 10, 4)), ("3.5.0", date(1582, 10, 14))])
+def test_dates_of_an_old_spark_are_julian(version, day, tmp_path):
+    table = pa.table({"a": [date(1582, 10, 14)]}, metadata={"org.apache.spark.version": version})
+    pq.write_table(table, path := tmp_path / "t.parquet")
+    assert joincount.count(path, pa.table({"a": [day]}), ON) == 1
