@@ -3,13 +3,17 @@
 import gzip
 import io
 import logging
+import os
+import socket
 import subprocess
 import traceback
+import zlib
 
 import pyarrow.csv
 import pyarrow.parquet
 import pytest
 from aiohttp import web
+from listing_cases import LISTINGS, ROW, Listing, check_listing
 from schedulers import JOINCOUNT, PATIENCE, free_port, staircase, wait_until
 
 import joincount
@@ -37,9 +41,10 @@ async def short(request):
     return response
 
 
-def answering(status):
+def answering(status, body=None, **headers):
     async def answer(_):
-        return web.Response(status=status)
+        named = {name.replace("_", "-"): value for name, value in headers.items()}
+        return web.Response(status=status, body=body, headers=named)
 
     return answer
 
@@ -92,6 +97,55 @@ def test_a_bad_shard_fails_the_count_by_name(engine, web_server, stairs, scratch
     with pytest.raises(joincount.InputError, match=rf"/bad\.csv[:,] {message}"):
         joincount.count(urls, stairs, engine=engine, scratch=scratch)
     assert list(scratch.iterdir()) == []
+
+
+BODY = TEXT.encode()
+HALF_RANGE = f"bytes 0-48/{len(BODY)}"
+NOT_WHOLE = {
+    **{str(status): (answering(status), f"answered {status}") for status in (202, 204, 300, 302, 304)},
+    "206": (answering(206, BODY[:49], Content_Range=HALF_RANGE), "answered 206"),
+    "a range as 200": (answering(200, BODY[:49], Content_Range=HALF_RANGE), "only a part"),
+    "short gzip": (answering(200, gzip.compress(BODY)[:-30], Content_Encoding="gzip"), "arrived short"),
+    "no gzip": (answering(200, b"", Content_Encoding="gzip"), "arrived short"),
+    "short member": (
+        answering(200, (gzip.compress(BODY) * 2)[:-4], Content_Encoding="GZIP"),
+        "arrived short",
+    ),
+    "short deflate": (answering(200, zlib.compress(BODY)[:-30], Content_Encoding="deflate"), "arrived short"),
+    "not gzip": (answering(200, BODY, Content_Encoding="gzip"), "arrived damaged"),
+    "brotli": (answering(200, BODY, Content_Encoding="br"), "encoding br"),
+}
+
+
+@pytest.mark.parametrize("name", NOT_WHOLE)
+def test_only_a_whole_body_is_a_shard(web_server, stairs, name):
+    answer, message = NOT_WHOLE[name]
+    with pytest.raises(joincount.InputError, match=rf"bad\.csv: .*{message}"):
+        joincount.count([web_server.add("good.csv", TEXT), web_server.add("bad.csv", answer)], stairs)
+
+
+@pytest.mark.parametrize(
+    ("encoding", "pack"),
+    [
+        ("gzip", lambda body: gzip.compress(body[:9]) + gzip.compress(body[9:])),
+        ("deflate", zlib.compress),
+        ("deflate", lambda body: zlib.compress(body, wbits=-15)),
+        ("deflate, x-gzip", lambda body: gzip.compress(zlib.compress(body))),
+        ("utf-8", bytes),
+    ],
+)
+def test_a_whole_body_in_any_encoding(engine, web_server, stairs, encoding, pack):
+    body = pack(b"a,b\n" + b"1,1\n" * 600_000)
+    url = web_server.add("t.csv", answering(200, body, Content_Encoding=encoding))
+    assert joincount.count(url, stairs, engine=engine) == 600_000
+
+
+def test_a_redirect_keeps_its_signature(web_server, stairs):
+    async def signed(request):
+        return web.Response(text=TEXT, status=200 if request.raw_path.endswith("=a%2Fb%3A%7E") else 403)
+
+    moved = answering(302, Location=web_server.add("signed", signed) + "?signature=a%2Fb%3A%7E")
+    assert joincount.count(web_server.add("t.csv", moved), stairs) == 4950
 
 
 def test_a_silent_server(web_server, stairs, monkeypatch):
@@ -197,6 +251,25 @@ def s3(tmp_path_factory):
 )
 def test_s3_objects_folders_and_globs(s3, path, expected):
     assert joincount.count(f"s3://tables/{path}", "s3://tables/t2.parquet") == expected
+
+
+IN_S3 = LISTINGS | {"brackets in a name": Listing({"week [1]/0.csv": ROW}, "week [1]", 1)}
+
+
+@pytest.mark.parametrize("name", IN_S3)
+def test_s3_is_listed_as_a_disk_is(s3, name, tmp_path):
+    folder = f"cases/{list(IN_S3).index(name)}"
+    for key, body in IN_S3[name].files.items():
+        s3.put_object(Bucket="tables", Key=f"{folder}/{key}", Body=body)
+    check_listing(IN_S3[name], f"s3://tables/{folder}", tmp_path)
+
+
+def test_a_timeout_does_not_wait_for_a_listing(s3, stairs):
+    """In a process of its own, since the S3 client is kept, with its endpoint."""
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        settings = os.environ | {"AWS_ENDPOINT_URL": f"http://127.0.0.1:{silent.getsockname()[1]}"}
+        command = [*JOINCOUNT, "count", "s3://tables/t1", stairs, "--timeout", "3"]
+        assert subprocess.run(command, env=settings, capture_output=True, timeout=PATIENCE).returncode == 124
 
 
 def test_s3_is_listed_anew_for_each_count(s3, stairs):

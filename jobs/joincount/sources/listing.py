@@ -3,20 +3,26 @@
 import os
 import re
 import stat
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 from urllib.parse import unquote, urlsplit
 
+from joincount.sources import logs, names
+from joincount.sources.names import PARQUET_SUFFIXES, TEXT_SUFFIXES, Role
 from joincount_udfs.model.errors import InputError
 from joincount_udfs.model.units import COMPRESSIONS, FileShard
 
-_TEXT_SUFFIXES = (".csv", ".tsv", ".txt", ".tab", ".psv", ".dat", ".tbl", "")
-_PARQUET_SUFFIXES = (".parquet", ".parq", ".pq")
 _FOREIGN_SUFFIXES = {".xlsx", ".xls", ".ods", ".json", ".jsonl", ".orc", ".avro", ".feather", ".arrow"}
 _FOREIGN_SUFFIXES |= {".xz", ".lz4", ".snappy", ".deflate", ".7z", ".tar", ".tgz"}
-_NOTES = re.compile(
-    r"(readme|license|licence|changelog)(\..*)?|.*\.(md|md5|sha\d+|crc)|thumbs\.db|desktop\.ini|~\$.*"
-)
-TABLE_LOGS = {"_delta_log": "Delta", ".hoodie": "Hudi"}
+
+
+class Entry(NamedTuple):
+    """A file that a listing found, which may or may not be part of the table."""
+
+    path: str  # in full
+    below: str  # the part of it under the table's folder; empty if the file itself was named
+    size: int
+    modified: int | None = None
 
 
 def is_url(path: str) -> bool:
@@ -29,34 +35,51 @@ def without_secrets(url: str) -> str:
 
 def describe_file(path: str, label: str, size: int, modified: int | None, below: str = "") -> FileShard:
     """`below` is the part of the path under the table's folder."""
-    stem, suffix = os.path.splitext(label.lower())
-    compression = COMPRESSIONS.get(suffix)
-    suffix = os.path.splitext(stem)[1] if compression else suffix
-    if suffix in _FOREIGN_SUFFIXES or (compression and suffix in _PARQUET_SUFFIXES):
+    compression = COMPRESSIONS.get(os.path.splitext(label.lower())[1])
+    suffix = names.format_suffix(label)
+    is_parquet = suffix in PARQUET_SUFFIXES
+    if suffix in _FOREIGN_SUFFIXES or (compression and is_parquet):
         raise InputError(f"{label}: only Parquet and CSV (plain, .gz, .zst, .bz2 or .zip) can be read")
-    pairs = (folder.partition("=") for folder in below.split("/")[:-1] if "=" in folder[1:])
-    folders = tuple(
-        (unquote(k), "" if v == "__HIVE_DEFAULT_PARTITION__" else unquote(v)) for k, _, v in pairs
+    folders = []
+    for folder in below.split("/")[:-1]:
+        if "=" in folder[1:]:
+            column, _, value = folder.partition("=")
+            folders.append((unquote(column), "" if value == "__HIVE_DEFAULT_PARTITION__" else unquote(value)))
+    return FileShard(
+        path, label, size, modified, is_parquet=is_parquet, compression=compression, folders=tuple(folders)
     )
-    return FileShard(path, label, size, modified, 0, None, suffix in _PARQUET_SUFFIXES, compression, folders)
 
 
-def is_hidden(name: str) -> bool:
-    is_marked = name[:1] == "." or (name[:1] == "_" and "=" not in name) or name.endswith("$folder$")
-    return is_marked or bool(_NOTES.fullmatch(name.lower()))
+def data_among(entries: Sequence[Entry], storage: logs.Storage, globs: Sequence[str] = ()) -> list[Entry]:
+    """The files that hold the table's rows. Every way of listing ends here.
+
+    `globs` are the parts of the path from its first wildcard on.
+    """
+    roles = {entry: names.role_of(entry.below, globs) for entry in entries}
+    visible = [entry for entry, role in roles.items() if role is not Role.OTHER]
+    uncommitted = logs.uncommitted(storage, {entry.path: entry.below for entry in visible})
+    data = []
+    for entry in visible:
+        if entry.path in uncommitted:
+            continue
+        if roles[entry] is Role.DATA:
+            data.append(entry)
+        elif entry.size and not _is_note(entry, roles[entry], storage):
+            raise unclear_error(entry.path)
+    if uncommitted and not data:
+        raise InputError(f"{min(uncommitted)} is in a streaming sink's folder, and was never committed")
+    return data
 
 
-def refuse_versioned(folder: str, names: Iterable[str]) -> None:
-    for name in names:
-        if (
-            form := "Iceberg"
-            if name.endswith((".metadata.json", ".metadata.json.gz"))
-            else TABLE_LOGS.get(name)
-        ):
-            raise InputError(
-                f"{folder} is a table of {form}'s, whose files include deleted rows and old versions; "
-                "pass spark.read.table(...) to joincount.count instead"
-            )
+def _is_note(entry: Entry, role: Role, storage: logs.Storage) -> bool:
+    return role is Role.NOTE_IF_PROSE and names.is_prose(storage.top(entry.path, names.TOP_BYTES))
+
+
+def unclear_error(path: str) -> InputError:
+    return InputError(
+        f"{without_secrets(path)} is named like a note or a hidden file, but may hold rows; rename it if it "
+        "is part of the table, and if not, move it or name the other files with a glob"
+    )
 
 
 def natural_order(text: str) -> list[str | int]:
@@ -67,10 +90,9 @@ def natural_order(text: str) -> list[str | int]:
 def checked(files: list[FileShard], where: str) -> list[FileShard]:
     if not files:
         raise InputError(f"{where} holds no data files")
-    if len({file.is_parquet for file in files if file.size}) > 1:
-        csv, parquet = (
-            next(f.label for f in files if f.size and f.is_parquet == wanted) for wanted in (0, 1)
-        )
+    csv = next((file.label for file in files if file.size and not file.is_parquet), None)
+    parquet = next((file.label for file in files if file.size and file.is_parquet), None)
+    if csv and parquet:
         raise InputError(f"{where} holds both CSV ({csv}) and Parquet ({parquet}); name one kind with a glob")
     return files
 
@@ -81,75 +103,116 @@ def glob_root(path: str) -> str:
 
 
 def list_local(path: str) -> list[FileShard]:
-    path = unquote(urlsplit(path).path) if path.startswith("file:/") else path
-    path = path if os.path.lexists(path) else os.path.expanduser(path)
+    if path.startswith("file:/"):
+        path = _path_of_file_url(path)
+    if not os.path.lexists(path):
+        path = os.path.expanduser(path)
     try:
-        if os.path.lexists(path) or not re.search(r"[*?[]", path):
-            return checked(list(_under(path, path.rstrip("/") + "/", set())), path)
-        import glob
-
-        root = glob_root(path)
-        matches = [
-            m for m in glob.glob(path, recursive=True) if not any(map(is_hidden, m[len(root) :].split("/")))
-        ]
-        if not matches:
-            raise InputError(f"{path} matches no file")
-        found = {
-            file.path: file
-            for match in sorted(matches, key=natural_order)
-            for file in _under(match, root, set())
-        }
-        return checked(list(found.values()), path)
+        if os.path.lexists(path) or glob_root(path) == path:
+            root, globs, matches = os.path.join(path, ""), [], [path]
+        else:
+            root = glob_root(path)
+            globs = path[len(root) :].split("/")
+            matches = _matches(root, globs)
+        # `**` matches a folder and also each file in it.
+        entries = {e.below: e for match in matches for e in _entries(match, match[len(root) :], globs)}
+        files = []
+        for entry in data_among(list(entries.values()), _Disk(), globs):
+            files.append(_local_file(entry, root + entry.below if entry.below else path))
+        return checked(files, path)
     except OSError as error:
         raise InputError(f"{error.filename or path}: {error.strerror}") from None
     except ValueError:
         raise InputError(f"{path!r} is not a path") from None
 
 
-def _under(path: str, root: str, ancestors: set[tuple[int, int]]) -> Iterator[FileShard]:
-    status = os.stat(path)
-    if not stat.S_ISDIR(status.st_mode):
-        yield _local_file(path, os.path.abspath(path), status, root)
-        return
-    if (status.st_dev, status.st_ino) in ancestors:
-        raise InputError(f"{path} is a link to a folder that holds it")
-    names, absolute = os.listdir(path), os.path.abspath(path)
-    refuse_versioned(
-        path, names + (os.listdir(f"{path}/metadata") if os.path.isdir(f"{path}/metadata") else [])
-    )
-    if not ancestors:
-        _refuse_part_of_versioned(absolute)
-    prefix = os.path.join(path, "")
-    for name in sorted((name for name in names if not is_hidden(name)), key=natural_order):
-        child = os.stat(prefix + name)
-        if stat.S_ISDIR(child.st_mode):
-            yield from _under(prefix + name, root, ancestors | {(status.st_dev, status.st_ino)})
-        else:
-            yield _local_file(prefix + name, f"{absolute}/{name}", child, root)
+def _path_of_file_url(url: str) -> str:
+    parts = urlsplit(url)
+    if parts.netloc not in ("", "localhost"):
+        raise InputError(f"{without_secrets(url)} names a host; a local file is written file:///path")
+    return unquote(parts.path)
 
 
-def _refuse_part_of_versioned(folder: str) -> None:
-    while "=" in os.path.basename(folder):
-        folder = os.path.dirname(folder)
-    refuse_versioned(folder, (name for name in TABLE_LOGS if os.path.exists(os.path.join(folder, name))))
-    if os.path.basename(folder) == "data" and os.path.isdir(
-        metadata := f"{os.path.dirname(folder)}/metadata"
-    ):
-        refuse_versioned(os.path.dirname(folder), os.listdir(metadata))
+def _matches(root: str, globs: list[str]) -> list[str]:
+    import glob
+
+    def visible(pattern: str) -> Iterator[str]:
+        for match in glob.iglob(root + pattern, recursive=True):
+            folders = match[len(root) :].split("/")[:-1]
+            if not any(names.is_hidden(folder, globs) for folder in folders):
+                yield match
+
+    for depth in range(1, len(globs)):  # glob says nothing of a folder that it may not look into
+        for folder in visible("/".join(globs[:depth]) + "/"):
+            if not os.access(folder, os.R_OK | os.X_OK):
+                raise InputError(f"{folder}: Permission denied")
+    matches = sorted(visible("/".join(globs)), key=natural_order)
+    if not matches:
+        raise InputError(f"{root}{'/'.join(globs)} matches no file")
+    return matches
 
 
-def _local_file(label: str, path: str, status: os.stat_result, root: str) -> FileShard:
+def _entries(path: str, below: str, globs: list[str]) -> Iterator[Entry]:
+    """The files at or under a path. Links among its folders are resolved, since a log may be above them."""
+    if os.path.isdir(path):
+        if not names.is_hidden(os.path.basename(below), globs):
+            yield from _under(os.path.realpath(path), os.path.join(below, ""), set())
+    elif names.role_of(below, globs) is not Role.OTHER:
+        folder, name = os.path.split(path)
+        yield _entry(os.path.join(os.path.realpath(folder), name), below, os.stat(path))
+
+
+def _under(folder: str, below: str, ancestors: set[tuple[int, int]]) -> Iterator[Entry]:
+    status = os.stat(folder)
+    identity = (status.st_dev, status.st_ino)
+    if identity in ancestors:
+        raise InputError(f"{below.rstrip('/')} in {folder} is a link to a folder that holds it")
+    with os.scandir(folder) as found:
+        children = sorted(found, key=lambda child: natural_order(child.name))
+    for child in children:
+        if child.is_dir():
+            if not names.is_hidden(child.name):
+                inner = os.path.realpath(child.path) if child.is_symlink() else child.path
+                yield from _under(inner, f"{below}{child.name}/", ancestors | {identity})
+        elif names.role_of(child.name) is not Role.OTHER:
+            yield _entry(child.path, below + child.name, child.stat())
+
+
+def _entry(path: str, below: str, status: os.stat_result) -> Entry:
     if not stat.S_ISREG(status.st_mode):
         raise InputError(
-            f"{label} is a pipe or a device; joincount reads its input twice, so save it to a file"
+            f"{path} is a pipe or a device; joincount reads its input twice, so save it to a file"
         )
-    file = describe_file(path, label, status.st_size, status.st_mtime_ns, label[len(root) :])
-    if not file.is_parquet and not file.compression and not label.lower().endswith(_TEXT_SUFFIXES[:-1]):
-        with open(path, "rb") as opened:  # Hive and Trino write Parquet with no suffix
+    return Entry(path, below, status.st_size, status.st_mtime_ns)
+
+
+def _local_file(entry: Entry, label: str) -> FileShard:
+    file = describe_file(entry.path, label, entry.size, entry.modified, entry.below)
+    if not file.is_parquet and not file.compression and not label.lower().endswith(TEXT_SUFFIXES):
+        with open(entry.path, "rb") as opened:  # Hive and Trino write Parquet with no suffix
             file = file._replace(is_parquet=opened.read(5) == b"PAR1\x15")
-    if file.is_parquet and os.path.dirname(label) != root.rstrip("/"):
-        _refuse_part_of_versioned(os.path.dirname(path))
     return file
+
+
+class _Disk:
+    def logs_in(self, folders: Sequence[str]) -> Iterator[tuple[str, logs.Log]]:
+        for folder in folders:
+            for log in logs.LOGS:
+                first_part, _, pattern = log.glob.partition("/")
+                if not os.access(f"{folder}/{first_part}", os.F_OK):
+                    continue
+                import glob
+
+                if not pattern or glob.glob(log.glob, root_dir=folder):
+                    yield folder, log
+
+    def committed(self, sink: str) -> set[str]:
+        folder = f"{sink}/{logs.SINK.glob}"
+        return logs.read_sink_log(folder, os.listdir(folder), self.top)
+
+    def top(self, path: str, size: int = -1) -> bytes:
+        with open(path, "rb") as file:
+            return file.read(size)
 
 
 def tables_in(folder: str) -> list[list[str]]:
@@ -160,24 +223,35 @@ def tables_in(folder: str) -> list[list[str]]:
             f"{without_secrets(folder)} {problem}; give two tables, or one folder that holds both"
         )
     try:
-        names = sorted((name for name in os.listdir(folder) if not is_hidden(name)), key=natural_order)
+        children = sorted(os.listdir(folder), key=natural_order)
     except OSError as error:
         raise InputError(f"{folder}: {error.strerror}") from None
-    suffixes = "|".join(re.escape(suffix) for suffix in _TEXT_SUFFIXES + _PARQUET_SUFFIXES)
-    tables = []
-    for table in ("t1", "t2"):
-        pattern = rf"{table}([-_]\d+)?({suffixes})({'|'.join(map(re.escape, COMPRESSIONS))})?"
-        found = [match for name in names if (match := re.fullmatch(pattern, name, re.IGNORECASE))]
-        if not found:
-            raise InputError(f"{folder} has no {table}.csv, {table}-<n>.csv or {table}/; or give two tables")
-        numbers = [match[1] for match in found]
-        if len(found) > 1 and (None in numbers or len(set(numbers)) < len(numbers)):
-            shown = ", ".join(
-                match[0]
-                for match in sorted(found, key=lambda m: (m[1] is not None, -numbers.count(m[1])))[:2]
-            )
+    return [
+        [os.path.join(folder, name) for name in _names_of_table(table, children, folder)]
+        for table in ("t1", "t2")
+    ]
+
+
+def _names_of_table(table: str, children: list[str], folder: str) -> list[str]:
+    suffixes = "|".join(map(re.escape, TEXT_SUFFIXES + PARQUET_SUFFIXES))
+    compressions = "|".join(map(re.escape, COMPRESSIONS))
+    pattern = re.compile(rf"{table}(?P<number>[-_]\d+)?({suffixes})?({compressions})?", re.IGNORECASE)
+    numbers = {name: match["number"] for name in children if (match := pattern.fullmatch(name))}
+    if not numbers:
+        raise InputError(f"{folder} has no {table}.csv, {table}-<n>.csv or {table}/; or give two tables")
+    first_of_number: dict[str | None, str] = {}
+    for name in sorted(numbers, key=lambda name: numbers[name] is not None):
+        if rival := first_of_number.get(None) or first_of_number.get(numbers[name]):
             raise InputError(
-                f"{folder} holds {table} in more than one form ({shown}); give the two tables' paths"
+                f"{folder} holds {table} in more than one form ({rival}, {name}); give the two tables' paths"
             )
-        tables.append([os.path.join(folder, match[0]) for match in found])
-    return tables
+        first_of_number[numbers[name]] = name
+    for name in children:  # such as t1-3.csv.xz, without which the table would be a shard short
+        start = re.match(rf"{table}([-_]\d+)", name, re.IGNORECASE)
+        if not start or name in numbers or None in first_of_number:
+            continue
+        if start[1] not in first_of_number and names.role_of(name) is Role.DATA:
+            raise InputError(
+                f"{folder} holds {name}, which may or may not be part of {table}; give the two tables' paths"
+            )
+    return list(numbers)

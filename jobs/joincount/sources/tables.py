@@ -1,15 +1,24 @@
 """A table as the planner sees it: something to sample, and to cut into units of work."""
 
+import math
 import random
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import accumulate
-from typing import Any
+from typing import TYPE_CHECKING
+
+import pyarrow as pa
 
 from joincount_udfs.model.datatypes import TABLES
 from joincount_udfs.model.report import Fault, TableReport
 from joincount_udfs.model.units import USUAL_COMPRESSION, FileShard, TableShard, Unit
 from joincount_udfs.read.csv.chunks import CHUNK_BYTES, lines_before
+
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame
+
+    from joincount.sources.frames import Frame
+    from joincount_udfs.spark.feeds import Feed
 
 PROBE_BYTES = 4 << 10
 _FILE_COST = 2 << 10  # opening a file takes as long as parsing this many bytes
@@ -43,7 +52,7 @@ class Table:
         """The table as shards, with their costs, none dearer than `cost` where that can be helped."""
         return iter(())
 
-    def feeds(self, keeps_all_columns: bool) -> Iterable[Any]:
+    def feeds(self, keeps_all_columns: bool) -> Iterable[tuple["DataFrame", "Feed"]]:
         """If only Spark can read it: DataFrames, each with the Feed that says what its rows are."""
         return ()
 
@@ -62,7 +71,8 @@ class FileTable(Table):
 
     def describe(self) -> str:
         form = "Parquet" if any(file.is_parquet for file in self.files) else "CSV"
-        return f"{len(self.files):,} {form} file{'s' * (len(self.files) != 1)}, {self.nbytes / 1e6:,.1f} MB"
+        noun = "file" if len(self.files) == 1 else "files"
+        return f"{len(self.files):,} {form} {noun}, {self.nbytes / 1e6:,.1f} MB"
 
     def _cost_of(self, file: FileShard) -> float:
         return file.size * (USUAL_COMPRESSION if file.compression else 1) + _FILE_COST
@@ -90,10 +100,11 @@ class FileTable(Table):
                 found[file.path, start] = file._replace(probe=True, start=start, stop=start + size)
             else:
                 slow.append(file)
-        for file in slow[:: -(-len(slow) // (2 if files[0].is_remote else _SLOW_PROBES))] if slow else ():
-            found[file.path, 0] = file._replace(
-                probe=True, stop=size * len(slow) // min(len(set(slow)), _SLOW_PROBES)
-            )
+        if slow:
+            stride = math.ceil(len(slow) / (2 if files[0].is_remote else _SLOW_PROBES))
+            stop = size * len(slow) // min(len(set(slow)), _SLOW_PROBES)
+            for file in slow[::stride]:
+                found[file.path, 0] = file._replace(probe=True, stop=stop)
         return list(found.values())
 
     def heads(self) -> list[FileShard]:
@@ -112,7 +123,8 @@ class FileTable(Table):
                 if file.size or file.is_parquet:
                     yield file, self._cost_of(file)
                 continue
-            step = -(-file.size // -(-file.size // limit))
+            parts = math.ceil(file.size / limit)
+            step = math.ceil(file.size / parts)
             for start in range(0, file.size, step):
                 yield file._replace(start=start, stop=min(start + step, file.size)), step
 
@@ -125,7 +137,7 @@ class FileTable(Table):
 class MemoryTable(Table):
     """A pandas, Polars or Arrow table. `columns` are the ones that the condition uses, in Arrow."""
 
-    def __init__(self, number: int, original: Any, columns: Any) -> None:
+    def __init__(self, number: int, original: "Frame", columns: pa.Table) -> None:
         super().__init__(number)
         self.original, self.columns = original, columns
 
@@ -156,7 +168,8 @@ class MemoryTable(Table):
 
     def pieces(self, cost: float) -> Iterator[tuple[Shard, float]]:
         rows = self.columns.num_rows
-        step = max(1, -(-rows // max(1, round(self.cost / cost))))
+        parts = max(1, round(self.cost / cost))
+        step = max(1, math.ceil(rows / parts))
         for start in range(0, rows, step):
             yield TableShard(self.columns.slice(start, min(step, rows - start)), start), cost
 

@@ -6,6 +6,7 @@ import gzip
 import pyarrow as pa
 import pyarrow.parquet
 import pytest
+from listing_cases import LISTINGS, PARQUET_ROW, Listing, check_listing, write_files
 from spark_sql import settings
 
 import joincount
@@ -135,3 +136,63 @@ def test_a_workers_fault_reads_as_on_the_local_engine(any_spark, tmp_path, t2, s
     with pytest.raises(joincount.InputError) as on_spark:
         joincount.count(t1, t2, engine=any_spark, strategy=strategy)
     assert str(on_spark.value) == str(locally.value)
+
+
+@pytest.mark.parametrize("name", LISTINGS)
+def test_hadoop_is_listed_as_a_disk_is(spark, far, tmp_path, name):
+    write_files(LISTINGS[name].files, tmp_path / "t1")
+    check_listing(LISTINGS[name], far(tmp_path / "t1"), tmp_path, engine=spark)
+
+
+@pytest.mark.parametrize("name", ["rows under a hidden name", "Delta by a glob", "a sink by a glob"])
+def test_connect_lists_alike(connect_spark, far, tmp_path, name):
+    write_files(LISTINGS[name].files, tmp_path / "t1")
+    check_listing(LISTINGS[name], far(tmp_path / "t1"), tmp_path, engine=connect_spark)
+
+
+def test_parquet_inside_and_outside_partition_folders(spark, far, tmp_path):
+    names = ["0.parquet", "k=1/0.parquet", "k=1/late/0.parquet", "old, {2}/k=2/0.parquet"]
+    write_files(dict.fromkeys(names, PARQUET_ROW), tmp_path / "t1")
+    check_listing(Listing({}, "", 4), far(tmp_path / "t1"), tmp_path, engine=spark)
+
+
+def test_a_real_sink_with_a_stray_file(spark, far, tmp_path):
+    write_files({"source/0.parquet": PARQUET_ROW}, tmp_path)
+    rows = spark.readStream.schema("a long, b long").parquet(str(tmp_path / "source"))
+    writer = rows.writeStream.option("checkpointLocation", str(tmp_path / "state")).trigger(availableNow=True)
+    writer.start(str(tmp_path / "sink")).awaitTermination()
+    write_files({"sink/part-stray.parquet": PARQUET_ROW}, tmp_path)
+    check_listing(Listing({}, "sink", 1), tmp_path, tmp_path)
+    check_listing(Listing({}, "sink/*.parquet", 1), far(tmp_path), tmp_path, engine=spark)
+
+
+def test_int96_is_an_instant_in_any_zone(spark, tmp_path):
+    with settings(spark, {"spark.sql.session.timeZone": "America/New_York"}):
+        frame = spark.sql("select timestamp'2024-01-01 12:00:00' as a")
+        frame.write.parquet(path := str(tmp_path / "t"))
+        assert joincount.count(path, frame, "t1.a = t2.a") == 1
+
+
+def legacy(zone, form):
+    modes = {f"spark.sql.parquet.{kind}RebaseModeInWrite": "LEGACY" for kind in ("datetime", "int96")}
+    return modes | {"spark.sql.session.timeZone": zone, "spark.sql.parquet.outputTimestampType": form}
+
+
+@pytest.mark.parametrize("form", ["INT96", "TIMESTAMP_MICROS", "TIMESTAMP_MILLIS"])
+def test_the_legacy_calendar_is_read_as_spark_reads_it(spark, tmp_path, form):
+    day = "date_add(date'0001-01-01', int(nullif(id, 7) * 3))"
+    with settings(spark, legacy("UTC", form)):
+        frame = spark.range(240_000).selectExpr(f"{day} as a", f"{day} + interval 5 hours as b")
+        frame.selectExpr("*", "timestamp_ntz'0001-01-01' as c").write.parquet(path := str(tmp_path / "t"))
+        expected = spark.read.parquet(path).toArrow().sort_by("a")
+    found = joincount.count_per_row(path, expected, "t1.a = t2.a").sort_by("a")
+    assert found.drop_columns("matches").cast(expected.schema).equals(expected)
+
+
+def test_legacy_times_are_refused_only_where_the_zone_matters(spark, tmp_path):
+    with settings(spark, legacy("America/New_York", "INT96")):
+        frame = spark.sql("select timestamp'1800-01-01' as old, timestamp'2000-01-01' as new")
+        frame.write.parquet(path := str(tmp_path / "t"))
+    assert joincount.count(path, path, "t1.new = t2.new") == 1
+    with pytest.raises(joincount.InputError, match=r"'old' has times before 1900.*spark\.read\.parquet"):
+        joincount.count(path, path, "t1.old = t2.old")

@@ -1,25 +1,31 @@
 """Shards at http(s) and s3 URLs, each fetched whole by one request, so that Range support does not matter."""
 
 import asyncio
+import re
 import tempfile
 import time
-from collections.abc import Callable, Coroutine, Iterator
+import zlib
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Coroutine, Iterator
 from concurrent.futures import wait
-from contextlib import contextmanager
+from contextlib import aclosing, contextmanager
 from contextvars import ContextVar
-from typing import IO, Any
+from typing import IO, TYPE_CHECKING
 
 from joincount_udfs.model.errors import EngineError, scratch_error
 from joincount_udfs.model.report import BadDataError
 from joincount_udfs.model.units import FileShard
 
+if TYPE_CHECKING:
+    from aiohttp import ClientResponse
+    from fsspec import AbstractFileSystem
+
 REQUEST_SECONDS = 30.0  # to connect, and between two reads
 ATTEMPTS = 3
-_PROBE_BYTES = 1 << 20
+_PROBE_BYTES = _READ_BYTES = 1 << 20
 _check: ContextVar[Callable[[], None]] = ContextVar("check", default=lambda: None)
 
 
-def filesystem(url: str) -> Any:
+def filesystem(url: str) -> "AbstractFileSystem":
     """Made anew where it is used: fsspec's asynchronous filesystems do not survive a fork."""
     try:
         import aiohttp
@@ -29,11 +35,21 @@ def filesystem(url: str) -> Any:
             timeouts = {"connect_timeout": REQUEST_SECONDS, "read_timeout": REQUEST_SECONDS}
             return fsspec.filesystem("s3", config_kwargs=timeouts, use_listings_cache=False)
         timeout = aiohttp.ClientTimeout(sock_connect=REQUEST_SECONDS, sock_read=REQUEST_SECONDS)
-        return fsspec.filesystem("http", client_kwargs={"timeout": timeout, "trust_env": True})
+        # Quoting a redirect again would break its signature.
+        settings = {"timeout": timeout, "trust_env": True, "requote_redirect_url": False}
+        return fsspec.filesystem("http", client_kwargs=settings)
     except ImportError:
         raise EngineError(
             "URLs need the remote extra: pip install '.[remote]' in joincount's folder"
         ) from None
+
+
+class _NotTheFileError(Exception):
+    """The server answered with something other than the whole file."""
+
+    def __init__(self, message: str, status: int = 200) -> None:
+        super().__init__(message)
+        self.status = status
 
 
 class RequestError(BadDataError):
@@ -45,6 +61,10 @@ class RequestError(BadDataError):
 
 def _describe(error: BaseException) -> str:
     """Why a request failed, without the libraries' own messages, which repeat the URL and its secrets."""
+    if isinstance(error, _NotTheFileError):
+        return str(error)
+    if isinstance(error, zlib.error):
+        return "it arrived damaged"
     if isinstance(error, FileNotFoundError):
         return "it does not exist"
     if isinstance(error, PermissionError):
@@ -66,7 +86,7 @@ def download(shard: FileShard, target: IO[bytes], scratch: str | None, check: Ca
         target.seek(0)
         target.truncate()
         try:
-            complete(_copy(files, shard, target, scratch, limit), files, check)
+            _complete(_copy(files, shard, target, scratch, limit), files, check)
             return
         except RequestError as error:
             if error.is_final:
@@ -76,7 +96,9 @@ def download(shard: FileShard, target: IO[bytes], scratch: str | None, check: Ca
         time.sleep(0.1 * attempt)
 
 
-def complete(request: Coroutine[Any, Any, Any], files: Any, check: Callable[[], None]) -> Any:
+def _complete(
+    request: Coroutine[None, None, None], files: "AbstractFileSystem", check: Callable[[], None]
+) -> None:
     """Run a request on fsspec's event loop, where it can be cancelled when the count is."""
     transfer = asyncio.run_coroutine_threadsafe(request, files.loop)
     try:
@@ -86,38 +108,92 @@ def complete(request: Coroutine[Any, Any, Any], files: Any, check: Callable[[], 
         transfer.cancel()
     if error := transfer.exception():
         raise error if isinstance(error, EngineError) else RequestError(error) from None
-    return transfer.result()
 
 
 async def _copy(
-    files: Any, shard: FileShard, target: IO[bytes], scratch: str | None, limit: int | None
+    files: "AbstractFileSystem", shard: FileShard, target: IO[bytes], scratch: str | None, limit: int | None
 ) -> None:
-    async def drain(stream: Any) -> None:
-        while (limit is None or target.tell() < limit) and (data := await stream.read(1 << 20)):
+    pieces = _s3_pieces(files, shard) if shard.path.startswith("s3:") else _http_pieces(files, shard)
+    async with aclosing(pieces):
+        async for data in pieces:
             try:
                 while data:
                     data = data[target.write(data) :]
             except OSError as error:
                 raise scratch_error(scratch, error) from None
+            if limit is not None and target.tell() >= limit:
+                return
 
-    if shard.path.startswith("s3:"):
-        async with await files.open_async(shard.path, "rb") as stream:
-            await drain(stream)
-        if limit is None and target.tell() != shard.size:
-            raise EOFError
-    else:  # fsspec's own download would first ask for the size, a second slow request
-        from yarl import URL
 
-        session = await files.set_session()
-        is_quoted = shard.path.isascii() and " " not in shard.path  # quoting again would break a signature
-        # Servers often declare a .gz file's own compression as its encoding.
-        as_stored = {"auto_decompress": False, "headers": {"Accept-Encoding": "identity"}}
-        options = as_stored if shard.compression else {}
-        async with session.get(URL(shard.path, encoded=is_quoted), **options) as response:
-            if response.status == 404:
-                raise FileNotFoundError
-            response.raise_for_status()
-            await drain(response.content)
+async def _s3_pieces(files: "AbstractFileSystem", shard: FileShard) -> AsyncGenerator[bytes, None]:
+    size = 0
+    async with await files.open_async(shard.path, "rb") as stream:
+        while data := await stream.read(_READ_BYTES):
+            size += len(data)
+            yield data
+    if size != shard.size:
+        raise EOFError
+
+
+async def _http_pieces(files: "AbstractFileSystem", shard: FileShard) -> AsyncGenerator[bytes, None]:
+    """fsspec's own download would first ask for the size, a second slow request."""
+    from yarl import URL
+
+    session = await files.set_session()
+    is_quoted = shard.path.isascii() and " " not in shard.path  # quoting again would break a signature
+    url = URL(shard.path, encoded=is_quoted)
+    headers = {"Accept-Encoding": "identity" if shard.compression else "gzip, deflate"}
+    # aiohttp's own decompression does not notice a stream that is cut short.
+    async with session.get(url, headers=headers, auto_decompress=False) as response:
+        _require_whole(response)
+        pieces = response.content.iter_chunked(_READ_BYTES)
+        if not shard.compression:  # servers often declare a .gz file's own compression as its encoding
+            for encoding in reversed(_encodings(response)):
+                pieces = _inflated(pieces, encoding)
+        async for data in pieces:
+            yield data
+
+
+def _require_whole(response: "ClientResponse") -> None:
+    if response.status == 404:
+        raise FileNotFoundError
+    if response.status != 200:
+        raise _NotTheFileError(f"the server answered {response.status}", response.status)
+    part = re.search(r"(?P<first>\d+)-(?P<last>\d+)/(?P<size>\d+)", response.headers.get("Content-Range", ""))
+    if part and int(part["last"]) - int(part["first"]) + 1 < int(part["size"]):
+        raise _NotTheFileError("the server sent only a part of it")
+
+
+def _encodings(response: "ClientResponse") -> list[str]:
+    """The compressions of the body, in the order applied. Servers also name `identity` or `utf-8` here."""
+    names = re.findall(r"[\w-]+", ",".join(response.headers.getall("Content-Encoding", ())).lower())
+    for name in names:
+        if name in ("br", "zstd", "compress"):
+            raise _NotTheFileError(f"the server sent it in the encoding {name}, which was not asked for")
+    return [name for name in names if name in ("gzip", "x-gzip", "deflate")]
+
+
+async def _inflated(pieces: AsyncIterator[bytes], encoding: str) -> AsyncIterator[bytes]:
+    inflater = None
+    async for data in pieces:
+        while data:
+            if inflater is None or inflater.eof:  # gzip may have several members
+                inflater = zlib.decompressobj(_window_bits(encoding, data))
+            yield inflater.decompress(data, _READ_BYTES)
+            data = inflater.unused_data if inflater.eof else inflater.unconsumed_tail
+            await asyncio.sleep(0)  # a little may inflate to a lot, and meanwhile the count may be cancelled
+    if inflater is not None:
+        yield inflater.flush()
+    if inflater is None or not inflater.eof:
+        raise EOFError
+
+
+def _window_bits(encoding: str, top: bytes) -> int:
+    """How zlib is told which header to expect. Some servers send deflate with none."""
+    if encoding != "deflate":
+        return 16 + zlib.MAX_WBITS
+    has_header = top[0] & 0x0F == zlib.DEFLATED
+    return zlib.MAX_WBITS if has_header else -zlib.MAX_WBITS
 
 
 @contextmanager

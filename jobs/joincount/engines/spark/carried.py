@@ -1,14 +1,17 @@
 """Files that only Spark can reach. Spark lists them and carries their bytes; our reader parses them."""
 
 import io
+import math
 import re
+from collections import defaultdict
 from collections.abc import Iterator
-from typing import Any
+from functools import reduce
 from urllib.parse import unquote
 
-from pyspark.errors import AnalysisException
+from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as sf
 
+from joincount.engines.spark import hadoop
 from joincount.engines.spark.session import jobs
 from joincount.run import Run
 from joincount.sources import listing
@@ -22,67 +25,48 @@ WHOLE_BYTES = 64 << 20  # a larger file comes as lines, so that no task has to h
 _SAMPLED_FILES, _SAMPLE_BYTES, _HEAD_LINES = 8, 1 << 20, 2000
 
 
-def _literal(uri: str) -> str:
-    """Spark takes every path for a glob."""
-    return re.sub(r"[\\*?\[\]{}]", r"\\\g<0>", unquote(uri))
+def _literals(files: list[FileShard]) -> list[str]:
+    return [hadoop.literal(unquote(file.path)) for file in files]
 
 
-def _reader(spark: Any) -> Any:
-    """A session may be set to skip the files that it cannot read, which would leave a count short."""
-    return spark.read.options(ignoreCorruptFiles="false", ignoreMissingFiles="false")
-
-
-def list_files(spark: Any, paths: list[str], run: Run) -> list[FileShard]:
-    def load(path: str) -> Any:
-        try:
-            return (
-                _reader(spark)
-                .format("binaryFile")
-                .option("recursiveFileLookup", "true")
-                .load(path)
-                .select("path", "length")
-            )
-        except AnalysisException:
-            return None
-
-    def exists(path: str) -> bool:
-        try:
-            return (found := load(path)) is not None and bool(found.columns)
-        except AnalysisException:  # Connect only looks when it is asked for the columns
-            return False
-
+def list_files(spark: SparkSession, paths: list[str], run: Run) -> list[FileShard]:
+    storage = hadoop.Hadoop(spark, run)
     files = []
     with jobs(spark, run, "list the files"):
         for path in paths:
-            label = listing.without_secrets(path)
-            if not exists(path):
-                raise InputError(f"{label} does not exist, or matches no file")
-            root = re.split(r"[^/]*[*?[{]", path)[0].rstrip("/")
-            table = re.sub(r"(/[^/]+=[^/]*)+$", "", root)
-            listing.refuse_versioned(label, (log for log in listing.TABLE_LOGS if exists(f"{table}/{log}")))
-            found = sorted(load(path).collect(), key=lambda row: listing.natural_order(row.path))
-            listing.refuse_versioned(label, (row.path for row in found))
-            for uri, size in found:
-                below = file_key(uri).partition(file_key(root) + "/")[2]
-                if not listing.is_hidden(uri.rpartition("/")[2]):
-                    files.append(
-                        listing.describe_file(uri, listing.without_secrets(unquote(uri)), size, None, below)
-                    )
+            files += listing.checked(storage.files_at(path), listing.without_secrets(path))
     return listing.checked(files, ", ".join(map(listing.without_secrets, paths)))
 
 
-def read_parquet(spark: Any, paths: list[str], files: list[FileShard]) -> Any:
-    reader = _reader(spark).option("mergeSchema", "true")
-    if any(file.folders for file in files):
-        root = re.split(r"[^/]*[*?[{]", paths[0])[0]
-        return (reader.option("basePath", root) if root != paths[0] else reader).parquet(*paths)
-    return reader.parquet(*(_literal(file.path) for file in files))
+def read_parquet(spark: SparkSession, paths: list[str], files: list[FileShard]) -> DataFrame:
+    """Just the files that were listed, since Spark's own listing of `paths` would choose others."""
+    # Spark drops the files that lie outside the partition folders, so each layout is read on its own.
+    layouts: dict[tuple[str | None, tuple[str, ...]], list[FileShard]] = defaultdict(list)
+    for file in files:
+        layouts[_above_partitions(file), tuple(column for column, _ in file.folders)].append(file)
+    frames = []
+    for (base, _), alike in layouts.items():
+        reader = hadoop.reader(spark).option("mergeSchema", "true")
+        if base:
+            reader = reader.option("basePath", base)
+        frames.append(reader.parquet(*_literals(alike)))
+    return reduce(lambda left, right: left.unionByName(right, allowMissingColumns=True), frames)
+
+
+def _above_partitions(file: FileShard) -> str | None:
+    if not file.folders:
+        return None
+    folders = unquote(file.path).split("/")[:-1]
+    partitions = [place for place, folder in enumerate(folders) if "=" in folder[1:]]
+    return "/".join(folders[: partitions[-len(file.folders)]]) + "/"
 
 
 class CarriedTable(FileTable):
     is_spark = True
 
-    def __init__(self, number: int, files: list[FileShard], encoding: str, spark: Any, run: Run) -> None:
+    def __init__(
+        self, number: int, files: list[FileShard], encoding: str, spark: SparkSession, run: Run
+    ) -> None:
         super().__init__(number, files, encoding)
         self.spark, self.run = spark, run
         self.small: list[FileShard] = []
@@ -102,20 +86,20 @@ class CarriedTable(FileTable):
         with jobs(spark, run, f"sample {self.name}"):
             self.heads_by_path = self._small_heads() | self._large_heads()
 
-    def _whole(self, files: list[FileShard]) -> Any:
-        reader = _reader(self.spark).format("binaryFile").option("recursiveFileLookup", "true")
-        return reader.load([_literal(file.path) for file in files]).select("path", "content")
+    def _whole(self, files: list[FileShard]) -> DataFrame:
+        return hadoop.binary_files(self.spark, _literals(files)).select("path", "content")
 
-    def _lines(self, files: list[FileShard]) -> Any:
-        reader = _reader(self.spark).option("recursiveFileLookup", "true").option("lineSep", "\n")
-        lines = reader.text([_literal(file.path) for file in files])
+    def _lines(self, files: list[FileShard]) -> DataFrame:
+        reader = hadoop.reader(self.spark).option("recursiveFileLookup", "true").option("lineSep", "\n")
+        lines = reader.text(_literals(files))
         return lines.select(
             "_metadata.file_path", "_metadata.file_block_start", sf.col("value").cast("binary")
         )
 
     def _small_heads(self) -> dict[str, bytes]:
-        if not (files := self.small[:: -(-len(self.small) // _SAMPLED_FILES) or 1]):
+        if not self.small:
             return {}
+        files = self.small[:: math.ceil(len(self.small) / _SAMPLED_FILES)]
         rows = self._whole(files).select("path", sf.substring("content", 1, _SAMPLE_BYTES)).collect()
         return {file_key(path): bytes(content) for path, content in rows}
 
@@ -143,7 +127,7 @@ class CarriedTable(FileTable):
         self.uncuttable.update(file.path for file in self.large if file.label == fault.path)
         return None
 
-    def feeds(self, keeps_all_columns: bool) -> Iterator[tuple[Any, Feed]]:
+    def feeds(self, keeps_all_columns: bool) -> Iterator[tuple[DataFrame, Feed]]:
         def by_path(files: list[FileShard]) -> dict[str, FileShard]:
             return {file_key(file.path): file for file in files}
 

@@ -1,0 +1,131 @@
+"""Listing the paths that only Spark can reach, with nothing but its DataFrame reader."""
+
+import re
+from collections.abc import Iterator, Sequence
+from urllib.parse import unquote
+
+from pyspark.errors import AnalysisException
+from pyspark.sql import DataFrame, DataFrameReader, SparkSession
+from pyspark.sql import functions as sf
+
+from joincount.run import Run
+from joincount.sources import listing, logs
+from joincount.sources.listing import Entry
+from joincount.sources.names import DATA_SUFFIXES
+from joincount_udfs.model.errors import InputError
+from joincount_udfs.model.units import COMPRESSIONS, FileShard
+from joincount_udfs.spark.feeds import file_key
+
+_FOLDERS_IN_A_GLOB = 500
+
+
+def literal(path: str) -> str:
+    """Spark takes every path for a glob."""
+    return re.sub(r"[\\*?\[\]{},]", r"\\\g<0>", path)
+
+
+def reader(spark: SparkSession) -> DataFrameReader:
+    """A session may be set to skip the files that it cannot read, which would leave a count short."""
+    return spark.read.options(ignoreCorruptFiles="false", ignoreMissingFiles="false")
+
+
+def binary_files(spark: SparkSession, paths: list[str]) -> DataFrame:
+    return reader(spark).format("binaryFile").option("recursiveFileLookup", "true").load(paths)
+
+
+class Hadoop:
+    def __init__(self, spark: SparkSession, run: Run) -> None:
+        self.spark, self.run = spark, run
+
+    def files_at(self, path: str) -> list[FileShard]:
+        found = self._load(path)
+        if found is None:
+            raise InputError(f"{listing.without_secrets(path)} does not exist, or matches no file")
+        root = re.split(r"[^/]*[*?[{]", path)[0]
+        globs = path[len(root) :].rstrip("/").split("/") if root != path else []
+        uris, entries = {}, []
+        for row in sorted(
+            found.select("path", "length").collect(), key=lambda r: listing.natural_order(r.path)
+        ):
+            entry = Entry(unquote(row.path), _below(row.path, root, len(globs)), row.length)
+            uris[entry.path] = row.path
+            entries.append(entry)
+        entries = listing.data_among(entries, self, globs)
+        self._refuse_unlisted(entries, globs)
+        return [
+            listing.describe_file(uris[e.path], listing.without_secrets(e.path), e.size, None, e.below)
+            for e in entries
+        ]
+
+    def _load(self, *paths: str) -> DataFrame | None:
+        self.run.check()
+        try:
+            found = binary_files(self.spark, list(paths))
+            return found if found.columns else None  # Connect only looks when it is asked for the columns
+        except AnalysisException:
+            return None
+
+    def _refuse_unlisted(self, entries: Sequence[Entry], globs: Sequence[str]) -> None:
+        """Spark never lists a file such as _2024.csv, but it does tell whether a glob matches one."""
+        takes_any_name = bool(globs and re.fullmatch(r"\*[.\w]*", globs[-1]))
+        folders = {
+            entry.path.rpartition("/")[0]
+            for entry in entries
+            if entry.below and (takes_any_name or entry.below.count("/") >= len(globs))
+        }
+        pattern = "_*{" + ",".join(DATA_SUFFIXES) + "}{," + ",".join(COMPRESSIONS) + "}"
+        for folder in self._holding(sorted(folders), pattern):
+            found = self._load(f"{literal(folder)}/{pattern}")
+            if found is not None and not found.inputFiles():  # or else it is a hidden folder
+                raise listing.unclear_error(f"a file in {listing.without_secrets(folder)} that starts with _")
+
+    def _holding(self, folders: Sequence[str], pattern: str) -> Iterator[str]:
+        """The folders in which a glob matches. One question clears many, and halving finds the others."""
+        if not folders or (len(folders) <= _FOLDERS_IN_A_GLOB and not self._may_match(folders, pattern)):
+            return
+        if len(folders) == 1:
+            yield folders[0]
+            return
+        half = len(folders) // 2
+        yield from self._holding(folders[:half], pattern)
+        yield from self._holding(folders[half:], pattern)
+
+    def _may_match(self, folders: Sequence[str], pattern: str) -> bool:
+        top = re.match(r"([^/:]+:(//[^/]*)?)?", folders[0])
+        assert top  # the scheme and host, which have to stay outside the braces
+        choices = ",".join(literal(f"{folder[top.end() :]}/".lstrip("/")) + pattern for folder in folders)
+        glob = f"{top[0]}/{{{choices}}}"
+        try:
+            return self._load(glob, glob) is not None  # given one path, Spark logs that it found no sink
+        except Exception:  # a reader may be allowed to see nothing but the table; ask of each folder alone
+            self.run.check()
+            return len(folders) > 1
+
+    def logs_in(self, folders: Sequence[str]) -> Iterator[tuple[str, logs.Log]]:
+        any_log = "{" + ",".join(log.glob for log in logs.LOGS) + "}"
+        for folder in self._holding(folders, any_log):
+            yield from ((folder, log) for log in logs.LOGS if self._may_match([folder], log.glob))
+
+    def committed(self, sink: str) -> set[str]:
+        """Spark will not read the log as a file, but obeys it when it is given the sink's own folder."""
+        uris = binary_files(self.spark, [sink]).inputFiles()
+        return {unquote(uri).rpartition("/")[2] for uri in uris}
+
+    def top(self, path: str, size: int) -> bytes:
+        rows = binary_files(self.spark, [literal(path)]).select(sf.substring("content", 1, size)).collect()
+        return b"".join(bytes(row[0]) for row in rows)
+
+
+def _below(uri: str, root: str, glob_parts: int) -> str:
+    """The part of a file's path that is under the table's folder. Spark has made the path absolute."""
+    path = file_key(uri)
+    folder = "/".join(
+        part for part in file_key(root).rpartition("../")[2].split("/") if part not in ("", ".")
+    )
+    if folder and f"/{folder}/" in f"{path}/":
+        return path.partition(f"/{folder}/")[2]
+    if not folder and re.match(r"/|[^/]+:/", root):  # the top of a disk or a bucket
+        return path.lstrip("/")
+    parts = path.split("/")  # it is in a working folder that only Spark knows
+    partitions = sum("=" in part for part in parts[:-1])
+    return "/".join(parts[-max(glob_parts, partitions + 1) :])

@@ -1,0 +1,114 @@
+"""Folders that every way of listing has to see alike: on a disk, in S3 and through Hadoop."""
+
+import gzip
+import json
+from typing import NamedTuple
+
+import pytest
+from input_cases import parquet
+
+import joincount
+
+ROW, PARQUET_ROW = "a,b\n1,6\n", parquet(a=[1], b=[6])
+T2 = "a,b\n1,1\n"  # so the count is the number of rows that were read
+LICENCE = "MIT License\n\nCopyright (c) 2024 Ann\n\nPermission is granted, free of charge, to any person\n"
+UNCLEAR = "may hold rows; rename it"
+
+
+class Listing(NamedTuple):
+    files: dict[str, str | bytes]
+    path: str
+    expected: int | str
+
+
+def sink_log(*names):
+    status = {"size": 8, "isDir": False, "modificationTime": 1, "blockReplication": 1, "blockSize": 1024}
+    entries = ({"path": f"file:///moved/{name}", **status, "action": "add"} for name in names)
+    return "\n".join(["v1", *map(json.dumps, entries)])
+
+
+NOTES = {"README.md": "#", "LICENSE": LICENCE, "readme.txt": "Sales, by day\n", "CHANGELOG.rst": "1,2\n3,4\n"}
+MARKS = {
+    "_SUCCESS": "{}",
+    "0.csv.md5": "f00",
+    ".0.csv.crc": "x",
+    "_temporary/0.csv": ROW,
+    "_old.csv/0.csv": ROW,
+}
+NAMES = {
+    "data named like notes": Listing(
+        dict.fromkeys(
+            ["license.csv", "changelog.2024.tsv", "site=x.md/0.csv", "readme/0.csv", "x.crc/0"], ROW
+        )
+        | {"Licence.csv.gz": gzip.compress(ROW.encode())}
+        | NOTES
+        | MARKS,
+        "",
+        6,
+    ),
+    "Parquet beside notes": Listing(
+        {"license.parquet": PARQUET_ROW, "site=x.md/0.parquet": PARQUET_ROW} | NOTES, "", 2
+    ),
+    "a glob over notes and marks": Listing({"license.csv": ROW, "x/0.csv": ROW} | NOTES | MARKS, "*", 2),
+    "a glob that spells a note's name": Listing({"changelog.txt": ROW, "0.txt": ROW}, "changelog*.txt", 1),
+    "a glob that spells a hidden folder": Listing({"x/_new/0.csv": ROW, "y/_new/0.csv": ROW}, "*/_new/*", 2),
+    "a note that is named": Listing({"license.txt": ROW}, "license.txt", 1),
+    "rows under a note's name": Listing({"0.txt": ROW, "changelog.txt": ROW}, "", UNCLEAR),
+    "a column under a note's name": Listing({"0": ROW, "license": "a\n1\n"}, "", UNCLEAR),
+    "rows under a hidden name": Listing({"0.csv": ROW, "_1.csv": ROW}, "", UNCLEAR),
+    "rows under a hidden name, by a glob": Listing({"0.csv": ROW, "_1.csv": ROW}, "*.csv", UNCLEAR),
+    "a glob that leaves a hidden name out": Listing({"0.csv": ROW, "_1.csv": ROW}, "[!_]*.csv", 1),
+}
+
+VERSIONED = {
+    f"{form} by {way}": Listing(
+        {f"lake/t/{log}": "{}", f"lake/t/{folder}/0.parquet": PARQUET_ROW},
+        path.format(folder),
+        rf"lake/t is a table of {form}.*spark\.read\.table",
+    )
+    for form, log, folder in [
+        ("Delta", "_delta_log/0.json", "Xq"),
+        ("Hudi", ".hoodie/hoodie.properties", "2024/01"),
+        ("Iceberg", "metadata/v1.metadata.json", "data/k=1"),
+    ]
+    for way, path in {
+        "its folder": "lake/t",
+        "a folder above": "",
+        "a subfolder": "lake/t/{}",
+        "a file": "lake/t/{}/0.parquet",
+        "a glob": "lake/t/{}/*.parquet",
+        "a glob from above": "*/*/{}/*.parquet",
+    }.items()
+}
+VERSIONED["a table beside a versioned one"] = Listing(
+    {"t/_delta_log/0.json": "{}", "t2/0.parquet": PARQUET_ROW, "metadata/x.json": "{}"}, "t2", 1
+)
+
+SINK = {f"sink/k=1/{name}.csv": ROW for name in ("first", "second one", "failed")} | {
+    "sink/_spark_metadata/0": sink_log("k=1/first.csv"),
+    "sink/_spark_metadata/1": sink_log("k=1/second%20one.csv"),
+    "sink/_spark_metadata/.2.tmp": sink_log("k=1/failed.csv"),
+}
+SINKS = {
+    "a sink": Listing(SINK, "sink", 2),
+    "a sink by a folder above": Listing(SINK | {"other/failed.csv": ROW}, "", 3),
+    "a sink by a subfolder": Listing(SINK, "sink/k=1", 2),
+    "a sink by a glob": Listing(SINK, "sink/*/*.csv", 2),
+    "a sink's uncommitted file": Listing(SINK, "sink/k=1/failed.csv", "never committed"),
+}
+LISTINGS = NAMES | VERSIONED | SINKS
+
+
+def write_files(files, folder):
+    for name, content in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(content.encode() if isinstance(content, str) else content)
+
+
+def check_listing(case, folder, tmp_path, **options):
+    (t2 := tmp_path / "t2.csv").write_text(T2)
+    if isinstance(case.expected, int):
+        assert joincount.count(f"{folder}/{case.path}", t2, **options) == case.expected
+        return
+    with pytest.raises(joincount.InputError, match=case.expected):
+        joincount.count(f"{folder}/{case.path}", t2, **options)
