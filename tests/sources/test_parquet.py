@@ -41,6 +41,18 @@ def test_int96_keeps_the_types_that_arrow_noted(tmp_path):
     assert joincount.count_per_row(path, table, ON).equals(table.append_column("matches", [[1, 1, 0]]))
 
 
+@pytest.mark.parametrize("zone", [None, "Asia/Tokyo"])
+def test_int96_keeps_the_types_that_pandas_noted(zone, tmp_path):
+    table = pa.Table.from_pandas(pa.table({"a": pa.array([1, 2], pa.timestamp("ns", zone))}).to_pandas())
+    path = tmp_path / "t.parquet"
+    with pq.ParquetWriter(
+        path, table.schema, use_deprecated_int96_timestamps=True, store_schema=False
+    ) as out:
+        out.write(table)
+        out.add_key_value_metadata(table.schema.metadata)
+    assert joincount.count_per_row(path, table, ON).equals(table.append_column("matches", [[1, 1]]))
+
+
 def test_int96_with_no_notes_is_an_instant(tmp_path):
     table = pa.table({"a": [datetime(2024, 1, 1, tzinfo=UTC)]})
     path = tmp_path / "t.parquet"

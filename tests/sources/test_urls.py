@@ -113,6 +113,7 @@ NOT_WHOLE = {
     ),
     "short deflate": (answering(200, zlib.compress(BODY)[:-30], Content_Encoding="deflate"), "arrived short"),
     "not gzip": (answering(200, BODY, Content_Encoding="gzip"), "arrived damaged"),
+    "a page": (answering(200, b"<!DOCTYPE html>\n<p>Log in\n", Content_Type="text/html"), "a web page"),
     "brotli": (answering(200, BODY, Content_Encoding="br"), "encoding br"),
 }
 
@@ -136,7 +137,7 @@ def test_only_a_whole_body_is_a_shard(web_server, stairs, name):
 )
 def test_a_whole_body_in_any_encoding(engine, web_server, stairs, encoding, pack):
     body = pack(b"a,b\n" + b"1,1\n" * 600_000)
-    url = web_server.add("t.csv", answering(200, body, Content_Encoding=encoding))
+    url = web_server.add("t.csv", answering(200, body, Content_Encoding=encoding, Content_Type="text/html"))
     assert joincount.count(url, stairs, engine=engine) == 600_000
 
 

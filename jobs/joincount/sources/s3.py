@@ -7,6 +7,7 @@ from concurrent.futures import Future, wait
 from contextvars import ContextVar
 from fnmatch import fnmatchcase
 from typing import TYPE_CHECKING
+from weakref import WeakKeyDictionary
 
 from joincount.run import Run
 from joincount.sources import listing, logs
@@ -20,13 +21,15 @@ if TYPE_CHECKING:
 
 # fsspec runs each request in the context of the thread that asked for it.
 _abandoned: ContextVar[threading.Event | None] = ContextVar("abandoned", default=None)
+# The URLs of a list share most of their folders, so each run asks about a folder once.
+_logs_seen: WeakKeyDictionary[Run, dict[str, list[logs.Log]]] = WeakKeyDictionary()
 
 
 def list_s3(url: str, run: Run) -> list[FileShard]:
     label = listing.without_secrets(url)
     if "@" in url.split("/")[2] or re.match(r"s3://[^/]*:", url):
         raise InputError(f"{label}: give S3 credentials in the AWS environment variables, not in the URL")
-    bucket = _Bucket(remote.filesystem(url))
+    bucket = _Bucket(remote.filesystem(url), _logs_seen.setdefault(run, {}))
     try:
         entries = _stoppably(lambda: bucket.data_at(url.rstrip("/")), run)
     except JoinCountError:
@@ -65,8 +68,8 @@ def _stop_if_abandoned(**_: object) -> None:
 
 
 class _Bucket:
-    def __init__(self, files: "AbstractFileSystem") -> None:
-        self.files = files
+    def __init__(self, files: "AbstractFileSystem", logs_seen: dict[str, list[logs.Log]]) -> None:
+        self.files, self.logs_seen = files, logs_seen
         self.listed_folder: str | None = None  # one that was listed whole, so that its logs cost no request
         self.listed: dict[str, int] = {}
 
@@ -119,8 +122,11 @@ class _Bucket:
                     holders.add(folder)
             yield from ((folder, log) for folder in sorted(holders & wanted))
         for folder in folders:
-            if not (self.listed_folder and f"{folder}/".startswith(self.listed_folder)):
-                yield from ((folder, log) for log in logs.LOGS if self._holds(folder, log))
+            if self.listed_folder and f"{folder}/".startswith(self.listed_folder):
+                continue
+            if folder not in self.logs_seen:
+                self.logs_seen[folder] = [log for log in logs.LOGS if self._holds(folder, log)]
+            yield from ((folder, log) for log in self.logs_seen[folder])
 
     def _holds(self, folder: str, log: logs.Log) -> bool:
         first_part, _, pattern = log.glob.partition("/")

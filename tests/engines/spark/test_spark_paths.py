@@ -90,6 +90,9 @@ def test_a_path_on_the_far_side_of_connect(connect_spark, tmp_path_factory, t2):
     (server_folder,) = tmp_path_factory.getbasetemp().glob("connect0")
     (server_folder / "only-there.csv").write_text("a,b\n1,6\n")
     assert joincount.count("only-there.csv", t2, engine=connect_spark) == 2
+    write_files({"far/a=1/0.csv": "b\n6\n", "far/_tmp/0.csv": "a,b\n1,6\n"}, server_folder)
+    for path in ("far", "./far/", "far/*"):
+        assert joincount.count(path, t2, engine=connect_spark) == 2
 
 
 @pytest.mark.parametrize(

@@ -162,7 +162,7 @@ def _noted_times(notes: Mapping[bytes, bytes]) -> dict[str, pa.DataType]:
                 times[field.name] = pa.timestamp("ns" if kind.unit == "ns" else "us", kind.tz)
     elif b"pandas" in notes:  # all that fastparquet notes
         for column in json.loads(notes[b"pandas"])["columns"]:
-            unit = "ns" if "[ns" in column["numpy_type"] else "us"
+            unit = "ns" if "[ns" in str(column.get("numpy_type")) else "us"
             zone = (column.get("metadata") or {}).get("timezone")
             times[column.get("field_name", column["name"])] = pa.timestamp(unit, zone)
     return times

@@ -150,7 +150,14 @@ async def _http_pieces(files: "AbstractFileSystem", shard: FileShard) -> AsyncGe
         if not shard.compression:  # servers often declare a .gz file's own compression as its encoding
             for encoding in reversed(_encodings(response)):
                 pieces = _inflated(pieces, encoding)
+        may_be_a_page = response.content_type == "text/html"  # some servers say so of every file
         async for data in pieces:
+            if may_be_a_page and data.strip():
+                if re.match(rb"\s*<(!doctype|html|head|body)", data, re.IGNORECASE):
+                    raise _NotTheFileError(
+                        "the server sent a web page in its place, perhaps to ask for a login"
+                    )
+                may_be_a_page = False
             yield data
 
 

@@ -36,6 +36,7 @@ def binary_files(spark: SparkSession, paths: list[str]) -> DataFrame:
 class Hadoop:
     def __init__(self, spark: SparkSession, run: Run) -> None:
         self.spark, self.run = spark, run
+        self.without_logs: set[str] = set()  # the paths of a list share most of their folders
 
     def files_at(self, path: str) -> list[FileShard]:
         found = self._load(path)
@@ -43,13 +44,9 @@ class Hadoop:
             raise InputError(f"{listing.without_secrets(path)} does not exist, or matches no file")
         root = re.split(r"[^/]*[*?[{]", path)[0]
         globs = path[len(root) :].rstrip("/").split("/") if root != path else []
-        uris, entries = {}, []
-        for row in sorted(
-            found.select("path", "length").collect(), key=lambda r: listing.natural_order(r.path)
-        ):
-            entry = Entry(unquote(row.path), _below(row.path, root, len(globs)), row.length)
-            uris[entry.path] = row.path
-            entries.append(entry)
+        sizes = {row.path: row.length for row in found.select("path", "length").collect()}
+        uris = {unquote(uri): uri for uri in sorted(sizes, key=listing.natural_order)}
+        entries = [Entry(plain, _below(uri, root, len(globs)), sizes[uri]) for plain, uri in uris.items()]
         entries = listing.data_among(entries, self, globs)
         self._refuse_unlisted(entries, globs)
         return [
@@ -57,10 +54,11 @@ class Hadoop:
             for e in entries
         ]
 
-    def _load(self, *paths: str) -> DataFrame | None:
+    def _load(self, path: str) -> DataFrame | None:
         self.run.check()
         try:
-            found = binary_files(self.spark, list(paths))
+            # Given a lone path, Spark follows a sink's log, even to the place that the sink was copied from.
+            found = binary_files(self.spark, [path, path])
             return found if found.columns else None  # Connect only looks when it is asked for the columns
         except AnalysisException:
             return None
@@ -96,14 +94,17 @@ class Hadoop:
         choices = ",".join(literal(f"{folder[top.end() :]}/".lstrip("/")) + pattern for folder in folders)
         glob = f"{top[0]}/{{{choices}}}"
         try:
-            return self._load(glob, glob) is not None  # given one path, Spark logs that it found no sink
+            return self._load(glob) is not None
         except Exception:  # a reader may be allowed to see nothing but the table; ask of each folder alone
             self.run.check()
             return len(folders) > 1
 
     def logs_in(self, folders: Sequence[str]) -> Iterator[tuple[str, logs.Log]]:
         any_log = "{" + ",".join(log.glob for log in logs.LOGS) + "}"
-        for folder in self._holding(folders, any_log):
+        unseen = [folder for folder in folders if folder not in self.without_logs]
+        holders = list(self._holding(unseen, any_log))
+        self.without_logs |= set(unseen) - set(holders)
+        for folder in holders:
             yield from ((folder, log) for log in logs.LOGS if self._may_match([folder], log.glob))
 
     def committed(self, sink: str) -> set[str]:
