@@ -12,9 +12,9 @@ if __name__ == "__main__":
         import numpy  # noqa: F401
         import pyarrow  # noqa: F401
 
-        from joincount.cli import main
+        from joincount.cli import run
     except ImportError as error:
         sys.exit(
             f"joincount: {sys.executable} lacks {error.name}; set PYSPARK_PYTHON to a Python with joincount"
         )
-    sys.exit(main(["count", *sys.argv[1:]], engine="spark"))
+    run(["count", *sys.argv[1:]], engine="spark")

@@ -100,6 +100,22 @@ def dask_client(tmp_path_factory):
         yield client
 
 
+class DaskCluster:
+    """A scheduler and a worker, each in a process of its own, which last as long as `stack`."""
+
+    def __init__(self, folder, stack):
+        port = free_port()
+        self.address = f"tcp://127.0.0.1:{port}"
+        dask = [sys.executable, "-m", "dask"]
+        loopback = ["--host", "127.0.0.1", "--dashboard-address", "127.0.0.1:0", "--no-dashboard"]
+        worker = ["worker", self.address, "--nthreads", "1", "--no-nanny", "--local-directory", folder]
+        self.server, _ = (
+            stack.enter_context(started([*dask, *role, *loopback], cwd=folder, stderr=subprocess.DEVNULL))
+            for role in (["scheduler", "--port", str(port)], worker)
+        )
+        wait_until(lambda: is_listening(port))
+
+
 class Broker:
     """Redis if it is installed, and Celery's filesystem broker if not. Either lasts as long as `stack`."""
 
@@ -116,7 +132,7 @@ class Broker:
     def _start_redis(self):
         port = free_port()
         command = ["redis-server", "--bind", "127.0.0.1", "--port", str(port), "--save", ""]
-        self.stack.enter_context(started(command, cwd=self.folder, stdout=subprocess.DEVNULL))
+        self.server = self.stack.enter_context(started(command, cwd=self.folder, stdout=subprocess.DEVNULL))
         wait_until(lambda: is_listening(port))
         self.address = f"redis://127.0.0.1:{port}/0"
         return {}

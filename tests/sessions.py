@@ -4,6 +4,7 @@ import json
 import socket
 import subprocess
 import sys
+from contextlib import contextmanager
 
 import pytest
 
@@ -47,8 +48,8 @@ def spark(tmp_path_factory):
     session.stop()
 
 
-@pytest.fixture(scope="session")
-def connect_address(tmp_path_factory):
+@contextmanager
+def connect_server(tmp_path_factory):
     """A real Connect server, in a process and a working folder of its own."""
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
@@ -64,7 +65,13 @@ def connect_address(tmp_path_factory):
         subprocess.Popen(command, cwd=folder, stdin=pipe, stdout=pipe, stderr=log, text=True) as server,
     ):
         assert server.stdout.readline() == "ready\n", (folder / "log").read_text()
-        yield f"sc://127.0.0.1:{port}"
+        yield f"sc://127.0.0.1:{port}", server.pid
+
+
+@pytest.fixture(scope="session")
+def connect_address(tmp_path_factory):
+    with connect_server(tmp_path_factory) as (address, _):
+        yield address
 
 
 @pytest.fixture(scope="session")

@@ -4,11 +4,13 @@ import json
 import os
 import pty
 import select
+import shlex
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+from schedulers import PATIENCE
 
 import joincount
 from joincount.cli import main
@@ -57,6 +59,83 @@ def test_flags_win_over_the_config_file(capsys):
     for flags in ([], ["--on", "true"]):
         assert main(["count", ".", "--config", "job.toml", *flags]) == 0
     assert capsys.readouterr().out == "4\n6\n"
+
+
+def test_repeated_conditions_must_all_hold(capsys):
+    assert main(["count", ".", "--on", "t1.a = t2.a -- the key", "--on", "t1.b > t2.b and t2.b > 0"]) == 0
+    assert capsys.readouterr().out == "3\n"  # alone, each gives 4
+    assert joincount.count("t1.csv", "t2.csv", on=["t1.a = t2.a", "t1.b > t2.b"]) == 3
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        "count . --per key --per row",
+        "count . --t1-delimiter , --t1-delimiter ;",
+        "count . --header --no-header",
+        "count . --config a.toml --config b.toml",
+        "count . --config twice.toml",
+        "count . --type a=text --type a=integer",
+        "count . --type a=text --type A=integer",
+        "count . --type t1.a=text --t1-type a=integer",
+        "generate data --seed 0 --seed 1",
+    ],
+)
+def test_no_repeated_option_is_dropped(arguments, capsys):
+    Path("twice.toml").write_text("skip-rows = 0\nskip_rows = 1")
+    assert main(arguments.split()) == 2
+    assert "keep one" in capsys.readouterr().err
+
+
+def test_an_option_may_be_repeated_with_the_same_value(capsys):
+    assert main(["count", ".", *["--threads", "1", "--header", "--type", "a=int"] * 2]) == 0
+    assert capsys.readouterr().out == "3\n"
+
+
+def test_one_tables_options_add_to_those_of_both():
+    options = parse_options({"null": "x", "t1_null": "y", "type": "a=text", "t2_type": "a=integer"})
+    assert [csv.null for csv in options.csv] == [("x", "y"), ("x",)]
+    assert options.types == ({"a": "text"}, {"a": "integer"})
+    with pytest.raises(joincount.InputError, match="of the other table"):
+        parse_options({"t1_type": "t2.a=text"})
+
+
+def shell(line):
+    command = f"{shlex.quote(sys.executable)} -m joincount {line}"
+    return subprocess.run(command, shell=True, capture_output=True, text=True, timeout=PATIENCE)
+
+
+@pytest.mark.parametrize("redirection", [">&-", ">/dev/full"])
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        "count .",
+        "count . --per row",
+        "count . --json",
+        "count . --per key --output /dev/stdout",
+        "explain .",
+        "--version",
+    ],
+)
+def test_an_answer_that_cannot_be_written_is_an_error(arguments, redirection):
+    done = shell(f"{arguments} {redirection}")
+    assert done.returncode == 1 and "Traceback" not in done.stderr
+    assert done.stderr.splitlines()[-1].startswith("joincount: cannot write")
+
+
+@pytest.mark.parametrize("redirection", [">&-", ">/dev/full", "<&- >&- 2>&-"])
+def test_files_are_written_without_standard_output(redirection):
+    assert shell(f"generate data --t1-size 1 --t2-size 1 {redirection}").returncode == 0
+    assert sorted(os.listdir("data")) == ["t1-0.csv", "t2-0.csv"]
+    assert shell(f"count t1.csv t2.csv --per key --output out.csv {redirection}").returncode == 0
+    assert Path("out.csv").read_text() == "a,matches\n1,3\n"
+
+
+@pytest.mark.parametrize("redirection", ["2>&-", "2>/dev/full"])
+@pytest.mark.parametrize(("flags", "expected"), [("--stats", (0, "3\n")), ("--threads 0", (2, ""))])
+def test_notes_that_cannot_be_written_cost_nothing(flags, expected, redirection):
+    done = shell(f"count . {flags} {redirection}")
+    assert (done.returncode, done.stdout) == expected
 
 
 def test_the_example_config_is_valid():

@@ -190,6 +190,26 @@ def test_a_script_that_ends_first_still_gets_its_answer(stairs):
     assert (done.stdout, done.stderr) == ("4950\n", "")
 
 
+def test_a_script_that_ends_first_still_gets_its_timeout(held):
+    script = "import joincount, sys; joincount.submit(*sys.argv[1:], timeout=1)"
+    script += ".add_done_callback(lambda future: print(future.exception()))"
+    done = subprocess.run(
+        [sys.executable, "-c", script, *held], capture_output=True, text=True, timeout=PATIENCE
+    )
+    assert (done.stdout, done.stderr) == ("timed out after 1 s\n", "")
+
+
+def test_ctrl_c_ends_the_wait_at_exit(web_server, held, scratch):
+    script = "import joincount, sys, threading; joincount.submit(*sys.argv[1:3], scratch=sys.argv[3])\n"
+    script += "threading.Thread(target=lambda: (threading.main_thread().join(), print(flush=True))).start()"
+    with started([sys.executable, "-c", script, *held, scratch], stdout=subprocess.PIPE) as process:
+        process.stdout.readline()
+        wait_until(lambda: web_server.waiting)
+        process.send_signal(signal.SIGINT)
+        process.wait(PATIENCE)
+    assert list(scratch.iterdir()) == []
+
+
 def test_ctrl_c_ends_a_script_that_waits(web_server, held, scratch):
     script = "import joincount, sys; joincount.submit(*sys.argv[1:3], scratch=sys.argv[3]).result()"
     with started([sys.executable, "-c", script, *held, scratch]) as process:

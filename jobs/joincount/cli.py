@@ -1,14 +1,18 @@
 """The `joincount` command."""
 
 import argparse
+import logging
 import os
 import sys
+import threading
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
-from joincount import __version__, generate
+from joincount import __version__, generate, streams
+from joincount.arguments import Once, YesOrNo
+from joincount.guard import GRACE_SECONDS, Guard
 from joincount.options import GENERAL, READING, Option, Options, flag, parse_options
-from joincount_udfs.model.errors import InputError, JoinCountError, printable
+from joincount_udfs.model.errors import CountTimeoutError, InputError, JoinCountError
 
 _TABLES_HELP = """T1 and T2 are each a file, a folder, a quoted glob or a URL, of CSV or Parquet.
 One folder DIR may stand for both, if it holds t1.csv, t1-<n>.csv or t1/, and t2 alike."""
@@ -29,14 +33,19 @@ class _Parser(argparse.ArgumentParser):
             message = " ".join(map(without_secrets, message.split()[:8]))
         raise InputError(f"{message}; see {self.prog} --help")
 
+    def exit(self, status: int = 0, message: str | None = None) -> NoReturn:
+        with streams.writing_stdout():  # the help or the version is still in its buffer
+            pass
+        super().exit(status, message)
+
 
 def _add(group: Any, name: str, option: Option, is_shown: bool = True) -> None:
     help_text = option.help.replace("%", "%%") if is_shown else argparse.SUPPRESS
     if option.metavar is None:
-        action = argparse.BooleanOptionalAction if name.endswith("header") else "store_true"
-        group.add_argument(flag(name), action=action, default=None, help=help_text)
+        switch = YesOrNo if name.endswith("header") else "store_true"
+        group.add_argument(flag(name), action=switch, default=None, help=help_text)
     else:
-        action = "append" if option.repeats else "store"
+        action = "append" if option.repeats else Once
         group.add_argument(flag(name), action=action, metavar=option.metavar, help=help_text)
 
 
@@ -59,7 +68,9 @@ def _parser() -> argparse.ArgumentParser:
         command.add_argument("tables", nargs="*", help=argparse.SUPPRESS)
         for option_name, option in GENERAL.items():
             _add(command, option_name, option)
-        command.add_argument("--config", metavar="FILE", help="the same options from a TOML file; flags win")
+        command.add_argument(
+            "--config", action=Once, metavar="FILE", help="the same options from a TOML file; flags win"
+        )
         reading = command.add_argument_group(
             "reading CSV",
             "Rarely needed. For one table only, write --t1-delimiter, --t2-null, --no-t1-header.",
@@ -82,6 +93,11 @@ def _tables(paths: list[str]) -> list[Any]:
     return paths
 
 
+def _print(answer: object) -> None:
+    with streams.writing_stdout() as stdout:
+        print(answer, file=stdout)
+
+
 def _count(t1: Any, t2: Any, options: Options) -> None:
     from joincount.driver import execute
     from joincount.run import Run
@@ -90,9 +106,9 @@ def _count(t1: Any, t2: Any, options: Options) -> None:
     if options.json:
         import json
 
-        print(json.dumps(facts))
+        _print(json.dumps(facts))
     elif not options.per:
-        print(answer)
+        _print(answer)
 
 
 def _explain(t1: Any, t2: Any, options: Options) -> None:
@@ -102,7 +118,7 @@ def _explain(t1: Any, t2: Any, options: Options) -> None:
     from joincount.results.explanation import explain
 
     explanation = explain(t1, t2, options)
-    print(json.dumps(dataclasses.asdict(explanation)) if options.json else explanation)
+    _print(json.dumps(dataclasses.asdict(explanation)) if options.json else explanation)
 
 
 def _dispatch(arguments: Sequence[str] | None, engine: str | None) -> None:
@@ -115,35 +131,42 @@ def _dispatch(arguments: Sequence[str] | None, engine: str | None) -> None:
         parser.error(f"unrecognized arguments: {' '.join(unknown)}")
     if command == "generate":
         files = generate.generate(**keywords)
-        print(f"joincount: wrote {len(files):,} files", file=sys.stderr)
+        streams.tell(f"wrote {len(files):,} files")
         return
     paths = keywords.pop("tables") + others  # a table may follow an option
     options = parse_options(keywords)._replace(is_command=True)
     options = options._replace(engine=options.engine or engine)
     t1, t2 = _tables(paths)
-    (_count if command == "count" else _explain)(t1, t2, options)
+    if command == "explain" or options.json or not options.output:
+        streams.require_stdout()  # before the work, not after it
+    if command == "count":
+        _count(t1, t2, options)
+    else:
+        _explain(t1, t2, options)
 
 
-def main(arguments: Sequence[str] | None = None, engine: str | None = None) -> int:
+def main(
+    arguments: Sequence[str] | None = None, engine: str | None = None, guard: Guard | None = None
+) -> int:
+    guard = guard or Guard()
     try:
-        _dispatch(arguments, engine)
-        sys.stdout.flush()
-    except JoinCountError as error:
-        print(f"joincount: {printable(str(error))}", file=sys.stderr)
-        return error.exit_status
+        guard.run(lambda: _dispatch(arguments, engine))
     except KeyboardInterrupt:
-        print("joincount: interrupted", file=sys.stderr)
+        streams.tell("interrupted", GRACE_SECONDS)
         return 130
+    except CountTimeoutError as error:
+        streams.tell(str(error), GRACE_SECONDS)
+        return error.exit_status
+    except JoinCountError as error:
+        streams.tell(str(error))
+        return error.exit_status
     except BrokenPipeError:  # as under `head`
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
-    except (MemoryError, OSError) as error:
-        reason = (
-            str(error)
-            if isinstance(error, OSError)
-            else "out of memory; a lower --memory-limit spills sooner"
-        )
-        print(f"joincount: {printable(reason)}", file=sys.stderr)
+    except MemoryError:
+        streams.tell("out of memory; a lower --memory-limit spills sooner")
+        return 1
+    except OSError as error:
+        streams.tell(str(error))
         return 1
     return 0
 
@@ -156,17 +179,25 @@ class _WithoutPandas:
             raise ModuleNotFoundError(name=name)
 
 
-def run() -> NoReturn:
+def run(arguments: Sequence[str] | None = None, engine: str | None = None) -> NoReturn:
     """The console script. It owns its process, so it may tune it."""
     import gc
 
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # no matrix is multiplied, and the threads cost time
     sys.meta_path.insert(0, _WithoutPandas())
-    for stream in (sys.stdout, sys.stderr):
-        stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    streams.prepare()
+    logging.disable()  # the engines' clients log a traceback for each failure that we tell in one line
     gc.set_threshold(200_000)  # the imports make many objects and no garbage
-    status = main()
-    if {"pyspark", "distributed", "celery", "fsspec"} & sys.modules.keys():
-        sys.exit(status)
-    sys.stderr.flush()
-    os._exit(status)  # unloading NumPy and Arrow takes a tenth of a small count's time
+    guard = Guard()
+    try:
+        status = main(arguments, engine, guard)
+    except KeyboardInterrupt:  # while the reason for ending was being told
+        os._exit(130)
+    has_exit_hooks = bool({"pyspark", "distributed", "celery", "fsspec"} & sys.modules.keys())
+    if not (has_exit_hooks and guard.has_ended):
+        os._exit(status)  # unloading NumPy and Arrow takes a tenth of a small count's time
+    streams.drop_stdout()
+    last_resort = threading.Timer(GRACE_SECONDS, os._exit, [status])  # the hooks may wait for a server
+    last_resort.daemon = True
+    last_resort.start()
+    sys.exit(status)

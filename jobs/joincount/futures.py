@@ -1,8 +1,10 @@
 """`submit`: a count in the background, as a Future that asyncio can wait on too."""
 
 import asyncio
-import concurrent.futures.thread  # noqa: F401  (its exit hook has to be older than ours)
+import atexit
+import concurrent.futures.thread  # noqa: F401  (libraries need it, and it cannot be imported at exit)
 import inspect
+import os
 import sys
 import threading
 from collections.abc import Callable, Coroutine, Generator
@@ -10,21 +12,38 @@ from concurrent.futures import Future, InvalidStateError
 from contextlib import suppress
 from typing import Any
 
+from joincount.guard import Guard
 from joincount.run import Run
+from joincount_udfs.model.errors import EngineError
 
-_working: dict["CountFuture", threading.Thread] = {}
+_working: dict["CountFuture", threading.Event] = {}  # each is set when its files have gone
 _callback_tasks: set["asyncio.Task[Any]"] = set()  # an event loop holds its tasks only weakly
 
 
-def _finish_before_exit() -> None:
-    """Thread pools refuse work once Python exits, so wait first; or stop, if Ctrl-C ended the script."""
-    for future, thread in _working.copy().items():
-        if isinstance(getattr(sys, "last_value", None), KeyboardInterrupt):
-            future.cancel()
-        thread.join()
+@atexit.register
+def _stop_the_rest() -> None:
+    """Python has waited for every count by now, unless Ctrl-C ended that wait."""
+    working = _working.copy()
+    for future in working:
+        future.cancel()
+    for ended in working.values():
+        ended.wait()
 
 
-threading._register_atexit(_finish_before_exit)  # type: ignore[attr-defined]  # `atexit` runs too late
+os.register_at_fork(after_in_child=_working.clear)  # their threads stay in the parent
+
+
+def _has_ctrl_c_ended_the_script() -> bool:
+    is_interrupted = isinstance(getattr(sys, "last_value", None), KeyboardInterrupt)
+    is_at_a_prompt = hasattr(sys, "ps1") and threading.main_thread().is_alive()
+    return is_interrupted and not is_at_a_prompt
+
+
+def _explained(error: BaseException) -> BaseException:
+    """Once the script has ended, Python's thread pools refuse work, and some libraries need them."""
+    if threading.main_thread().is_alive() or not isinstance(error, RuntimeError | EngineError):
+        return error
+    return EngineError(f"{error}; the script had ended, so try waiting for future.result() in it")
 
 
 def _running_loop() -> asyncio.AbstractEventLoop | None:
@@ -36,7 +55,8 @@ def _running_loop() -> asyncio.AbstractEventLoop | None:
 
 def _drive(coroutine: Coroutine[Any, Any, object]) -> None:
     if loop := _running_loop():
-        _callback_tasks.add(task := loop.create_task(coroutine))
+        task = loop.create_task(coroutine)
+        _callback_tasks.add(task)
         task.add_done_callback(_callback_tasks.discard)
     else:
         asyncio.run(coroutine)
@@ -47,31 +67,47 @@ class CountFuture(Future[Any]):
 
     def __init__(self, t1: Any, t2: Any, keywords: dict[str, Any]) -> None:
         super().__init__()
-        self._run = Run()
+        self._run = Run(Guard())
         self._wanted: dict[object, object] = {}  # the callbacks, each under a ticket of its own
-        self._is_announced = False
-        _working[self] = threading.Thread(target=self._work, args=(t1, t2, keywords), name="joincount")
-        _working[self].start()
+        self._first_cancel = threading.Lock()  # taken once, and never released
+        _working[self] = threading.Event()
+        outcome = self._run.guard.start(lambda: self._work(t1, t2, keywords))
+        # Python waits for this thread at exit. The work's own is a daemon, so that it can be left behind.
+        threading.Thread(target=self._follow, args=[outcome], name="joincount", daemon=False).start()
 
-    def _work(self, t1: Any, t2: Any, keywords: dict[str, Any]) -> None:
+    def _work(self, t1: Any, t2: Any, keywords: dict[str, Any]) -> Any:
+        from joincount.driver import execute
+        from joincount.options import parse_options
+
+        return execute(t1, t2, parse_options(keywords), self._run).answer
+
+    def _follow(self, outcome: Future[Any]) -> None:
+        def cancel_after_ctrl_c() -> None:
+            if _has_ctrl_c_ended_the_script():
+                self.cancel()
+
+        guard = self._run.guard
+        try:
+            guard.wait(cancel_after_ctrl_c)
+        finally:
+            guard.remove_leftovers()
+            _working.pop(self).set()
         with suppress(InvalidStateError):  # it was cancelled
             try:
-                from joincount.driver import execute
-                from joincount.options import parse_options
-
-                answer = execute(t1, t2, parse_options(keywords), self._run).answer
+                answer = guard.result(outcome)
             except BaseException as error:
-                self.set_exception(error)
+                self.set_exception(_explained(error))
             else:
                 self.set_result(answer)
-        del _working[self]
 
     @property
     def state(self) -> str:
         """One of running, finished, failed and cancelled."""
         if not self.done():
             return "running"
-        return "cancelled" if self.cancelled() else "failed" if self.exception() else "finished"
+        if self.cancelled():
+            return "cancelled"
+        return "failed" if self.exception() else "finished"
 
     @property
     def progress(self) -> float:
@@ -89,9 +125,7 @@ class CountFuture(Future[Any]):
         if not super().cancel():
             return False
         self._run.stop()
-        with self._condition:
-            is_first, self._is_announced = not self._is_announced, True
-        if is_first:
+        if self._first_cancel.acquire(blocking=False):
             self.set_running_or_notify_cancel()  # wakes concurrent.futures.wait
         return True
 
@@ -101,7 +135,10 @@ class CountFuture(Future[Any]):
         self._wanted[ticket] = fn
 
         def call() -> None:
-            if self._wanted.pop(ticket, None) is not None and inspect.iscoroutine(outcome := fn(self)):
+            if self._wanted.pop(ticket, None) is None:  # it was removed
+                return
+            outcome = fn(self)
+            if inspect.iscoroutine(outcome):
                 _drive(outcome)
 
         def dispatch(_: object) -> None:

@@ -14,11 +14,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from joincount.arguments import Once
+from joincount.guard import Guard, current_guard
 from joincount_udfs.model.errors import InputError, quoted
 
 if TYPE_CHECKING:
-    import threading
-
     import numpy as np
     from numpy.typing import NDArray
 
@@ -39,7 +39,7 @@ class _Table:
 
     def shards(self) -> range:
         """An empty table still gets one file, so that it can be found."""
-        return range(max(1, -(-self.rows // self.shard_rows)))
+        return range(max(1, (self.rows + self.shard_rows - 1) // self.shard_rows))
 
     def file_name(self, shard: int) -> str:
         return f"t{self.number}-{shard}.csv"
@@ -51,6 +51,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     for table in ("t1", "t2"):
         parser.add_argument(
             f"--{table}-size",
+            action=Once,
             type=int,
             default=1_000_000,
             metavar="ROWS",
@@ -58,6 +59,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         )
         parser.add_argument(
             f"--{table}-conflict-ratio",
+            action=Once,
             type=int,
             default=100,
             metavar="N",
@@ -66,21 +68,29 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         )
         parser.add_argument(
             f"--{table}-distinct",
+            action=Once,
             type=int,
             metavar="N",
             help=f"draw {table}'s a from the N values 0..N-1, whatever its conflict ratio",
         )
     parser.add_argument(
         "--zipf",
+        action=Once,
         type=float,
         metavar="EXPONENT",
         help="skew a in both tables: the k-th value gets weight 1 / k^EXPONENT; try 1.2 (default: uniform)",
     )
     parser.add_argument(
-        "--shard-rows", type=int, default=125_000, metavar="ROWS", help="rows a file (default: %(default)s)"
+        "--shard-rows",
+        action=Once,
+        type=int,
+        default=125_000,
+        metavar="ROWS",
+        help="rows a file (default: %(default)s)",
     )
     parser.add_argument(
         "--seed",
+        action=Once,
         type=int,
         default=0,
         metavar="N",
@@ -163,27 +173,30 @@ def _files_to_replace(folder: Path, overwrite: bool) -> list[Path]:
 def _write_tables(folder: Path, tables: list[_Table], replaced: list[Path]) -> list[Path]:
     """Write into a hidden folder first, so that a failure leaves `folder` as it was."""
     import tempfile
-    import threading
     from concurrent.futures import ThreadPoolExecutor
 
+    from joincount.resources import usable_cores
+
     folder.mkdir(parents=True, exist_ok=True)
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     shards = [(table, shard) for table in tables for shard in table.shards()]
-    stop = threading.Event()
+    guard = current_guard()
     with tempfile.TemporaryDirectory(prefix=".generating-", dir=folder) as staging:
-        pool = ThreadPoolExecutor(cores)
+        guard.remove_if_left(staging)
+        pool = ThreadPoolExecutor(usable_cores())
         try:
-            futures = [pool.submit(_write_shard, Path(staging), table, n, stop) for table, n in shards]
+            futures = [pool.submit(_write_shard, Path(staging), table, n, guard) for table, n in shards]
             written = [future.result() for future in futures]
+        except BaseException:
+            guard.stop()
+            raise
         finally:
-            stop.set()
             pool.shutdown(cancel_futures=True)
         for path in replaced:
             path.unlink()
         return [path.replace(folder / path.name) for path in written]
 
 
-def _write_shard(folder: Path, table: _Table, shard: int, stop: threading.Event) -> Path:
+def _write_shard(folder: Path, table: _Table, shard: int, guard: Guard) -> Path:
     import numpy as np
     import pyarrow as pa
     from pyarrow import csv
@@ -194,8 +207,7 @@ def _write_shard(folder: Path, table: _Table, shard: int, stop: threading.Event)
     options = csv.WriteOptions(include_header=False, delimiter="\t", batch_size=16_384)
     with path.open("wb") as file:
         for start in range(0, rows, _PIECE_ROWS):
-            if stop.is_set():
-                break
+            guard.check()
             size = min(_PIECE_ROWS, rows - start)
             if table.zipf is None:
                 a = random.integers(table.distinct, size=size)

@@ -94,9 +94,13 @@ def _seconds(value: Any) -> float:
 
 def _size(value: Any) -> int:
     match = re.fullmatch(r"(\d{1,19}(?:\.\d+)?) *(?:([kmgt])(i?))?b?", str(value).strip().lower())
-    size = match and float(match[1]) * (1024 if match[3] else 1000) ** " kmgt".index(match[2] or " ")
-    _expect(size and size >= MIN_MEMORY, f"a size of {MIN_MEMORY // 10**6}MB or more, such as 512MB or 4GiB")
-    return int(size or 0)
+    size = 0.0
+    if match:
+        number, prefix, binary = match.groups()
+        power = " kmgt".index(prefix or " ")
+        size = float(number) * (1024 if binary else 1000) ** power
+    _expect(size >= MIN_MEMORY, f"a size of {MIN_MEMORY // 10**6}MB or more, such as 512MB or 4GiB")
+    return int(size)
 
 
 def _folder(value: Any) -> str:
@@ -116,7 +120,8 @@ def _mark(allowed: str, wanted: str) -> Callable[[Any], str]:
 
 def _encoding(value: Any) -> str:
     try:
-        "".encode(_text(value)) + b"\0\0\0\0".decode(value).encode()
+        "".encode(_text(value))  # Python also has codecs that are not for text, such as hex
+        b"\0\0\0\0".decode(value).encode()
     except (LookupError, UnicodeError):
         raise ValueError("an encoding such as utf-8, utf-16 or cp1252") from None
     return codecs.lookup(value).name.removesuffix("-sig")
@@ -127,12 +132,30 @@ def _texts(value: Any) -> tuple[str, ...]:
     return tuple(_text(str(item) if isinstance(item, int | float) else item).strip() for item in items)
 
 
-def _types(value: Any) -> dict[str, str]:
-    pairs = (
-        value.items() if isinstance(value, Mapping) else (text.rpartition("=")[::2] for text in _texts(value))
-    )
-    types = {str(column): _TYPE_ALIASES.get(str(name).lower(), str(name).lower()) for column, name in pairs}
-    _expect(all(types) and set(types.values()) <= set(TYPES), f"COLUMN=TYPE, of {', '.join(TYPES)}")
+def _conditions(value: Any) -> str:
+    """Several conditions must all hold."""
+    if not isinstance(value, list | tuple):
+        return _text(value)
+    conditions = list(dict.fromkeys(map(_text, value)))
+    _expect(conditions, "a condition")
+    if len(conditions) == 1:
+        return conditions[0]
+    # A comment runs to the end of its line.
+    return " and ".join(f"({text}\n)" if "--" in text else f"({text})" for text in conditions)
+
+
+def _types(value: Any) -> list[tuple[str, str]]:
+    """Columns and their types, as given: `_types_of` settles which table each is for."""
+    if isinstance(value, Mapping):
+        value = [f"{column}={name}" for column, name in value.items()]
+    else:
+        value = _texts(value)
+    types = []
+    for text in value:
+        column, _, name = text.rpartition("=")
+        name = _TYPE_ALIASES.get(name.lower(), name.lower())
+        _expect(column and name in TYPES, f"COLUMN=TYPE, of {', '.join(TYPES)}")
+        types.append((column, name))
     return types
 
 
@@ -141,7 +164,12 @@ def _engine(value: Any) -> Any:
 
 
 GENERAL = {
-    "on": Option(_text, "SQL", "the join condition (default: t1.a = t2.a and t1.b > t2.b)"),
+    "on": Option(
+        _conditions,
+        "SQL",
+        "the join condition; if repeated, all must hold (default: t1.a = t2.a and t1.b > t2.b)",
+        repeats=True,
+    ),
     "per": Option(_one_of("key", "row"), "key|row", "a table with the matches of each key or row of t1"),
     "output": Option(_text, "FILE", "write that table to a .csv, .tsv or .parquet file, not to stdout"),
     "engine": Option(_engine, "|".join(ENGINES), "where it runs (default: local)"),
@@ -188,17 +216,44 @@ def parse_options(keywords: Mapping[str, Any]) -> Options:
     csv, types = [], []
     for table in TABLES:
         reading = {name: values.get(f"{table}_{name}", values.get(name)) for name in CsvOptions._fields}
+        if "null" in values:  # one table's spellings add to those of both
+            reading["null"] = values["null"] + values.get(f"{table}_null", ())
         csv.append(CsvOptions(**{name: value for name, value in reading.items() if value is not None}))
         if csv[-1].decimal and csv[-1].decimal == csv[-1].thousands:
             raise InputError("--decimal and --thousands must be different marks")
-        declared = values.get("type", {}) | values.get(f"{table}_type", {})
-        shared = {
-            column: name for column, name in declared.items() if column[:3].lower() not in ("t1.", "t2.")
-        }
-        own = {column[3:]: name for column, name in declared.items() if column[:3].lower() == f"{table}."}
-        types.append(shared | own)
+        types.append(_types_of(table, values))
     general = {name: value for name, value in values.items() if name in GENERAL}
     return Options(**general, csv=tuple(csv), types=tuple(types))
+
+
+def _types_of(table: str, values: Mapping[str, Any]) -> dict[str, str]:
+    """A type for one table's column wins over a type for that column in both."""
+    shared, own = [], []
+    for option in ("type", f"{table}_type"):
+        for column, name in values.get(option, ()):
+            prefix, dot, rest = column.partition(".")
+            owner = prefix.lower() if dot and prefix.lower() in TABLES else None
+            if owner == table:
+                own.append((rest, name))
+            elif option == "type":
+                if not owner:
+                    shared.append((column, name))
+            elif owner:
+                raise InputError(f"{flag(option)} names {quoted(column)}, of the other table; use --type")
+            else:
+                own.append((column, name))
+    return _one_type_each(shared) | _one_type_each(own)
+
+
+def _one_type_each(declared: list[tuple[str, str]]) -> dict[str, str]:
+    from joincount_udfs.model.units import fold
+
+    seen: dict[str, str] = {}
+    for column, name in declared:
+        earlier = seen.setdefault(fold(column), name)
+        if earlier != name:
+            raise InputError(f"--type gives {quoted(column)} two types, {earlier} and {name}; keep one")
+    return dict(declared)
 
 
 def _converted(given: Mapping[str, Any]) -> dict[str, Any]:
@@ -221,6 +276,11 @@ def _config(path: Any) -> dict[str, Any]:
 
     try:
         with open(os.path.expanduser(path), encoding="utf-8-sig") as file:
-            return {name.replace("-", "_"): value for name, value in tomllib.loads(file.read()).items()}
+            written = tomllib.loads(file.read())
     except (OSError, TypeError, ValueError, RecursionError) as error:
         raise InputError(f"--config {path}: {getattr(error, 'strerror', None) or error}") from None
+    values: dict[str, Any] = {}
+    for spelling, value in written.items():
+        if values.setdefault(spelling.replace("-", "_"), value) is not value:
+            raise InputError(f"--config {path} gives {quoted(spelling)} twice, with - and with _; keep one")
+    return values

@@ -1,5 +1,6 @@
 """The cores and memory that this process may really use, and what it has used."""
 
+import math
 import os
 import re
 import resource
@@ -29,11 +30,13 @@ def _cgroup_values(controller: str, name: str, root: str) -> Iterator[list[int]]
 
 def usable_cores(root: str = "") -> int:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    version_1 = zip(
-        *(_cgroup_values("cpu", f"cpu.cfs_{n}_us", root) for n in ("quota", "period")), strict=False
-    )
-    quotas = [*_cgroup_values("", "cpu.max", root), *(quota + period for quota, period in version_1)]
-    return min([cores, *(max(1, -(-quota // period)) for quota, period in quotas if quota > 0)])
+    quotas = _cgroup_values("cpu", "cpu.cfs_quota_us", root)
+    periods = _cgroup_values("cpu", "cpu.cfs_period_us", root)
+    version_1 = [[quota, period] for (quota,), (period,) in zip(quotas, periods, strict=False)]
+    for quota, period in [*_cgroup_values("", "cpu.max", root), *version_1]:
+        if quota > 0:
+            cores = min(cores, math.ceil(quota / period))
+    return cores
 
 
 def _kilobytes(path: str, field: str) -> int | None:

@@ -1,21 +1,28 @@
 """One run's clock: its phases, its progress, and the means to stop it."""
 
-import os
-import signal
 import sys
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, wait
-from contextlib import ExitStack, contextmanager
-from typing import Any, NamedTuple, TypeVar
+from contextlib import ExitStack, contextmanager, suppress
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
-from joincount_udfs.model.errors import CountCancelledError, CountTimeoutError, JoinCountError
+from joincount.guard import Guard, current_guard
+from joincount_udfs.model.errors import CountTimeoutError, JoinCountError
+
+if TYPE_CHECKING:
+    from tqdm import tqdm
 
 T = TypeVar("T")
 # How far along the run is when each phase starts and ends.
-_SPANS = {"fetch": (0.0, 0.05), "scan": (0.05, 0.75), "count": (0.75, 0.95), "scan+count": (0.05, 0.95)}
-_SPANS["finish"] = (0.95, 1.0)
+_SPANS = {
+    "fetch": (0.0, 0.05),
+    "scan": (0.05, 0.75),
+    "count": (0.75, 0.95),
+    "scan+count": (0.05, 0.95),
+    "finish": (0.95, 1.0),
+}
 
 
 class Phase(NamedTuple):
@@ -25,22 +32,17 @@ class Phase(NamedTuple):
     cpu_seconds: float  # of this process
 
 
-class _Terminated(BaseException):
-    pass
-
-
 class Run:
-    def __init__(self) -> None:
+    def __init__(self, guard: Guard | None = None) -> None:
+        self.guard = guard or current_guard()
         self.phases: list[Phase] = []
         self.current = "start"
         self.done = self.steps = 0.0
         self._progress = 0.0
-        self._stopped_by: Exception | None = None
-        self.bar: _Bar | None = None
 
     @property
     def is_stopped(self) -> bool:
-        return self._stopped_by is not None
+        return self.guard.reason is not None
 
     @property
     def progress(self) -> float:
@@ -50,11 +52,10 @@ class Run:
         return self._progress
 
     def stop(self, reason: Exception | None = None) -> None:
-        self._stopped_by = self._stopped_by or reason or CountCancelledError("the count was cancelled")
+        self.guard.stop(reason)
 
     def check(self) -> None:
-        if reason := self._stopped_by:
-            raise type(reason)(*reason.args) if isinstance(reason, JoinCountError) else reason
+        self.guard.check()
 
     def checking(self, items: Iterable[T]) -> Iterator[T]:
         for item in items:
@@ -91,32 +92,28 @@ class Run:
                 watch()
 
         watcher = threading.Thread(target=loop, name="joincount-watch", daemon=True)
-        watcher.start()
+        with suppress(RuntimeError):  # Python 3.12.0 to 3.12.2 start no thread once the script has ended
+            watcher.start()
         try:
             yield
         finally:
             ended.set()
-            watcher.join()
+            if watcher.is_alive():
+                watcher.join()
 
     @contextmanager
     def running(self, timeout: float | None) -> Iterator[None]:
         with ExitStack() as stack:
-            stack.enter_context(_unwinding_on_sigterm())
             if timeout:
-                timer = threading.Timer(
-                    timeout, self.stop, [CountTimeoutError(f"timed out after {timeout:g} s")]
-                )
-                timer.daemon = True
-                timer.start()
-                stack.callback(timer.cancel)
+                self.guard.stop_after(timeout)
             if sys.stderr and sys.stderr.isatty():
-                self.bar = _Bar(self)
-                stack.callback(self.bar.close)
-                stack.enter_context(self.watching(self.bar.draw, 0.2))
+                bar = _Bar(self)
+                stack.callback(bar.close)
+                stack.enter_context(self.watching(bar.draw, 0.2))
             try:
                 yield
             except JoinCountError:
-                if isinstance(self._stopped_by, CountTimeoutError):
+                if isinstance(self.guard.reason, CountTimeoutError):
                     self.check()  # a timeout is an OSError, and may have been taken for a file's
                 raise
 
@@ -130,41 +127,18 @@ def result_of(future: Future[T]) -> T:
 
 class _Bar:
     def __init__(self, run: Run) -> None:
-        self.run, self.lock, self.is_closed = run, threading.Lock(), False
-        self.bar: Any = None
+        self.run = run
+        self.bar: tqdm | None = None
 
     def draw(self) -> None:
         from tqdm import tqdm
 
-        with self.lock:
-            if not self.is_closed:
-                layout = "{desc:<10} {percentage:3.0f}%|{bar}| {elapsed}"
-                self.bar = self.bar or tqdm(desc=self.run.current, total=1, leave=False, bar_format=layout)
-                self.bar.n = self.run.progress
-                self.bar.set_description_str(self.run.current)
+        if self.bar is None:
+            layout = "{desc:<10} {percentage:3.0f}%|{bar}| {elapsed}"
+            self.bar = tqdm(desc=self.run.current, total=1, leave=False, bar_format=layout)
+        self.bar.n = self.run.progress
+        self.bar.set_description_str(self.run.current)
 
     def close(self) -> None:
-        with self.lock:
-            self.is_closed = True
-            if self.bar is not None:
-                self.bar.close()
-
-
-@contextmanager
-def _unwinding_on_sigterm() -> Iterator[None]:
-    """SIGTERM still ends the process, but after the scratch files and the cluster's tasks have gone."""
-    if threading.current_thread() is not threading.main_thread() or signal.getsignal(signal.SIGTERM):
-        yield
-        return
-
-    def unwind(*_: object) -> None:
-        raise _Terminated
-
-    signal.signal(signal.SIGTERM, unwind)
-    try:
-        yield
-    except _Terminated:
-        signal.signal(signal.SIGTERM, signal.SIG_DFL)
-        os.kill(os.getpid(), signal.SIGTERM)
-    finally:
-        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        if self.bar is not None:
+            self.bar.close()

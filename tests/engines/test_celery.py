@@ -115,7 +115,7 @@ def test_a_scratch_folder_that_workers_cannot_see_is_a_failure(on_celery, stairs
 def test_tasks_are_safe_to_run_twice(on_celery, stairs, monkeypatch):
     def twice_at_once_then_again(engine, stage):
         with ThreadPoolExecutor(2) as pool:
-            for number in range(int(engine.run.steps)):
+            for number in range(mailbox.task_count(stage)):
                 list(pool.map(mailbox.perform, [stage] * 2, [number] * 2))
                 (stage / f"{number}.done").unlink()
                 mailbox.perform(stage, number)
@@ -166,6 +166,40 @@ def test_an_unreachable_broker_is_named_without_its_password(stairs, scratch):
     place = f"127.0.0.1:{free_port()}/0"
     with pytest.raises(joincount.EngineError, match=f"no Celery broker answers at redis://{place}"):
         joincount.count(stairs, stairs, engine="celery", address=f"redis://:hunter2@{place}", scratch=scratch)
+
+
+@pytest.mark.parametrize("backend", ["another", "none", "another, and no shared folder"])
+def test_workers_with_another_result_backend(idle_broker, stairs, scratch, impatient, backend, monkeypatch):
+    other = "disabled" if backend == "none" else idle_broker.address.removesuffix("/0") + "/1"
+    idle_broker.environment["CELERY_RESULT_BACKEND"] = other
+    if "no shared folder" in backend:
+        monkeypatch.setattr(mailbox, "has_begun", lambda *_: False)
+    idle_broker.start_worker("elsewhere", "-c", "1")
+    with pytest.raises(joincount.EngineError, match="set CELERY_RESULT_BACKEND to the same backend"):
+        joincount.count(stairs, stairs, engine=idle_broker.app, scratch=scratch, timeout=PATIENCE)
+    assert list(scratch.iterdir()) == []
+
+
+def test_busy_workers_are_waited_for(idle_broker, web_server, held, stairs, scratch, impatient, monkeypatch):
+    def asking(engine, awaited):
+        answers.append(is_unheard_of(engine, awaited))
+        return answers[-1]
+
+    answers, is_unheard_of = [], CeleryEngine._is_unheard_of
+    monkeypatch.setattr(CeleryEngine, "_is_unheard_of", asking)
+    idle_broker.start_worker("busy", "-c", "1", "--prefetch-multiplier", "50")  # so the queues stay empty
+    first = joincount.submit(held, stairs, engine=idle_broker.app, scratch=scratch)
+    wait_until(lambda: web_server.waiting)
+    second = joincount.submit(stairs, stairs, engine=idle_broker.app, scratch=scratch)
+    wait_until(lambda: len(answers) > 2 or second.done())
+    web_server.opened.set()
+    assert (first.result(PATIENCE), second.result(PATIENCE), any(answers)) == (4950, 4950, False)
+
+
+def test_workers_of_another_version(on_celery, stairs, monkeypatch):
+    monkeypatch.setattr(joincount, "__version__", "0.0.1")
+    with pytest.raises(joincount.EngineError, match="install the same version"):
+        joincount.count(stairs, stairs, **on_celery)
 
 
 def test_a_scratch_folder_is_required(celery_broker, stairs):

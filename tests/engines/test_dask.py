@@ -81,6 +81,12 @@ def test_cancel_ends_a_task_that_is_running(dask_client, web_server, stairs):
     assert web_server.requests["t1.csv"] == asked
 
 
+def test_workers_of_another_version(dask_client, stairs, monkeypatch):
+    monkeypatch.setattr(joincount, "__version__", "0.0.1")
+    with pytest.raises(joincount.EngineError, match="install the same version"):
+        joincount.count(stairs, stairs, engine=dask_client)
+
+
 def test_no_scheduler(stairs, monkeypatch):
     monkeypatch.setattr("joincount.engines.dask._CONNECT_SECONDS", 0.3)
     with pytest.raises(joincount.EngineError, match=r"no Dask scheduler answers at tcp://127\.0\.0\.1"):

@@ -1,6 +1,9 @@
 """Per-key and per-row answers on standard output and in files."""
 
+import csv
 import os
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pandas as pd
@@ -8,6 +11,7 @@ import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet as pq
 import pytest
+from schedulers import JOINCOUNT, PATIENCE
 
 import joincount
 from joincount.cli import main
@@ -38,6 +42,55 @@ def test_bad_outputs_are_refused_and_inputs_kept(output):
     assert main([*COUNT, "row", "--output", output]) == 2
     assert Path("t.csv").read_text() == TEXT
     assert sorted(os.listdir()) == ["link.csv", "t.csv"]
+
+
+@pytest.mark.parametrize("name", ["pipe", "pipe.csv", "pipe.parquet"])
+def test_a_named_pipe_is_written_to(name):
+    os.mkfifo(name)
+    with ThreadPoolExecutor(1) as pool:
+        status = pool.submit(main, [*COUNT, "key", "--output", name])
+        data = subprocess.check_output(["cat", name], timeout=PATIENCE)
+    read = pq.read_table if name.endswith(".parquet") else pyarrow.csv.read_csv
+    assert read(pa.BufferReader(data)).to_pydict() == {"a": [1, 2], "matches": [1, 0]}
+    assert status.result() == 0 and Path(name).is_fifo()
+
+
+def test_a_device_is_written_to():
+    screen, terminal = os.openpty()
+    os.symlink(os.ttyname(terminal), "device.csv")
+    with open(screen, "rb") as shown, open(terminal):
+        assert main([*COUNT, "key", "--output", "device.csv"]) == 0
+        assert shown.readline() == b"a,matches\r\n" and Path("device.csv").is_char_device()
+
+
+@pytest.mark.parametrize("name", ["/dev/stdout", "/dev/fd/1", "link.csv"])
+def test_standard_output_by_name_may_be_a_pipe_or_a_file_that_is_appended_to(name):
+    os.symlink("/dev/stdout", "link.csv")
+    command = [*JOINCOUNT, *COUNT, "key", "--output", name]
+    assert subprocess.check_output(command, text=True, timeout=PATIENCE) == ANSWERS["key"]
+    Path("log").write_text("earlier\n")
+    with open("log", "a") as log:
+        subprocess.run(command, stdout=log, check=True, timeout=PATIENCE)
+    assert Path("log").read_text() == "earlier\n" + ANSWERS["key"]
+
+
+@pytest.mark.parametrize(("mode", "status", "text"), [(0o444, 2, "earlier"), (0o640, 0, ANSWERS["key"])])
+def test_only_a_writable_file_is_replaced(mode, status, text):
+    (output := Path("o.csv")).write_text("earlier")
+    output.chmod(mode)
+    assert main([*COUNT, "key", "--output", "o.csv"]) == status
+    assert (output.read_text(), output.stat().st_mode & 0o777) == (text, mode)
+
+
+@pytest.mark.parametrize(("output", "delimiter"), [("o.csv", ","), ("o.tsv", "\t")])
+@pytest.mark.parametrize("text", ["x\ry", "x\r", "x\ny", "x\r\n", 'x"y', "x,y", "x\ty"])
+def test_names_and_cells_are_quoted(text, output, delimiter):
+    joincount.count_per_row(pa.table({"a": [1], "b": [2], text: [text]}), "t.csv", output=output)
+    with open(output, newline="") as file:
+        assert list(csv.reader(file, delimiter=delimiter)) == [
+            ["a", "b", text, "matches"],
+            ["1", "2", text, "1"],
+        ]
 
 
 def test_a_column_named_matches_is_not_overwritten():

@@ -3,7 +3,6 @@
 Messages are JSON and carry only paths in the shared scratch folder, where the blocks are.
 """
 
-import shutil
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
@@ -11,10 +10,14 @@ from pathlib import Path
 from typing import Any
 
 from celery import Celery, chain, group, shared_task
+from celery.canvas import Signature
+from celery.result import AsyncResult
 from kombu import Exchange, Queue
 
-from joincount import resources
+import joincount
+from joincount import guard, resources
 from joincount.engines.staged import StagedEngine
+from joincount.engines.versions import require_version
 from joincount.sources.listing import without_secrets
 from joincount_udfs.celery import mailbox
 from joincount_udfs.model.errors import EngineError, InputError, JoinCountError
@@ -26,9 +29,10 @@ QUEUES = {
 _QUEUE_OF_STEP = QUEUES | {"finish": QUEUES["scan"]}  # it reads t1 again
 _PATIENCE_SECONDS = 5.0  # with no sign of life, before asking who serves the queues
 _ROLL_CALL_SECONDS = (1.0, 1.5, 2.0)  # a busy worker may miss one
+_MAX_LOSSES = 3  # of tasks that leave their queue and are never heard of again
 
 
-def make_app(address: str | None = None) -> Any:
+def make_app(address: str | None = None) -> Celery:
     made = Celery("joincount", set_as_current=False)
     made.add_defaults({"task_queues": list(QUEUES.values()), "worker_prefetch_multiplier": 1})
     if address:  # these two win over the environment, as a flag should
@@ -55,6 +59,8 @@ def _task(name: str, function: Callable[..., None]) -> None:
 
 
 def _perform(stage: str, number: int) -> None:
+    with suppress(OSError):  # the mailbox tells of a folder that cannot be seen
+        require_version(Path(stage).with_name("version").read_text())
     mailbox.perform(Path(stage), number)
 
 
@@ -83,21 +89,26 @@ class CeleryEngine(StagedEngine):
             raise InputError("Celery's chords need a result backend: use Redis, or set CELERY_RESULT_BACKEND")
         # Workers tell their sizes only to a broadcast, which would add its whole timeout to every count.
         self.workers = self.options.threads or resources.usable_cores()
+        self.server = f"Celery's broker at {self.broker}, or its result backend,"
         try:
-            with self.app.connection_for_write(connect_timeout=3) as connection:
+            with (
+                self.run.guard.awaiting(self.server),
+                self.app.connection_for_write(connect_timeout=3) as connection,
+            ):
                 connection.ensure_connection(max_retries=0)
                 for queue in QUEUES.values():  # a team's own app and workers know nothing of the exchange
                     queue(connection.default_channel).declare()
         except Exception as error:
             raise EngineError(f"no Celery broker answers at {self.broker} ({type(error).__name__})") from None
-        self.results: list[Any] = []
+        self.results: list[AsyncResult] = []
         self.folder = Path(self.stack.enter_context(self.private_folder()))
         self.stack.push(self._release)
+        self.run.guard.remove_if_left(str(self.folder))
+        (self.folder / "version").write_text(joincount.__version__)
 
     def _release(self, error_type: object, *_: object) -> None:
-        with suppress(OSError):  # running tasks stop when it has gone; moved first, so that none adds a file
-            shutil.rmtree(self.folder.rename(self.folder.with_suffix(".ended")), ignore_errors=True)
-        with suppress(Exception):  # the broker may be what failed
+        guard.remove(str(self.folder))  # running tasks stop when it has gone
+        with suppress(Exception), self.run.guard.awaiting(self.server):  # the broker may be what failed
             # Unsubscribe now; the garbage collector would, at any time, and wait if Redis had gone.
             for result in self.results if self.app.backend.is_async else ():
                 self.app.backend.result_consumer.cancel_for(result.id)
@@ -107,13 +118,13 @@ class CeleryEngine(StagedEngine):
             elif self.results:  # these expire: a chord that polls would wait for a forgotten one for ever
                 self.app.control.revoke([result.id for result in self.results])
 
-    def start(self, step: str, tasks: Sequence[Any], senders: Any) -> Any:
+    def start(self, step: str, tasks: Sequence[Any], senders: Path | None) -> Path:
         stage = self.folder / f"{step}-{len(self.results)}"
         mailbox.post(stage, tasks, senders)
         return stage
 
-    def _send(self, stage: Path) -> list[Any]:
-        def signature(step: str, *arguments: Any) -> Any:
+    def _send(self, stage: Path) -> list[AsyncResult]:
+        def signature(step: str, *arguments: int) -> Signature:
             queue = _QUEUE_OF_STEP[step].name  # by name, since a chord's last task travels as JSON
             options = {"queue": queue, "exchange": _EXCHANGE.name, "routing_key": queue, "serializer": "json"}
             return self.app.signature(
@@ -121,13 +132,15 @@ class CeleryEngine(StagedEngine):
             )
 
         step = stage.name.partition("-")[0]
-        tasks = [signature(step, number) for number in range(int(self.run.steps))]
+        tasks = [signature(step, number) for number in range(mailbox.task_count(stage))]
         last = [] if step == "finish" else [signature("merge")]
         results = [task.freeze() for task in (*tasks, *last)]
         self.results += results
         # A group chained to a task is a chord. The scans' reports and the counts' partials merge alike.
         together = group(tasks, app=self.app)
-        (chain(together, *last, app=self.app) if last else together).apply_async()
+        canvas = chain(together, *last, app=self.app) if last else together
+        with self.run.guard.awaiting(self.server):
+            canvas.apply_async()
         return results
 
     def _wait(self, stage: Path) -> None:
@@ -136,33 +149,62 @@ class CeleryEngine(StagedEngine):
         except JoinCountError:
             raise
         except Exception as error:
-            raise EngineError(f"Celery failed at {self.broker} ({type(error).__name__})") from None
+            failure = EngineError(
+                f"Celery failed at {self.broker} ({type(error).__name__}); "
+                "check that its broker and its result backend are running"
+            )
+            self.run.stop(failure)  # so that the clean-up is not given long to reconnect
+            raise failure from None
 
     def _follow(self, stage: Path) -> None:
-        results, patience = self._send(stage), _PATIENCE_SECONDS
-        signs, last_sign, pause = None, time.monotonic(), 0.002
-        while results:
+        results, succeeded = self._send(stage), 0
+        patience, is_first_sending, losses = _PATIENCE_SECONDS, True, 0
+        heartbeats, last_sign, pause = None, time.monotonic(), 0.002
+        while succeeded < len(results):
             self.run.check()
-            while results and (state := results[0].state) in ("SUCCESS", "FAILURE", "REVOKED"):
-                if state != "SUCCESS":
-                    cause = results[0].result
-                    raise (
-                        cause
-                        if isinstance(cause, JoinCountError)
-                        else EngineError(f"a Celery task failed: {cause!r}")
-                    )
-                results, pause = results[1:], 0.002
-            self.run.done = sum(1 for _ in stage.glob("*.done"))
-            if (now := [alive.stat().st_mtime_ns for alive in stage.glob("*.alive")]) != signs:
-                signs, last_sign = now, time.monotonic()
+            if self._has_succeeded(results[succeeded]):
+                succeeded, pause = succeeded + 1, 0.002
+                continue
+            self.run.done = mailbox.done_count(stage)
+            if (now := mailbox.heartbeats(stage)) != heartbeats:
+                heartbeats, last_sign = now, time.monotonic()
             elif time.monotonic() - last_sign > patience:
                 # A task may have died with its whole worker, and Redis would redeliver it only after an hour.
-                self._require_workers()
-                if not self._has_backlog():
-                    results, patience = self._send(stage), patience * 2
+                with self.run.guard.awaiting(self.server):
+                    self._require_workers()
+                    is_idle = not self._has_backlog()
+                    is_lost = is_idle and self._is_unheard_of(results[succeeded:])
+                if is_lost:
+                    losses += 1
+                    if losses == _MAX_LOSSES or (is_first_sending and mailbox.has_begun(stage, succeeded)):
+                        raise self._other_backend()
+                if is_idle:
+                    results, succeeded = self._send(stage), 0
+                    patience, is_first_sending = patience * 2, False
                 last_sign = time.monotonic()
-            time.sleep(pause if results else 0)
+            time.sleep(pause)
             pause = min(pause * 1.1, 0.1)
+
+    def _has_succeeded(self, result: AsyncResult) -> bool:
+        with self.run.guard.awaiting(self.server):
+            state = result.state
+        if state in ("FAILURE", "REVOKED"):
+            if isinstance(result.result, JoinCountError):
+                raise result.result
+            raise EngineError(f"a Celery task failed: {result.result!r}")
+        return bool(state == "SUCCESS")
+
+    def _is_unheard_of(self, awaited: list[AsyncResult]) -> bool:
+        """Whether no worker holds any of these tasks, and the backend never saw the first one start."""
+        held = self.app.control.inspect().query_task(*(result.id for result in awaited)) or {}
+        return not any(held.values()) and awaited[0].state == "PENDING"
+
+    def _other_backend(self) -> EngineError:
+        backend = without_secrets(str(self.app.conf.result_backend))
+        return EngineError(
+            f"the Celery workers take the tasks, but their results never reach {backend}; "
+            "set CELERY_RESULT_BACKEND to the same backend for the workers and for joincount"
+        )
 
     def _require_workers(self) -> None:
         unserved = [queue.name for queue in QUEUES.values()]
@@ -181,10 +223,10 @@ class CeleryEngine(StagedEngine):
             queues = (queue(connection.default_channel) for queue in QUEUES.values())
             return any(queue.queue_declare().message_count for queue in queues)
 
-    def merged(self, stage: Any) -> Any:
+    def merged(self, stage: Path) -> Any:
         self._wait(stage)
         return mailbox.merged(stage)
 
-    def sent_to_driver(self, stage: Any) -> Iterator[bytes]:
+    def sent_to_driver(self, stage: Path) -> Iterator[bytes]:
         self._wait(stage)
         return self.run.checking(mailbox.parcels(stage, 0))

@@ -7,13 +7,17 @@ import uuid
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
-from typing import Any
+from itertools import chain
+from typing import Any, NamedTuple
 
 import distributed
+from distributed.comm import CommClosedError
 
+import joincount
 from joincount import resources
 from joincount.engines import limits_for
 from joincount.engines.staged import StagedEngine
+from joincount.engines.versions import require_version
 from joincount.sources.listing import without_secrets
 from joincount_udfs.model.errors import CountCancelledError, EngineError, InputError, JoinCountError
 from joincount_udfs.steps.tasks import merge_outcomes
@@ -21,6 +25,7 @@ from joincount_udfs.steps.tasks import merge_outcomes
 _FAN_IN = 16
 _CONNECT_SECONDS = 10.0
 _PATIENCE_SECONDS = 60.0  # an adaptive cluster may start its workers only when there is work
+Stage = list[distributed.Future]
 
 
 class DaskEngine(StagedEngine):
@@ -29,20 +34,20 @@ class DaskEngine(StagedEngine):
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
         self.client = self._connect()
-        with _blaming_dask():
+        self.server = f"the Dask scheduler at {self.client.scheduler.address}"
+        with self._blaming_dask(), self.run.guard.awaiting(self.server):
             # Cancelling a future does not stop a running task, so each one watches this.
             self.alive = distributed.Event(f"joincount-{uuid.uuid4().hex}", self.client)
             self.alive.set()
             workers = self.client.scheduler_info(n_workers=-1)["workers"].values()
         self.workers = max(1, sum(worker["nthreads"] for worker in workers))
-        if not self.options.memory_limit and (
-            limits := [w["memory_limit"] // w["nthreads"] for w in workers]
-        ):
-            self.limits = limits_for(min(limits) // 2 or 1 << 30, self.options.scratch)
-        self.futures: list[Any] = []
+        shares = [worker["memory_limit"] // worker["nthreads"] for worker in workers]
+        if shares and not self.options.memory_limit:
+            self.limits = limits_for(min(shares) // 2 or 1 << 30, self.options.scratch)
+        self.futures: list[distributed.Future] = []
         self.stack.callback(self._release)
 
-    def _connect(self) -> Any:
+    def _connect(self) -> distributed.Client:
         engine, address = self.options.engine, self.options.address
         if not isinstance(engine, str):
             if engine.asynchronous or engine.status != "running":
@@ -59,6 +64,8 @@ class DaskEngine(StagedEngine):
                 return self.stack.enter_context(
                     distributed.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
                 )
+            folder = self.stack.enter_context(self.private_folder())
+            self.run.guard.remove_if_left(folder)
             cluster = distributed.LocalCluster(
                 n_workers=self.options.threads or resources.usable_cores(),
                 threads_per_worker=1,
@@ -66,7 +73,7 @@ class DaskEngine(StagedEngine):
                 protocol="tcp://",
                 dashboard_address="127.0.0.1:0",  # with None it would still listen, on every interface
                 silence_logs=logging.CRITICAL,
-                local_directory=self.stack.enter_context(self.private_folder()),
+                local_directory=folder,
             )
         except (OSError, ValueError, RuntimeError) as error:
             if address:
@@ -78,28 +85,32 @@ class DaskEngine(StagedEngine):
         )
 
     def _release(self) -> None:
-        with suppress(Exception):  # the scheduler may be what failed
+        with suppress(Exception), self.run.guard.awaiting(self.server):  # the scheduler may be what failed
             self.alive.clear()
             self.client.cancel(self.futures)
 
-    def _submit(self, step: str, function: Callable[..., Any], *futures: Any) -> Any:
+    def _submit(
+        self, step: str, function: Callable[..., Any], *futures: distributed.Future
+    ) -> distributed.Future:
         """Never pure: the same path may hold other rows the next time."""
         self.run.check()
         key = f"joincount_{step}-{uuid.uuid4().hex}"
-        with _blaming_dask():
+        with self._blaming_dask():
             self.futures.append(self.client.submit(function, *futures, key=key))
         return self.futures[-1]
 
-    def start(self, step: str, tasks: Sequence[Any], senders: Any) -> Any:
+    def start(self, step: str, tasks: Sequence[Any], senders: Stage | None) -> Stage:
         stage = []
         for number, task in enumerate(tasks):
             parcels = [
                 self._submit("parcel", partial(_parcels_for, number), sender) for sender in senders or ()
             ]
-            stage.append(self._submit(step, partial(_run, task, self.alive.name), *parcels))
+            stage.append(
+                self._submit(step, partial(_run, task, self.alive.name, joincount.__version__), *parcels)
+            )
         return stage
 
-    def merged(self, stage: Any) -> Any:
+    def merged(self, stage: Stage) -> Any:
         level = [self._submit("outcome", _outcome, future) for future in stage]
         while len(level) > 1:
             level = [
@@ -107,41 +118,51 @@ class DaskEngine(StagedEngine):
             ]
         return self._result(level[0], stage)
 
-    def sent_to_driver(self, stage: Any) -> Iterator[bytes]:
+    def sent_to_driver(self, stage: Stage) -> Iterator[bytes]:
         for future in stage:
             yield from _parcels_for(0, self._result(future, stage))
 
-    def _result(self, future: Any, stage: Any) -> Any:
+    def _result(self, future: distributed.Future, stage: Stage) -> Any:
         last_seen_workers = time.monotonic()
         while True:
             self.run.check()
             self.run.done = sum(task.done() for task in stage)
-            with _blaming_dask():
+            with self._blaming_dask():
                 # `distributed.wait` needs a default client, and a timeout on `result` would cut a transfer.
                 with suppress(TimeoutError):
                     future.exception(timeout=0.2)
                 if future.done():
                     return future.result()
-                if self.client.nthreads():
-                    last_seen_workers = time.monotonic()
+                with self.run.guard.awaiting(self.server):
+                    if self.client.nthreads():
+                        last_seen_workers = time.monotonic()
             if time.monotonic() - last_seen_workers > _PATIENCE_SECONDS:
                 raise EngineError(f"the Dask cluster has had no workers for {_PATIENCE_SECONDS:g} s")
 
+    @contextmanager
+    def _blaming_dask(self) -> Iterator[None]:
+        try:
+            yield
+        except JoinCountError:
+            raise
+        except Exception as error:
+            if self.client.status != "running" or isinstance(error, CommClosedError):
+                failure = EngineError(f"lost the connection to {self.server}; check that it is running")
+            else:
+                failure = EngineError(f"Dask failed: {type(error).__name__}: {error}")
+            self.run.stop(failure)  # so that the clean-up is not given long to reconnect
+            raise failure from error
 
-@contextmanager
-def _blaming_dask() -> Iterator[None]:
-    try:
-        yield
-    except JoinCountError:
-        raise
-    except Exception as error:
-        raise EngineError(f"Dask failed: {type(error).__name__}: {error}") from error
+
+class Sent(NamedTuple):
+    """A tuple, so that Dask weighs what it holds."""
+
+    outcome: Any
+    parcels: dict[int, list[bytes]]  # by receiver
 
 
-Sent = tuple[Any, dict[int, list[bytes]]]  # a task's outcome, and its parcels by receiver
-
-
-def _run(task: Any, alive: str, *received: list[bytes]) -> Sent:
+def _run(task: Any, alive: str, version: str, *received: list[bytes]) -> Sent:
+    require_version(version)
     outbox: dict[int, list[bytes]] = {}
     checked = time.monotonic()
 
@@ -155,15 +176,15 @@ def _run(task: Any, alive: str, *received: list[bytes]) -> Sent:
     def send(receiver: int, parcel: bytes) -> None:
         outbox.setdefault(receiver, []).append(parcel)
 
-    return task((parcel for parcels in received for parcel in parcels), send, check), outbox
+    return Sent(task(chain.from_iterable(received), send, check), outbox)
 
 
 def _parcels_for(receiver: int, sent: Sent) -> list[bytes]:
-    return sent[1].get(receiver, [])
+    return sent.parcels.get(receiver, [])
 
 
 def _outcome(sent: Sent) -> Any:
-    return sent[0]
+    return sent.outcome
 
 
 def _merge(*outcomes: Any) -> Any:

@@ -1,40 +1,57 @@
-"""Writing a table to a file, whole or not at all, or to standard output."""
+"""Writing a table to a file, whole or not at all, or to a stream: standard output, a pipe or a device."""
 
 import csv
 import io
 import os
-import sys
+import stat
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from itertools import chain
-from typing import IO, Any
+from typing import IO, TypeAlias
 
 import pyarrow as pa
 import pyarrow.csv
 
+from joincount.guard import current_guard, remove
 from joincount.sources.tables import Table
+from joincount.streams import require_stdout
 from joincount_udfs.model.errors import CountTimeoutError, EngineError, InputError, printable
 from joincount_udfs.read.typed import kind_of, plain
 
+_MAX_LINKS = 40  # as many as Linux follows
 _DELIMITERS = {".csv": ",", ".tsv": "\t", ".parquet": None}
-Render = Callable[[Any], Any]  # the part of writing that any thread may do
+Rendered: TypeAlias = pa.Table | pa.Buffer  # rows for Parquet, or bytes of CSV
+Render = Callable[[pa.Table], Rendered]  # the part of writing that any thread may do
 
 
 class Destination:
     """A CSV or Parquet file, or CSV on standard output. It is checked before the count starts."""
 
     def __init__(self, path: str | None, tables: Sequence[Table], inputs: Sequence[str]) -> None:
-        self.label, self.path = path or "standard output", path and os.path.realpath(os.path.expanduser(path))
-        suffix = ".csv" if path is None else os.path.splitext(path)[1].lower()
-        if suffix not in _DELIMITERS:
-            raise InputError(f"--output {path} must end in .csv, .tsv or .parquet")
-        self.delimiter = _DELIMITERS[suffix]
-        if not self.path:
+        self.label = path or "standard output"
+        self.path: str | None = None
+        self.delimiter: str | None = ","
+        if path is None:
             return
-        if not os.access(os.path.dirname(self.path) + "/", os.W_OK) or os.path.isdir(self.path):
-            raise InputError(
-                f"--output {path} must be a file in a local folder that exists and can be written"
-            )
+        self.descriptor = _descriptor_named(os.path.expanduser(path))
+        self.path = os.path.realpath(os.path.expanduser(path))
+        mode = os.stat(self.path).st_mode if os.path.exists(self.path) else 0
+        is_special = stat.S_ISFIFO(mode) or stat.S_ISCHR(mode) or stat.S_ISBLK(mode)
+        self.is_stream = is_special or self.descriptor is not None
+        suffix = os.path.splitext(path)[1].lower()
+        if suffix in _DELIMITERS:
+            self.delimiter = _DELIMITERS[suffix]
+        elif not self.is_stream:
+            raise InputError(f"--output {path} must end in .csv, .tsv or .parquet")
+        if not self.is_stream:
+            is_folder_writable = os.access(os.path.dirname(self.path) + "/", os.W_OK)
+            if not is_folder_writable or (mode and not stat.S_ISREG(mode)):
+                raise InputError(
+                    f"--output {path} must be a file in a local folder that exists and can be written"
+                )
+        # Root may write to any file, so the mode is asked as well.
+        if mode and self.descriptor is None and not (mode & 0o222 and os.access(self.path, os.W_OK)):
+            raise InputError(f"--output {path} is read-only; name another file, or make it writable")
         files = (file.path for table in tables for file in table.files if os.path.exists(file.path))
         if os.path.exists(self.path) and any(os.path.samefile(self.path, file) for file in files):
             raise InputError(f"--output {path} is one of the inputs; name another file")
@@ -42,7 +59,7 @@ class Destination:
             if os.path.isdir(folder) and self.path.startswith(os.path.join(os.path.realpath(folder), "")):
                 raise InputError(f"--output {path} is inside {folder}, and would be read as input next time")
 
-    def render(self, table: Any) -> Any:
+    def render(self, table: pa.Table) -> Rendered:
         if self.delimiter is None:
             return table
         columns = [plain(column) if _is_text_view(column.type) else column for column in table.columns]
@@ -57,10 +74,13 @@ class Destination:
                 return sink.getvalue()
         raise InputError("t1 has a nested or binary column, which CSV cannot hold; use --output FILE.parquet")
 
-    def write(self, schema: Any, rendered: Iterable[Any]) -> None:
+    def write(self, schema: pa.Schema, rendered: Iterable[Rendered]) -> None:
         try:
             with self._opened() as file:
-                (self._write_csv if self.delimiter else _write_parquet)(file, schema, rendered)
+                if self.delimiter:
+                    _write_csv(file, _header(schema.names, self.delimiter), rendered)
+                else:
+                    _write_parquet(file, schema, rendered)
         except (BrokenPipeError, CountTimeoutError):  # both are OSErrors
             raise
         except pa.ArrowNotImplementedError as error:
@@ -68,39 +88,70 @@ class Destination:
         except OSError as error:
             raise EngineError(f"cannot write {self.label}: {error.strerror or error}") from None
 
-    def _write_csv(self, file: IO[bytes], schema: Any, rendered: Iterable[Any]) -> None:
-        header: Any = io.StringIO()
-        csv.writer(header, delimiter=self.delimiter or ",", lineterminator="\n").writerow(schema.names)
-        pending, is_terminal = [header.getvalue().encode()], file.isatty()
-        for part in chain(rendered, [b""]):  # the header waits for the first rows, in case they fail
-            for data in (*pending, part):
-                file.write(printable(bytes(data).decode(errors="replace")).encode() if is_terminal else data)
-            pending = []
-        file.flush()
-
     @contextmanager
     def _opened(self) -> Iterator[IO[bytes]]:
         if not self.path:
-            yield sys.stdout.buffer
-            return
-        draft = os.path.join(os.path.dirname(self.path), f".joincount-{os.urandom(8).hex()}.tmp")
-        try:
-            with open(draft, "xb") as file:
-                if os.path.exists(self.path):
-                    os.chmod(draft, os.stat(self.path).st_mode)
+            yield require_stdout().buffer
+        elif self.descriptor is not None:  # opening it again would lose its place, as after `>>`
+            with open(self.descriptor, "wb", closefd=False) as file:
                 yield file
-            os.replace(draft, self.path)
-        finally:
-            with suppress(FileNotFoundError):
-                os.remove(draft)
+        elif self.is_stream:
+            with open(self.path, "wb") as file:
+                yield file
+        else:
+            with _draft_of(self.path) as file:
+                yield file
 
 
-def _is_text_view(arrow_type: Any) -> bool:
+def _descriptor_named(path: str) -> int | None:
+    """1 for /dev/stdout or a link to it, 63 for /dev/fd/63, and None for an ordinary path."""
+    for _ in range(_MAX_LINKS):
+        folder, name = os.path.split(path)
+        if name.isdecimal() and os.path.realpath(folder) == os.path.realpath("/dev/fd"):
+            return int(name) if os.path.exists(path) else None
+        if not os.path.islink(path):
+            break
+        path = os.path.join(folder, os.readlink(path))
+    return None
+
+
+@contextmanager
+def _draft_of(path: str) -> Iterator[IO[bytes]]:
+    guard = current_guard()
+    draft = os.path.join(os.path.dirname(path), f".joincount-{os.urandom(8).hex()}.tmp")
+    guard.remove_if_left(draft)
+    try:
+        with open(draft, "xb") as file:
+            if os.path.exists(path):
+                os.chmod(draft, os.stat(path).st_mode)
+            yield file
+        guard.check()
+        os.replace(draft, path)
+    finally:
+        remove(draft)
+
+
+def _header(names: list[str], delimiter: str) -> bytes:
+    line = io.StringIO()
+    # A name is quoted if it holds a character of the line ending, so that has to be both of them.
+    csv.writer(line, delimiter=delimiter, lineterminator="\r\n").writerow(names)
+    return line.getvalue().removesuffix("\r\n").encode() + b"\n"
+
+
+def _write_csv(file: IO[bytes], header: bytes, rendered: Iterable[pa.Buffer]) -> None:
+    parts, is_terminal = iter(rendered), file.isatty()
+    first = next(parts, b"")  # the header waits for the first rows, in case they fail
+    for data in chain([header, first], parts):
+        file.write(printable(bytes(data).decode(errors="replace")).encode() if is_terminal else data)
+    file.flush()
+
+
+def _is_text_view(arrow_type: pa.DataType) -> bool:
     """Arrow's CSV writer takes no views, bare or in a dictionary."""
     return kind_of(arrow_type).label == "string_view"
 
 
-def _write_parquet(file: IO[bytes], schema: Any, tables: Iterable[Any]) -> None:
+def _write_parquet(file: IO[bytes], schema: pa.Schema, tables: Iterable[pa.Table]) -> None:
     import pyarrow.parquet
 
     with pyarrow.parquet.ParquetWriter(file, schema) as writer:

@@ -65,6 +65,16 @@ def test_jobs_are_described(spark):
     assert "joincount: scan and count (grouped)" in latest.description().get()
 
 
+def test_jobs_belong_to_the_callers_group(spark):
+    context, table = spark.sparkContext, column(spark, "int", 1, 2)
+    context.setLocalProperty("spark.jobGroup.id", "the caller's group")
+    try:
+        assert joincount.count(table, table) == 1
+    finally:
+        context.setLocalProperty("spark.jobGroup.id", None)
+    wait_until(lambda: context.statusTracker().getJobIdsForGroup("the caller's group"))
+
+
 def test_within_the_limits_of_serverless(connect_spark, monkeypatch):
     def refuse(*_, **__):
         raise RuntimeError("not available on serverless compute")

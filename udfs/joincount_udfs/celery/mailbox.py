@@ -7,7 +7,7 @@ while it runs; and n.done, which appears whole, with the outcome and where the p
 import os
 import tempfile
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -27,6 +27,24 @@ def post(stage: Path, tasks: Sequence[Any], senders: Path | None) -> None:
             (stage / f"{number}.task").write_text(wire.dumps((task, senders and senders.name)))
     except OSError as error:
         raise scratch_error(str(stage.parents[1]), error) from None
+
+
+def task_count(stage: Path) -> int:
+    return sum(1 for _ in stage.glob("*.task"))
+
+
+def done_count(stage: Path) -> int:
+    return sum(1 for _ in stage.glob("*.done"))
+
+
+def heartbeats(stage: Path) -> list[int]:
+    """It changes for as long as any task is running."""
+    return [alive.stat().st_mtime_ns for alive in stage.glob("*.alive")]
+
+
+def has_begun(stage: Path, number: int) -> bool:
+    """Whether a worker has taken up this task. The merge has the number after the last."""
+    return (stage / ("merged" if number == task_count(stage) else f"{number}.alive")).exists()
 
 
 def perform(stage: Path, number: int) -> None:
@@ -58,12 +76,8 @@ def perform(stage: Path, number: int) -> None:
                     f"a task lost its worker {_MAX_ATTEMPTS} times; a lower --memory-limit may help"
                 )
         task, senders = wire.loads(orders.read_text())
-        _run(
-            task,
-            parcels(stage.with_name(senders), number) if senders else (),
-            stage / f"{number}.done",
-            check,
-        )
+        received = parcels(stage.with_name(senders), number) if senders else ()
+        _run(task, received, stage / f"{number}.done", check)
     except OSError as error:
         check()
         raise scratch_error(str(stage.parents[1]), error) from None
@@ -71,7 +85,7 @@ def perform(stage: Path, number: int) -> None:
         ended.set()
 
 
-def _run(task: Any, received: Any, done: Path, check: Any) -> None:
+def _run(task: Any, received: Iterable[bytes], done: Path, check: Callable[[], None]) -> None:
     extents: dict[int, list[tuple[int, int]]] = {}
     with tempfile.NamedTemporaryFile(dir=done.parent, suffix=".parcels", delete=False) as file:
 
@@ -90,7 +104,7 @@ def _publish(path: Path, value: Any) -> None:
 
 
 def _results(stage: Path) -> Iterator[Any]:
-    for number in range(sum(1 for _ in stage.glob("*.task"))):
+    for number in range(task_count(stage)):
         yield wire.loads((stage / f"{number}.done").read_text())
 
 

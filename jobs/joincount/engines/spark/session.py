@@ -5,17 +5,19 @@ import re
 import shutil
 import sys
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
+from pyspark import SparkContext, StatusTracker, inheritable_thread_target
 from pyspark.errors import PySparkException
 from pyspark.sql import SparkSession
 from pyspark.sql import functions as sf
 
 from joincount import resources
+from joincount.guard import current_guard
 from joincount.options import Options
 from joincount.planning.domains import Semantics
 from joincount.run import Run
@@ -34,25 +36,50 @@ _BATCH_BYTES = "spark.sql.execution.arrow.maxBytesPerBatch"
 BROADCAST_WAY_OUT = "use --strategy rank (or auto), which holds neither table in memory"
 
 
-def find_session(options: Options, values: Sequence[Any], stack: ExitStack) -> Any:
+def find_session(options: Options, values: Sequence[Any], stack: ExitStack) -> SparkSession:
+    spark = _existing_session(options, values)
+    if spark is None:
+        spark = _start(options)
+        if options.is_command:
+            stack.callback(_quietly, spark.stop)
+    elif not options.is_command:
+        _adopt_callers_properties(spark)
+    return spark
+
+
+def _existing_session(options: Options, values: Sequence[Any]) -> SparkSession | None:
     frames = [value for value in values if library_of(value) == "pyspark"]
     for frame in frames:
         if not hasattr(type(frame), "mapInArrow") or frame.isStreaming:
             raise InputError(f"a Spark table must be a batch DataFrame; this {type(frame).__name__} is not")
-    sessions = [frame.sparkSession for frame in frames]
+    sessions: list[SparkSession] = [frame.sparkSession for frame in frames]
     sessions += [] if options.engine is None or isinstance(options.engine, str) else [options.engine]
     if sessions:
         return sessions[0]
-    if not options.address:
-        with suppress(PySparkException):
-            return SparkSession.active()
-    spark = _start(options)
-    if options.is_command:
-        stack.callback(spark.stop)
-    return spark
+    if options.address:
+        return None
+    with suppress(PySparkException):
+        SparkSession.active()  # here first, where the caller can leave a JVM that does not answer
+    with suppress(PySparkException):
+        return current_guard().on_callers_thread(SparkSession.active)
+    return None
 
 
-def _start(options: Options) -> Any:
+def _adopt_callers_properties(spark: SparkSession) -> None:
+    """Spark keeps the job group, the scheduler pool and the tags by thread, and a count has its own."""
+    with suppress(Exception):  # a workspace may forbid it
+        spark.getTags()  # here first, where the caller can leave a JVM that does not answer
+        adopt = current_guard().on_callers_thread(lambda: inheritable_thread_target(spark)(lambda: None))
+        adopt()
+
+
+def _quietly(clean_up: Callable[..., object], *arguments: object) -> None:
+    """The session may be what failed, or have been stopped since."""
+    with suppress(Exception):
+        clean_up(*arguments)
+
+
+def _start(options: Options) -> SparkSession:
     builder, address = SparkSession.builder.appName("joincount"), options.address or ""
     is_submitted = "PYSPARK_GATEWAY_PORT" in os.environ  # spark-submit has already said where and how
     if address.startswith("sc://"):
@@ -83,26 +110,26 @@ def _start(options: Options) -> Any:
         raise EngineError(f"Spark did not start{where} ({type(error).__name__}); {hint}") from None
 
 
-def context_of(spark: Any) -> Any:
+def context_of(spark: SparkSession) -> SparkContext | None:
     """None on Connect, and where a workspace forbids it."""
     with suppress(Exception):
         return spark.sparkContext
     return None
 
 
-def setting(spark: Any, name: str, default: str) -> str:
+def setting(spark: SparkSession, name: str, default: str) -> str:
     with suppress(Exception):  # a serverless workspace refuses to tell most settings
         return str(spark.conf.get(name) or default)
     return default
 
 
-def semantics_of(spark: Any) -> Semantics:
+def semantics_of(spark: SparkSession) -> Semantics:
     zone = setting(spark, "spark.sql.session.timeZone", "UTC")
     is_ansi = setting(spark, "spark.sql.ansi.enabled", "true").lower() == "true"
     return Semantics(None if zone in ("UTC", "Etc/UTC", "GMT", "Z") else zone, is_ansi)
 
 
-def parallelism_of(spark: Any) -> int:
+def parallelism_of(spark: SparkSession) -> int:
     if context := context_of(spark):
         return int(context.defaultParallelism)
     partitions = spark.range(1 << 14).select(sf.spark_partition_id().alias("number"))
@@ -110,7 +137,7 @@ def parallelism_of(spark: Any) -> int:
 
 
 @contextmanager
-def jobs(spark: Any, run: Run, description: str) -> Iterator[None]:
+def jobs(spark: SparkSession, run: Run, description: str) -> Iterator[None]:
     """Jobs in the block carry the description, stop with the run, and fail with a short message."""
     tag, context = f"joincount-{uuid.uuid4().hex}", context_of(spark)
     # A classic session knows its tags only in the thread that added them; its context knows them in any.
@@ -130,12 +157,13 @@ def jobs(spark: Any, run: Run, description: str) -> Iterator[None]:
     stages: set[int] = set()
     run.check()
     with ExitStack() as stack:
-        add(tag)
-        stack.callback(remove, tag)
-        if context:
-            stack.callback(context.setJobDescription, context.getLocalProperty("spark.job.description"))
-            context.setJobDescription(f"joincount: {description}")
         try:
+            add(tag)
+            stack.callback(_quietly, remove, tag)
+            if context:
+                earlier = context.getLocalProperty("spark.job.description")
+                stack.callback(_quietly, context.setJobDescription, earlier)
+                context.setJobDescription(f"joincount: {description}")
             with run.watching(watch, 0.25):
                 yield
         except (JoinCountError, BrokenPipeError):
@@ -144,22 +172,19 @@ def jobs(spark: Any, run: Run, description: str) -> Iterator[None]:
             run.check()
             raise _short(error) from error
         except BaseException:
-            with suppress(Exception):
-                interrupt(tag)
+            _quietly(interrupt, tag)
             raise
 
 
 @contextmanager
-def unweighed_batches(spark: Any) -> Iterator[int]:
+def unweighed_batches(spark: SparkSession) -> Iterator[int]:
     """Spark weighs an Arrow batch after every row that it adds, which costs more than the row.
 
     A property of this thread's jobs, not of the session, turns that off. Then rows must be small: this
     yields the bytes that one may have, or 0 if nothing was changed.
     """
-    context, rows = (
-        context_of(spark),
-        int(setting(spark, "spark.sql.execution.arrow.maxRecordsPerBatch", "0")),
-    )
+    context = context_of(spark)
+    rows = int(setting(spark, "spark.sql.execution.arrow.maxRecordsPerBatch", "0"))
     if not context or not 0 < rows <= 1 << 15:
         yield 0
         return
@@ -168,10 +193,10 @@ def unweighed_batches(spark: Any) -> Iterator[int]:
     try:
         yield (80 << 20) // rows
     finally:
-        context.setLocalProperty(_BATCH_BYTES, earlier)
+        _quietly(context.setLocalProperty, _BATCH_BYTES, earlier)
 
 
-def _show_progress(tracker: Any, run: Run, stages: set[int]) -> None:
+def _show_progress(tracker: StatusTracker, run: Run, stages: set[int]) -> None:
     stages.update(tracker.getActiveStageIds())
     known = [stage for stage in map(tracker.getStageInfo, stages) if stage]
     run.steps = sum(stage.numTasks for stage in known) * (1.3 if len(known) < 2 else 1)
@@ -181,7 +206,8 @@ def _show_progress(tracker: Any, run: Run, stages: set[int]) -> None:
 def _short(error: Exception) -> JoinCountError:
     text = str(error)
     if found := re.findall(r"<joincount (\d+)>(.*?)</joincount>", text, re.DOTALL):
-        return (InputError if found[-1][0] == "2" else EngineError)(found[-1][1])
+        status, message = found[-1]
+        return InputError(message) if status == "2" else EngineError(message)
     if any(failure in text for failure in _BROADCAST_FAILURES):
         return InputError(f"the smaller table is too large to broadcast; {BROADCAST_WAY_OUT}")
     if missing := re.search(r"No module named '(numpy|pyarrow|pandas)'", text):

@@ -1,0 +1,70 @@
+"""The command's standard streams, any of which may be closed, full, or never read."""
+
+import io
+import os
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import TextIO
+
+from joincount_udfs.model.errors import EngineError, printable
+
+
+class _Forgiving(io.TextIOWrapper):
+    def write(self, text: str) -> int:
+        with suppress(OSError):
+            super().write(text)
+        return len(text)
+
+
+def prepare() -> None:
+    """No note that cannot be written may cost the answer."""
+    for number, mode in enumerate(
+        (os.O_RDONLY, os.O_RDONLY, os.O_WRONLY)
+    ):  # a closed stdout stays unwritable
+        try:
+            os.fstat(number)
+        except OSError:  # the next file to be opened would take this number, and libraries would print in it
+            os.set_inheritable(os.open(os.devnull, mode), True)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    encoding = sys.stderr.encoding if sys.stderr else "utf-8"
+    unbuffered = io.FileIO(2, "w", closefd=False)
+    sys.stderr = _Forgiving(unbuffered, encoding, "backslashreplace", write_through=True)
+
+
+def require_stdout() -> TextIO:
+    if sys.stdout is None:
+        raise EngineError("cannot write standard output: it is closed")
+    return sys.stdout
+
+
+@contextmanager
+def writing_stdout() -> Iterator[TextIO]:
+    stdout = require_stdout()
+    try:
+        yield stdout
+        stdout.flush()
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise EngineError(f"cannot write standard output: {error.strerror or error}") from None
+
+
+def drop_stdout() -> None:
+    """After a failure, Python would try again at exit to write what is left, and complain."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+
+
+def tell(message: str, patience: float | None = None) -> None:
+    """Print on stderr, waiting at most `patience` seconds for a reader that has stalled."""
+
+    def write() -> None:
+        with suppress(OSError):
+            print(f"joincount: {printable(message)}", file=sys.stderr, flush=True)
+
+    if sys.stderr:
+        writer = threading.Thread(target=write, daemon=True)
+        writer.start()
+        writer.join(patience)

@@ -1,0 +1,52 @@
+"""A pool that still works once the script has ended, when Python's own refuses to."""
+
+import queue
+import threading
+from collections.abc import Callable
+from concurrent.futures import Executor, Future
+from contextlib import suppress
+from typing import ParamSpec, TypeVar
+
+T = TypeVar("T")
+P = ParamSpec("P")
+
+
+class Threads(Executor):
+    """Tasks are submitted from one thread, and must not wait for one another."""
+
+    def __init__(self, most: int) -> None:
+        self._most = most
+        self._threads: list[threading.Thread] = []
+        self._tasks: queue.SimpleQueue[Callable[[], None] | None] = queue.SimpleQueue()
+
+    def submit(self, function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> Future[T]:
+        future: Future[T] = Future()
+
+        def task() -> None:
+            if future.set_running_or_notify_cancel():
+                try:
+                    future.set_result(function(*args, **kwargs))
+                except BaseException as error:
+                    future.set_exception(error)
+
+        if len(self._threads) < self._most:
+            with suppress(RuntimeError):  # Python 3.12.0 to 3.12.2 start no thread once the script has ended
+                thread = threading.Thread(target=self._serve, name="joincount-pool", daemon=True)
+                thread.start()
+                self._threads.append(thread)
+        if self._threads:
+            self._tasks.put(task)
+        else:
+            task()
+        return future
+
+    def _serve(self) -> None:
+        while task := self._tasks.get():
+            task()
+            del task  # it holds its result
+
+    def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
+        for _ in self._threads:
+            self._tasks.put(None)
+        for thread in self._threads:
+            thread.join()
