@@ -101,7 +101,7 @@ def test_one_tables_options_add_to_those_of_both():
 
 
 def shell(line):
-    command = f"{shlex.quote(sys.executable)} -m joincount {line}"
+    command = f"env -u PYTHONUNBUFFERED {shlex.quote(sys.executable)} -m joincount {line}"
     return subprocess.run(command, shell=True, capture_output=True, text=True, timeout=PATIENCE)
 
 

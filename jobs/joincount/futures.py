@@ -2,7 +2,8 @@
 
 import asyncio
 import atexit
-import concurrent.futures.thread  # noqa: F401  (libraries need it, and it cannot be imported at exit)
+import concurrent.futures.process  # libraries need these two, which cannot be imported at exit
+import concurrent.futures.thread  # noqa: F401
 import inspect
 import os
 import sys

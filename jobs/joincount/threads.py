@@ -3,7 +3,7 @@
 import queue
 import threading
 from collections.abc import Callable
-from concurrent.futures import Executor, Future
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from typing import ParamSpec, TypeVar
 
@@ -11,12 +11,15 @@ T = TypeVar("T")
 P = ParamSpec("P")
 
 
-class Threads(Executor):
-    """Tasks are submitted from one thread, and must not wait for one another."""
+class Threads(ThreadPoolExecutor):
+    """Tasks are submitted from one thread, and must not wait for one another.
+
+    Nothing of the base class is used, but asyncio accepts no other as a loop's pool.
+    """
 
     def __init__(self, most: int) -> None:
         self._most = most
-        self._threads: list[threading.Thread] = []
+        self._started: list[threading.Thread] = []
         self._tasks: queue.SimpleQueue[Callable[[], None] | None] = queue.SimpleQueue()
 
     def submit(self, function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> Future[T]:
@@ -29,12 +32,12 @@ class Threads(Executor):
                 except BaseException as error:
                     future.set_exception(error)
 
-        if len(self._threads) < self._most:
+        if len(self._started) < self._most:
             with suppress(RuntimeError):  # Python 3.12.0 to 3.12.2 start no thread once the script has ended
                 thread = threading.Thread(target=self._serve, name="joincount-pool", daemon=True)
                 thread.start()
-                self._threads.append(thread)
-        if self._threads:
+                self._started.append(thread)
+        if self._started:
             self._tasks.put(task)
         else:
             task()
@@ -46,7 +49,7 @@ class Threads(Executor):
             del task  # it holds its result
 
     def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
-        for _ in self._threads:
+        for _ in self._started:
             self._tasks.put(None)
-        for thread in self._threads:
+        for thread in self._started:
             thread.join()

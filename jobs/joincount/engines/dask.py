@@ -61,9 +61,10 @@ class DaskEngine(StagedEngine):
             )
         try:
             if address:
-                return self.stack.enter_context(
-                    distributed.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
-                )
+                # Its own timeout covers only the connection, which a stopped scheduler still accepts.
+                with self.run.guard.awaiting(f"the Dask scheduler at {without_secrets(address)}"):
+                    client = distributed.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
+                return self.stack.enter_context(client)
             folder = self.stack.enter_context(self.private_folder())
             self.run.guard.remove_if_left(folder)
             cluster = distributed.LocalCluster(
