@@ -40,6 +40,7 @@ lint: $(VENV)/.test
 	"$(BIN)/ruff" check .
 	"$(BIN)/ruff" format --check .
 	"$(BIN)/mypy"
+	"$(BIN)/lint-imports" --no-cache
 
 benchmark: $(VENV)/.benchmarks
 	"$(BIN)/python" -m compileall -q jobs udfs benchmarks  # as an installed package would be

@@ -1,5 +1,10 @@
 #!/usr/bin/env python
-"""spark-submit count_join.py T1 T2 [options]: `joincount count` on the session that spark-submit gives it."""
+"""`joincount` on the session that spark-submit gives it.
+
+spark-submit count_join.py T1 T2 [options]
+spark-submit count_join.py rolling TABLE [options]
+spark-submit count_join.py sql QUERY [NAME=TABLE ...]
+"""
 
 import sys
 from pathlib import Path
@@ -12,9 +17,9 @@ if __name__ == "__main__":
         import numpy  # noqa: F401
         import pyarrow  # noqa: F401
 
-        from joincount.cli import run
+        from joincount.cli import run, with_command
     except ImportError as error:
         sys.exit(
             f"joincount: {sys.executable} lacks {error.name}; set PYSPARK_PYTHON to a Python with joincount"
         )
-    run(["count", *sys.argv[1:]], engine="spark")
+    run(with_command(sys.argv[1:]), engine="spark")

@@ -217,6 +217,10 @@ FILES = {
 DUMPS_AND_LOGS = {
     "psql": Case(" a \n---\n x\n y\n(2 rows)\n\n", 2, "a\nx\ny\n---\n(2 rows)\nz\n", {"on": ON_KEY}),
     "psql with bars": Case(" a | b\n---+----\n 3 | 25\n 4 | 12\n(2 rows)\n", 3),
+    "dashes that are data": Case("k,v\n--,--\nx,y\nz,y\n", 1, "k,v\nq,y\n--,z\nr,y\n", {"on": "t1.k = t2.k"}),
+    "sqlcmd": Case(
+        "key,note\n---,----\nx,y\nz,y\n", 0, "key,v\nq,y\n---,z\nr,y\n", {"on": "t1.key = t2.key"}
+    ),
     "Markdown": Case("| a | b |\n|---|--:|\n| 3 | 25 |\n| 4 | 12 |\n", 3),
     "web server times": Case("a,b\n3,10/Oct/2023:13:55:36 -0700\n", ("line 2", "--date-format"), SPRING),
     "durations in order": Case("a,b\n3,9 days 00:00:00\n3,10 days 00:00:00\n", ("line 2", "unit")),

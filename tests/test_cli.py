@@ -9,6 +9,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
+import pyarrow as pa
 import pytest
 from schedulers import PATIENCE
 
@@ -47,6 +49,57 @@ def test_json(capsys):
     assert main(["count", "t1.csv", "--json", "t2.csv"]) == 0
     facts = json.loads(capsys.readouterr().out)
     assert (facts["count"], facts["rows_read"]) == (3, {"t1": 3, "t2": 2})
+
+
+@pytest.mark.parametrize(
+    ("arguments", "expected"),
+    [
+        (["count", ".", "--select", "count(*) as n, sum(b)"], "n,sum_b\n3,5\n"),
+        (
+            ["count", ".", "--select", "min(b)", "--select", "max(b)", "--per", "key"],
+            "a,min_b,max_b\n1,1,3\n",
+        ),
+        (["count", ".", "--by", "a"], "a,matches\n1,3\n,0\n"),
+        (
+            ["rolling", "t1.csv", "--time", "b", "--windows", "2,far=9"],
+            "a,b,n_2,n_far\n1,5,1,3\n1,2,1,1\n,3,2,2\n",
+        ),
+        (["sql", "select avg(y.b) as m from x join y using (a)", "x=t1.csv", "y=t2.csv"], "m\n2\n"),
+    ],
+)
+def test_measures_are_printed_as_csv_and_can_be_explained(arguments, expected, capsys):
+    assert main(arguments) == 0
+    assert capsys.readouterr().out == expected
+    for explained in (arguments, arguments[1:]):
+        assert main(["explain", *explained]) == 0
+        assert "local" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["rolling", "t1.csv"], "needs --time and --windows"),
+        (["rolling", "t1.csv", "t2.csv"], "give one table"),
+        (["count", ".", "--windows", "1h"], "goes with rolling"),
+        (["count", ".", "--select", "sum(nope)"], "no column 'nope'"),
+        (["sql"], "give a query"),
+        (["sql", "select count(*) from x join y using (a)", "t1.csv"], "not NAME=TABLE"),
+        (["sql", "select count(*) from x join y using (a)", "--by", "a"], "write it in the query"),
+    ],
+)
+def test_bad_measures_exit_with_2(arguments, message, capsys):
+    assert main(arguments) == 2
+    out, err = capsys.readouterr()
+    assert not out and message in err
+
+
+def test_explain_does_not_pass_a_lower_bound_for_the_number_of_keys():
+    keys = np.random.default_rng(0).zipf(1.2, 500_000)
+    table = pa.table({"a": keys, "b": keys})
+    explanation = joincount.explain(table, table)
+    assert explanation.t1.distinct_keys <= len(np.unique(keys))
+    assert f"at least about {explanation.t1.distinct_keys:,};" in str(explanation)
+    assert "at least" not in str(joincount.explain("t2.csv", "t2.csv"))
 
 
 def test_explain(capsys):
@@ -173,7 +226,7 @@ def test_other_exit_statuses(error, status, monkeypatch):
     def fail(*_):
         raise error
 
-    monkeypatch.setattr(LocalEngine, "count", fail)
+    monkeypatch.setattr(LocalEngine, "scan", fail)
     assert main(["count", "."]) == status
 
 
@@ -182,14 +235,14 @@ def test_a_terminal_gets_a_progress_bar(monkeypatch, capsys):
 
     screen, terminal = pty.openpty()
     termios.tcsetwinsize(terminal, (24, 80))
-    count = LocalEngine.count
+    count = LocalEngine.scan
 
     def count_once_drawn(*arguments):
         assert select.select([screen], [], [], 30)[0]
         return count(*arguments)
 
     with open(screen, "rb", 0) as shown, open(terminal, "w") as stderr, monkeypatch.context() as patch:
-        patch.setattr(LocalEngine, "count", count_once_drawn)
+        patch.setattr(LocalEngine, "scan", count_once_drawn)
         patch.setattr(sys, "stderr", stderr)
         assert main(["count", "."]) == 0
         assert b"%|" in shown.read(4096)

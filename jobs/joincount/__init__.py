@@ -1,6 +1,6 @@
-"""Exact counts of joins on equal keys and a range, without building the pairs."""
+"""Exact counts, sums and other measures of joins on equal keys and a range, without building the pairs."""
 
-from joincount.api import count, count_per_key, count_per_row, explain, submit
+from joincount.api import aggregate, count, count_per_key, count_per_row, explain, rolling, sql, submit
 from joincount_udfs.model.errors import CountTimeoutError, EngineError, InputError, JoinCountError
 
 __version__ = "0.1.0"
@@ -9,9 +9,12 @@ __all__ = [
     "EngineError",
     "InputError",
     "JoinCountError",
+    "aggregate",
     "count",
     "count_per_key",
     "count_per_row",
     "explain",
+    "rolling",
+    "sql",
     "submit",
 ]

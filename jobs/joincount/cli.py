@@ -6,7 +6,7 @@ import os
 import sys
 import threading
 from collections.abc import Sequence
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
 from joincount import __version__, generate, streams
 from joincount.arguments import Once, YesOrNo
@@ -14,15 +14,56 @@ from joincount.guard import GRACE_SECONDS, Guard
 from joincount.options import GENERAL, READING, Option, Options, flag, parse_options
 from joincount_udfs.model.errors import CountTimeoutError, InputError, JoinCountError
 
-_TABLES_HELP = """T1 and T2 are each a file, a folder, a quoted glob or a URL, of CSV or Parquet.
-One folder DIR may stand for both, if it holds t1.csv, t1-<n>.csv or t1/, and t2 alike."""
-_EXAMPLES = """examples:
-  joincount count data
-  joincount count orders.csv 'clicks/*.parquet' --on 't1.user = t2.user'
-  joincount count events.csv events.csv --per row --output recent.csv \\
-      --on 't1.user = t2.user and t2.ts between t1.ts - interval 30 days and t1.ts'
+if TYPE_CHECKING:
+    from joincount.request import Request
 
-exit status: 0 done, 1 engine failure, 2 bad arguments or input, 124 timed out, 130 interrupted"""
+_TABLE_HELP = "A table is a file, a folder, a quoted glob or a URL, of CSV or Parquet."
+_STATUSES = "exit status: 0 done, 1 engine failure, 2 bad arguments or input, 124 timed out, 130 interrupted"
+
+
+class _Command(NamedTuple):
+    summary: str
+    usage: str
+    details: str
+    examples: str
+    hidden: tuple[str, ...] = ()  # options that belong to the other commands
+
+
+_ROLLING_ONLY = ("time", "windows", "closed")
+_COMMANDS = {
+    "count": _Command(
+        "count the join, or measure each row's matches",
+        "(T1 T2 | DIR)",
+        "One folder DIR may stand for both, if it holds t1.csv, t1-<n>.csv or t1/, and t2 alike.",
+        """  joincount count data
+  joincount count orders.csv 'clicks/*.parquet' --on 't1.user = t2.user'
+  joincount count orders.csv clicks.csv --on 't1.user = t2.user and t2.ts < t1.ts' \\
+      --select 'count(*) as clicks, max(t2.ts) as last_click' --per row --output answer.csv""",
+        _ROLLING_ONLY,
+    ),
+    "rolling": _Command(
+        "measure the recent rows of a table, for each of its rows",
+        "TABLE --time COLUMN --windows LENGTHS",
+        "The answer has the table's rows, and a column such as n_1h for each measure and window.",
+        """  joincount rolling payments.csv --by card --time ts --windows 1h,1d,30d --closed left \\
+      --select 'count(*) as n, sum(amount) as spent, count(distinct shop) as shops'""",
+        ("on", "per"),
+    ),
+    "sql": _Command(
+        "answer a SELECT that joins two tables and measures the pairs",
+        "QUERY [NAME=TABLE ...]",
+        "On Spark a name in the query may also be a table or view of the session.",
+        """  joincount sql 'select a.carrier, count(*) as n from flights a join flights b
+      on a.origin = b.origin and b.ts < a.ts group by a.carrier' flights=flights.parquet""",
+        ("on", "per", "select", "by", *_ROLLING_ONLY),
+    ),
+    "explain": _Command(
+        "show how the tables would be read and matched",
+        "[count | rolling | sql] ARGUMENTS",
+        "It takes the arguments of the command that it explains.",
+        "  joincount explain data\n  joincount explain rolling payments.csv --by card --time ts --windows 1h",
+    ),
+}
 
 
 class _Parser(argparse.ArgumentParser):
@@ -50,24 +91,23 @@ def _add(group: Any, name: str, option: Option, is_shown: bool = True) -> None:
 
 
 def _parser() -> argparse.ArgumentParser:
-    description = "Count the rows of a join on equal keys and a range, exactly, without building the pairs."
+    description = "Count or measure a join on equal keys and a range, exactly, without building the pairs."
     parser = _Parser(prog="joincount", description=description)
     parser.add_argument("--version", action="version", version=f"joincount {__version__}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
-    summaries = {"count": "count the join", "explain": "show how the tables would be read and counted"}
-    for name, summary in summaries.items():
+    for name, about in _COMMANDS.items():
         command = commands.add_parser(
             name,
-            help=summary,
-            usage=f"joincount {name} (T1 T2 | DIR) [options]",
-            description=f"{summary.capitalize()}.\n\n{_TABLES_HELP}",
-            epilog=_EXAMPLES,
+            help=about.summary,
+            usage=f"joincount {name} {about.usage} [options]",
+            description=f"{about.summary[0].upper()}{about.summary[1:]}.\n\n{_TABLE_HELP}\n{about.details}",
+            epilog=f"examples:\n{about.examples}\n\n{_STATUSES}",
             formatter_class=argparse.RawDescriptionHelpFormatter,
             allow_abbrev=False,
         )
         command.add_argument("tables", nargs="*", help=argparse.SUPPRESS)
         for option_name, option in GENERAL.items():
-            _add(command, option_name, option)
+            _add(command, option_name, option, is_shown=option_name not in about.hidden)
         command.add_argument(
             "--config", action=Once, metavar="FILE", help="the same options from a TOML file; flags win"
         )
@@ -82,15 +122,43 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
-def _tables(paths: list[str]) -> list[Any]:
-    if len(paths) == 1:
+def with_command(words: Sequence[str]) -> list[str]:
+    """The words with `count` first, unless they begin with a command. A table may have a command's name."""
+    if words and words[0] in ("count", "rolling", "sql", "explain"):
+        from joincount.request import is_select
+
+        has_marks = any(word.startswith("--windows") or is_select(word.lstrip("-")) for word in words[1:])
+        if has_marks or not os.path.exists(words[0]):
+            return list(words)
+    return ["count", *words]
+
+
+def _request(command: str, words: list[str], options: Options) -> "Request":
+    from joincount import request
+
+    if command == "explain":
+        command, *words = with_command(words)
+        if options.windows:
+            command, words = "rolling", words[-1:] if words[:1] == ["rolling"] else words
+        elif words and request.is_select(words[0]):
+            command = "sql"
+    if command == "sql":
+        if not words:
+            raise InputError("give a query and its tables: joincount sql QUERY NAME=TABLE ...")
+        return request.sql_request(words[0], request.named_tables(words[1:]), options)
+    hint = "; put a glob in quotes, so that the shell leaves it alone" if words else ""
+    if command == "rolling":
+        if len(words) != 1:
+            raise InputError(f"give one table, not {len(words)} paths{hint}")
+        return request.rolling_request(words[0], options)
+    if len(words) == 1:
         from joincount.sources.listing import tables_in
 
-        return tables_in(paths[0])
-    if len(paths) != 2:
-        hint = "; put a glob in quotes, so that the shell leaves it alone" if paths else ""
-        raise InputError(f"give two tables, or one folder that holds both, not {len(paths)} paths{hint}")
-    return paths
+        t1, t2 = tables_in(words[0])
+        return request.join_request(t1, t2, options)
+    if len(words) != 2:
+        raise InputError(f"give two tables, or one folder that holds both, not {len(words)} paths{hint}")
+    return request.join_request(words[0], words[1], options)
 
 
 def _print(answer: object) -> None:
@@ -98,26 +166,27 @@ def _print(answer: object) -> None:
         print(answer, file=stdout)
 
 
-def _count(t1: Any, t2: Any, options: Options) -> None:
+def _answer(request: "Request", options: Options) -> None:
     from joincount.driver import execute
     from joincount.run import Run
 
-    answer, facts = execute(t1, t2, options, Run())
+    answer, facts = execute(request, options, Run())
     if options.json:
         import json
 
         _print(json.dumps(facts))
-    elif not options.per:
+    elif answer is not None:  # a table has been written already
         _print(answer)
 
 
-def _explain(t1: Any, t2: Any, options: Options) -> None:
+def _explain(request: "Request", options: Options) -> None:
     import dataclasses
     import json
 
     from joincount.driver import explain
+    from joincount.run import Run
 
-    explanation = explain(t1, t2, options)
+    explanation = explain(request, options, Run())
     _print(json.dumps(dataclasses.asdict(explanation)) if options.json else explanation)
 
 
@@ -136,13 +205,13 @@ def _dispatch(arguments: Sequence[str] | None, engine: str | None) -> None:
     paths = keywords.pop("tables") + others  # a table may follow an option
     options = parse_options(keywords)._replace(is_command=True)
     options = options._replace(engine=options.engine or engine)
-    t1, t2 = _tables(paths)
+    request = _request(command, paths, options)
     if command == "explain" or options.json or not options.output:
         streams.require_stdout()  # before the work, not after it
-    if command == "count":
-        _count(t1, t2, options)
+    if command == "explain":
+        _explain(request, options)
     else:
-        _explain(t1, t2, options)
+        _answer(request, options)
 
 
 def main(

@@ -1,26 +1,27 @@
-"""One count from start to end: open the tables, plan, let an engine run the plan, deliver the answer."""
+"""One run from start to end. Only this module plans again; engines take a job and return what came of it."""
 
-import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from joincount.engines import Engine, Job, open_engine
 from joincount.options import Options
-from joincount.planning import sizing
+from joincount.planning import self_join, sizing
 from joincount.planning.estimates import Sample
 from joincount.planning.evidence import Evidence
 from joincount.planning.planner import Planner
-from joincount.query.condition import Condition, parse_condition
+from joincount.query.query import Query
+from joincount.request import Request
 from joincount.results import notes
 from joincount.results.delivery import deliver
 from joincount.results.destination import Destination
 from joincount.run import Run
-from joincount.sources import frames, listing
-from joincount.sources.tables import FileTable, MemoryTable, Table, make_units
-from joincount_udfs.model.datatypes import TABLES
+from joincount.sources import opening
+from joincount.sources.tables import FileTable, Table, make_units
 from joincount_udfs.model.errors import InputError
-from joincount_udfs.model.plan import T1, Per
+from joincount_udfs.model.plan import T1, T2, Per
+from joincount_udfs.model.report import Report
 
 if TYPE_CHECKING:
     from joincount.results.explanation import Explanation
@@ -31,124 +32,132 @@ class Result(NamedTuple):
     facts: dict[str, Any]  # what --json prints
 
 
-class _Opened(NamedTuple):
-    engine: Engine[Any]
-    planner: Planner
-
-
-def execute(t1: object, t2: object, options: Options, run: Run) -> Result:
-    if options.output and not options.per:
-        raise InputError("--output goes with --per key or --per row; a total is printed")
-    if options.is_command and options.json and options.per and not options.output:
-        raise InputError("--json with --per needs --output, since both would go to standard output")
-    with _opened(t1, t2, options, run) as (engine, planner):
-        destination = None
-        if options.per and (options.output or options.is_command):
-            inputs = [path for value in (t1, t2) for path in _paths(value) or ()]
-            destination = Destination(options.output, planner.tables, inputs)
+def execute(request: Request, options: Options, run: Run) -> Result:
+    with _started(request, options, run) as driver:
+        destination = driver.destination()
+        engine, planner = driver.engine, driver.planner
         while True:
             with run.phase("plan"):
-                job = _job(engine, planner, planner.sample(), is_returned=not destination)
+                sample = planner.sample()
+                job = driver.job(sample, is_returned=not destination)
             report, held = engine.scan(job)
-            if report is None or planner.accept(job.plan, report):
+            if driver.accepts(sample, job, report):
                 break
             engine.discard(held)
         reduced = engine.reduce(job, held)
-        answer = deliver(engine, job, reduced, planner.report, destination)
+        answer = deliver(driver.query, engine, job, reduced, planner.report, destination)
         facts = notes.facts(engine, job, planner.report, reduced)
-    notes.tell(facts, job.plan, planner.report, options)
+    notes.tell(facts, options)
     return Result(answer, facts)
 
 
-def explain(t1: object, t2: object, options: Options) -> "Explanation":
+def explain(request: Request, options: Options, run: Run) -> "Explanation":
     from joincount.results.explanation import describe
 
-    with _opened(t1, t2, options, Run()) as (engine, planner):
+    with _started(request, options, run) as driver:
+        engine, planner = driver.engine, driver.planner
         planner.probe_count = max(planner.probe_count, 128)
         sample = planner.sample()
         while sample.plan.survey or planner.sample_has_faults:  # only the whole input can tell
-            job = _job(engine, planner, sample)
+            job = driver.job(sample)
             report, held = engine.scan(job._replace(plan=job.plan._replace(survey=True)))
             engine.discard(held)
-            if report is None or planner.accept(job.plan, report):
+            if driver.accepts(sample, job, report):
                 break
             sample = planner.sample()
-        job = _job(engine, planner, sample)
-        return describe(planner.evidence.condition.text, job, sample, engine.name, engine.workers)
-
-
-def _job(engine: Engine[Any], planner: Planner, sample: Sample, is_returned: bool = False) -> Job:
-    plan, tables = sizing.with_cuts(sample, engine.capacity), planner.tables
-    read_here = [table for table in tables if not table.is_spark]
-    units = make_units(read_here, sizing.unit_bytes(sum(table.cost for table in read_here), engine.capacity))
-    returns_rows = is_returned and plan.per == Per.ROW and isinstance(tables[T1], FileTable)
-    shuffled_bytes = sample.routed_rows * sample.row_bytes
-    return Job(plan, tables, units, engine.strategy(sample, tables), shuffled_bytes, returns_rows)
+        return describe(driver.query, driver.job(sample), sample, engine.name, engine.workers)
 
 
 @contextmanager
-def _opened(t1: object, t2: object, options: Options, run: Run) -> Iterator[_Opened]:
+def _started(request: Request, options: Options, run: Run) -> Iterator["_Driver"]:
     with run.running(options.timeout), ExitStack() as stack:
-        condition = parse_condition(options.on)
-        if options.per == Per.KEY and not condition.equalities:
-            raise InputError(
-                "a count per key needs an equality in --on; without one, count per row or in all"
-            )
-        with run.phase("start"):
-            engine = stack.enter_context(open_engine(options, run, (t1, t2)))
+        yield _Driver(request, options, run, stack)
+
+
+class _Driver:
+    """Starts the engine and opens the tables on first use, so that a faulty query is told at once."""
+
+    def __init__(self, request: Request, options: Options, run: Run, stack: ExitStack) -> None:
+        self.values, self.options, self.run, self.stack = (request.t1, request.t2), options, run, stack
+        self.is_self_join = opening.are_one(*self.values) and options.csv[T1] == options.csv[T2]
+        self.query: Query = request.query(
+            lambda table, name: self.tables[table].has_column(name, options.csv[table])
+        )
+
+    @cached_property
+    def engine(self) -> Engine[Any]:
+        with self.run.phase("start"):
+            return self.stack.enter_context(open_engine(self.options, self.run, self.values))
+
+    @cached_property
+    def tables(self) -> list[Table]:
+        engine, run = self.engine, self.run
+
+        def opened(number: int) -> Table:
+            encoding = self.options.csv[number].encoding
+            return opening.open_table(self.values[number], number, encoding, run, engine.own_table)
+
         with run.phase("list"):
-            tables = [_table(value, number, condition, engine) for number, value in enumerate((t1, t2))]
+            t1 = opened(T1)
+            tables = [t1, t1.as_second() if self.is_self_join else opened(T2)]
         if any(file.is_remote for table in tables for file in table.files):
             from joincount_udfs.read.remote import stopped_by
 
-            stack.enter_context(stopped_by(run.check))
+            self.stack.enter_context(stopped_by(run.check))
             if engine.name == "local":
-                tables = _downloaded(tables, stack.enter_context(engine.private_folder()), run)
-        probes = sizing.probe_count(sum(table.cost for table in tables), engine.capacity)
-        yield _Opened(engine, Planner(tables, Evidence(condition, options, engine.semantics), run, probes))
+                folder = self.stack.enter_context(engine.private_folder())
+                run.guard.remove_if_left(folder)
+                return opening.downloaded(tables, folder, run)
+        return tables
 
+    @cached_property
+    def planner(self) -> Planner:
+        t1, t2 = self.tables
+        with self.run.phase("list"):
+            if self.is_self_join:
+                t1.select_for_both(t2, self.query.columns(T1), self.query.columns(T2))
+            else:
+                for table in self.tables:
+                    table.select(self.query.columns(table.number))
+        probes = sizing.probe_count(t1.cost + t2.cost, self.engine.capacity)
+        return Planner(
+            self.tables, Evidence(self.query, self.options, self.engine.semantics), self.run, probes
+        )
 
-def _paths(value: object) -> list[str] | None:
-    items = value if isinstance(value, list | tuple) else [value]
-    return (
-        [os.fsdecode(item) for item in items]
-        if all(isinstance(i, str | os.PathLike) for i in items)
-        else None
-    )
+    def destination(self) -> Destination | None:
+        """Where a table is written, unless it is returned."""
+        options = self.options
+        if self.query.is_number:
+            if options.output:
+                raise InputError("--output goes with --per, --by or --select; a count alone is printed")
+            return None
+        if options.is_command and options.json and not options.output:
+            raise InputError(
+                "--json with a table for an answer needs --output, since both would go to standard output"
+            )
+        if not (options.output or options.is_command):
+            return None
+        inputs = [path for value in self.values for path in opening.paths_of(value) or ()]
+        return Destination(options.output, self.tables, inputs)
 
+    def job(self, sample: Sample, is_returned: bool = False) -> Job:
+        capacity, strategy = self.engine.capacity, self.engine.strategy(sample, self.tables)
+        plan = sizing.with_cuts(sample, capacity)
+        shows_files = plan.per == Per.ROW and isinstance(self.tables[T1], FileTable)
+        # A column that is read for t2's sake would be shown typed, and count_per_row keeps such columns as text.
+        would_type_more = self.options.select is None and not set(self.query.columns(T2)) <= set(
+            self.query.columns(T1)
+        )
+        if self.is_self_join and not strategy.is_hash_join and not (shows_files and would_type_more):
+            plan = self_join.reading_once(plan)
+        read = [table for table in self.tables[: 1 if plan.reads_once else 2] if not table.is_spark]
+        units = make_units(read, sizing.unit_bytes(sum(table.cost for table in read), capacity))
+        shuffled_bytes = sample.routed_rows * sample.row_bytes
+        return Job(plan, self.tables, units, strategy, shuffled_bytes, is_returned and shows_files)
 
-def _table(value: object, number: int, condition: Condition, engine: Engine[Any]) -> Table:
-    paths, options = _paths(value), engine.options
-    if paths is not None and not (paths and all(paths)):
-        raise InputError(f"{TABLES[number]} is empty; give a file, a folder, a glob or a URL")
-    if table := engine.own_table(value, paths, number, condition.columns(number)):
-        return table
-    if paths is None:
-        frame = frames.as_frame(value, number)
-        return MemoryTable(number, frame, frames.needed_columns(frame, number, condition.columns(number)))
-    files = []
-    for path in paths:
-        if not listing.is_url(path) or path.startswith("file:"):
-            files += listing.list_local(path)
-            continue
-        from joincount.sources import urls
-
-        if not path.startswith(urls.SCHEMES):
-            message = f"{listing.without_secrets(path)}: only http, https and s3 URLs can be read"
-            raise InputError(f"{message} here; --engine spark reads the paths that Spark can")
-        files += urls.list_url(path, engine.run)
-    return FileTable(number, listing.checked(files, TABLES[number]), options.csv[number].encoding)
-
-
-def _downloaded(tables: list[Table], folder: str, run: Run) -> list[Table]:
-    from joincount.sources import urls
-
-    copies = urls.download_all(
-        [file for table in tables for file in table.files if file.is_remote], folder, run
-    )
-    return [
-        FileTable(table.number, [copies.get(file.path, file) for file in table.files], table.encoding)
-        if isinstance(table, FileTable)
-        else table
-        for table in tables
-    ]
+    def accepts(self, sample: Sample, job: Job, report: Report | None) -> bool:
+        if report is None:
+            return True
+        if job.plan.reads_once:
+            report = self_join.as_if_read_twice(report, sample.plan)
+        return self.planner.accept(sample.plan, report)

@@ -66,21 +66,15 @@ def _drive(coroutine: Coroutine[Any, Any, object]) -> None:
 class CountFuture(Future[Any]):
     """To its base class it is pending until it ends, because a running Future could not be cancelled."""
 
-    def __init__(self, t1: Any, t2: Any, keywords: dict[str, Any]) -> None:
+    def __init__(self, work: Callable[[Run], object]) -> None:
         super().__init__()
         self._run = Run(Guard())
         self._wanted: dict[object, object] = {}  # the callbacks, each under a ticket of its own
         self._first_cancel = threading.Lock()  # taken once, and never released
         _working[self] = threading.Event()
-        outcome = self._run.guard.start(lambda: self._work(t1, t2, keywords))
+        outcome = self._run.guard.start(lambda: work(self._run))
         # Python waits for this thread at exit. The work's own is a daemon, so that it can be left behind.
         threading.Thread(target=self._follow, args=[outcome], name="joincount", daemon=False).start()
-
-    def _work(self, t1: Any, t2: Any, keywords: dict[str, Any]) -> Any:
-        from joincount.driver import execute
-        from joincount.options import parse_options
-
-        return execute(t1, t2, parse_options(keywords), self._run).answer
 
     def _follow(self, outcome: Future[Any]) -> None:
         def cancel_after_ctrl_c() -> None:

@@ -1,9 +1,11 @@
 """The options, declared once for the command, the keywords of the API and the config file."""
 
 import codecs
+import csv as csv_module
 import os
 import re
 from collections.abc import Callable, Mapping
+from datetime import timedelta
 from typing import Any, NamedTuple
 
 from joincount_udfs.model.datatypes import TABLES, CsvOptions
@@ -29,6 +31,11 @@ MIN_MEMORY = 200_000_000
 class Options(NamedTuple):
     on: str | None = None
     per: str | None = None
+    select: str | None = None
+    by: tuple[str, ...] = ()
+    time: str | None = None
+    windows: dict[str, str] | None = None  # each one's length, by its name
+    closed: str | None = None
     output: str | None = None
     engine: Any = None
     address: str | None = None
@@ -144,6 +151,45 @@ def _conditions(value: Any) -> str:
     return " and ".join(f"({text}\n)" if "--" in text else f"({text})" for text in conditions)
 
 
+def _listed(value: Any) -> list[Any]:
+    return list(value) if isinstance(value, list | tuple) else [value]
+
+
+def _select_list(value: Any) -> str:
+    _expect(_listed(value), "a list of measures")
+    return "\n, ".join(map(_text, _listed(value)))  # a comment runs to the end of its line
+
+
+def _names(value: Any) -> tuple[str, ...]:
+    """Commas part the names in one text, except in "double quotes"."""
+    texts = [_text(str(item) if isinstance(item, int) else item) for item in _listed(value)]
+    _expect(not any(set(text) & set("\r\n") for text in texts), "names of columns on one line")
+    names = [name.strip() for row in csv_module.reader(texts, skipinitialspace=True) for name in row or [""]]
+    _expect(all(names), "names of columns, as in carrier,month")
+    return tuple(names)
+
+
+def _windows(value: Any) -> dict[str, str]:
+    if isinstance(value, Mapping):
+        named = [(str(name), _length(length)) for name, length in value.items()]
+    else:
+        texts = [text.strip() for item in _listed(value) for text in _length(item).split(",")]
+        named = [(text.partition("=")[0].strip(), text.rpartition("=")[2].strip()) for text in texts]
+    _expect(named and all(name for name, _ in named), "lengths such as 1h,30d or hour=1h,month=1mo")
+    _expect(len(dict(named)) == len(named), "windows that each have a name of their own")
+    return dict(named)
+
+
+def _length(value: Any) -> str:
+    """A timedelta in the way that Polars would spell it."""
+    if not isinstance(value, timedelta):
+        return str(value)
+    hours, seconds = divmod(value.seconds, 3600)
+    amounts = {"d": value.days, "h": hours, "m": seconds // 60, "s": seconds % 60, "us": value.microseconds}
+    amounts["ns"] = getattr(value, "nanoseconds", 0)  # pandas' has these too
+    return "".join(f"{amount}{unit}" for unit, amount in amounts.items() if amount) or "0"
+
+
 def _types(value: Any) -> list[tuple[str, str]]:
     """Columns and their types, as given: `_types_of` settles which table each is for."""
     if isinstance(value, Mapping):
@@ -171,7 +217,28 @@ GENERAL = {
         repeats=True,
     ),
     "per": Option(_one_of("key", "row"), "key|row", "a table with the matches of each key or row of t1"),
-    "output": Option(_text, "FILE", "write that table to a .csv, .tsv or .parquet file, not to stdout"),
+    "select": Option(
+        _select_list,
+        "SQL",
+        "measures over the matches, as in 'count(*) as n, sum(t2.x) as total'",
+        repeats=True,
+    ),
+    "by": Option(
+        _names,
+        "COLUMNS",
+        "columns of t1 to group by; for rolling, those that a window's rows share",
+        repeats=True,
+    ),
+    "time": Option(
+        _text, "COLUMN", "for rolling: the column of times, or of numbers, that the windows run over"
+    ),
+    "windows": Option(_windows, "LENGTHS", "for rolling: such as 1h,30d or hour=1h,month=1mo", repeats=True),
+    "closed": Option(
+        _one_of("right", "left", "both", "none"),
+        "right|left|both|none",
+        "for rolling: the ends that a window includes (default: right)",
+    ),
+    "output": Option(_text, "FILE", "write a table to a .csv, .tsv or .parquet file, not to stdout"),
     "engine": Option(_engine, "|".join(ENGINES), "where it runs (default: local)"),
     "address": Option(_text, "URL", "the Spark master or Connect server, Dask scheduler or Celery broker"),
     "strategy": Option(_one_of(*STRATEGIES), "|".join(STRATEGIES), "how Spark runs it (default: auto)"),

@@ -114,7 +114,7 @@ def test_every_formulation_agrees_with_a_nested_loop(case, tmp_path):
     assert_peers_agree(job_on(workload, tmp_path, case.question, case.frames), workload)
 
 
-@pytest.mark.parametrize("case", cases_of("csv", "frames", "parquet", "shapes"))
+@pytest.mark.parametrize("case", cases_of("csv", "frames", "parquet", "shapes", "measures"))
 def test_joincount_is_asked_the_same_question(case, tmp_path):
     job = job_on(tiny(case.workload), tmp_path, case.question, case.frames)
     assert_agree(job, [("joincount", ""), ("DuckDB", "plain")])

@@ -15,7 +15,8 @@ from schedulers import CELERY, JOINCOUNT, PATIENCE, free_port, staircase, wait_f
 import joincount
 from joincount.engines.celery import CeleryEngine
 from joincount_udfs.celery import mailbox, wire
-from joincount_udfs.steps.count import Partial
+from joincount_udfs.match.packed import Tally
+from joincount_udfs.steps.partial import Partial
 
 
 @pytest.fixture
@@ -247,5 +248,5 @@ def test_celery_multi_starts_restarts_and_stops_workers(idle_broker, stairs, scr
 
 
 def test_the_wire_keeps_integers_of_any_size():
-    partial = Partial(2**200, ((-(2**63), 2**63 - 1, 2**70),))
+    partial = Partial(2**200, ((3, Tally(2**70, -(2**63), 1, 2**63 - 1, 2)),))
     assert wire.loads(wire.dumps(partial)) == partial

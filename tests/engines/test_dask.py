@@ -11,7 +11,7 @@ from schedulers import JOINCOUNT, PATIENCE, free_port, staircase, wait_for_count
 
 import joincount
 from joincount_udfs.model.report import Report
-from joincount_udfs.steps.count import Partial
+from joincount_udfs.steps.partial import Partial
 
 
 def listening():

@@ -4,6 +4,8 @@ import random
 from collections import Counter
 from concurrent.futures import CancelledError
 
+import drawing
+import measuring
 import pandas as pd
 import polars as pl
 import pyarrow as pa
@@ -107,6 +109,41 @@ def test_frames_come_back_in_their_own_kind(engine, rows):
     t1, t2 = pd.DataFrame(rows[0], index=range(1000, 1400)), pl.DataFrame(rows[1])
     answer = joincount.count_per_row(t1, t2, **engine)
     pd.testing.assert_frame_equal(answer, t1.assign(matches=matches(*rows)))
+
+
+def in_arrow(answer):
+    return answer.toArrow() if hasattr(answer, "toArrow") else answer
+
+
+@pytest.mark.parametrize("seed", range(700, 708))
+def test_drawn_types_and_filters_per_row(engine, seed, tiny_cuts):
+    if seed % 4:
+        tiny_cuts(random.Random(seed))
+    case = drawing.draw(seed)
+    expected = drawing.matches_by_row(case)
+    assert joincount.count_per_row(case.t1, case.t2, case.on, **engine)["matches"].to_pylist() == expected
+
+
+# Between them these have every shape of answer, with and without a self join.
+@pytest.mark.parametrize("seed", measuring.varied_seeds())
+def test_drawn_measures(engine, seed, tiny_cuts):
+    tiny_cuts(SmallPieces())
+    case = measuring.draw(seed)
+    answer = joincount.aggregate(case.t1, case.t2, **case.keywords, **engine)
+    measuring.check(case, answer, is_ordered="by" not in case.shape)
+
+
+def test_rolling_and_sql_on_files(engine, rows, folders):
+    found = listed(joincount.rolling(folders[0], "k", "b", 6, select="count(*) as n", **engine))
+    assert [row["n_6"] for row in found] == matches(rows[0], rows[0], "k", lambda x, y: x - 6 < y <= x)
+    query = (
+        "select x.k, count(*) as n from t1 x left join t2 y on x.a = y.a and x.b > y.b group by 1 order by 1"
+    )
+    expected = Counter()
+    for row, count in zip(rows[0], matches(*rows), strict=True):
+        expected[row["k"]] += max(count, 1)
+    answer = in_arrow(joincount.sql(query, dict(zip(("t1", "t2"), folders, strict=True)), **engine))
+    assert [tuple(row.values()) for row in answer.to_pylist()] == sorted(expected.items())
 
 
 def test_an_empty_table(engine, rows):

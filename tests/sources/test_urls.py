@@ -297,12 +297,12 @@ def test_s3_keys_in_a_url_are_refused_and_not_repeated(s3, stairs):
 
 
 def test_a_url_that_changes_before_its_rows_are_fetched_again(dask_client, web_server, stairs, monkeypatch):
-    url, parts = web_server.add("t.csv", TEXT), StagedEngine.parts
+    url, parts = web_server.add("t.csv", TEXT), StagedEngine.finish
 
     def change_and_finish(*arguments):
         web_server.add("t.csv", TEXT.replace("99", "11"))
         return parts(*arguments)
 
-    monkeypatch.setattr(StagedEngine, "parts", change_and_finish)
+    monkeypatch.setattr(StagedEngine, "finish", change_and_finish)
     with pytest.raises(joincount.InputError, match="changed during the run"):
         joincount.count_per_row(url, stairs, engine=dask_client)

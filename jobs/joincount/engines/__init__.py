@@ -1,9 +1,10 @@
 """An engine schedules scan, reduce and finish. It takes values and returns values, and decides no answer."""
 
 import importlib
+import sys
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar
 
 import pyarrow as pa
@@ -12,11 +13,12 @@ from joincount.options import Options
 from joincount.planning.domains import Semantics
 from joincount.planning.estimates import Sample
 from joincount.planning.sizing import Capacity, limits_for
+from joincount.query.query import Presentation
 from joincount.run import Run
 from joincount.sources.frames import library_of
-from joincount.sources.tables import Table
+from joincount.sources.tables import SessionTable, Table
 from joincount_udfs.model.arrays import Column
-from joincount_udfs.model.errors import EngineError, InputError
+from joincount_udfs.model.errors import EngineError, InputError, quoted
 from joincount_udfs.model.plan import T2, Output, Plan
 from joincount_udfs.model.report import Report
 from joincount_udfs.model.units import Unit
@@ -24,6 +26,8 @@ from joincount_udfs.steps.partial import Partial
 
 _ENGINE_OF_LIBRARY = {"pyspark": "spark", "distributed": "dask", "celery": "celery"}
 _CLASSES = {"local": "LocalEngine", "spark": "SparkEngine", "dask": "DaskEngine", "celery": "CeleryEngine"}
+
+HASH_JOINS = ("broadcast", "shuffle-hash")
 
 Held = TypeVar("Held")  # what an engine keeps on its workers from one step to the next
 Rendered: TypeAlias = pa.Table | pa.Buffer
@@ -38,6 +42,10 @@ class Strategy(NamedTuple):
     built: int = T2  # the table that a hash join holds in memory
     is_plain: bool = False  # Spark can compare the columns as they are
     hot_keys: tuple[Column, ...] = ()  # which a hash join leaves to the grouped counter
+
+    @property
+    def is_hash_join(self) -> bool:
+        return self.name in HASH_JOINS
 
 
 class Job(NamedTuple):
@@ -80,9 +88,7 @@ class Engine(Generic[Held]):
     def capacity(self) -> Capacity:
         return Capacity(self.workers, self.limits, self.max_unit_bytes, self.max_partitions)
 
-    def own_table(
-        self, value: object, paths: list[str] | None, number: int, needed: list[str]
-    ) -> Table | None:
+    def own_table(self, value: object, paths: list[str] | None, number: int) -> Table | None:
         """A table that only this engine can read."""
         return None
 
@@ -99,17 +105,22 @@ class Engine(Generic[Held]):
         raise NotImplementedError
 
     def finish(self, job: Job, reduced: Reduced[Held], output: Output, render: Render) -> Iterator[Rendered]:
-        """A per-key or per-row answer, in parts."""
+        """An answer per key, row or group, in parts."""
         raise NotImplementedError
 
-    def answer(self, job: Job, reduced: Reduced[Held], output: Output) -> object:
-        """That answer as the engine's own kind of table."""
-        parts = list(self.finish(job, reduced, output, lambda part: part))
-        return pa.concat_tables(parts) if parts else pa.Table.from_batches([], output.schema)
-
-    def written_schema(self, job: Job, reduced: Reduced[Held], output: Output) -> pa.Schema:
-        """That of the parts that `finish` gives."""
+    def schema_of_parts(self, job: Job, reduced: Reduced[Held], output: Output) -> pa.Schema:
+        """That of the tables that `finish` gives."""
         return output.schema
+
+    def lazy_answer(
+        self, job: Job, reduced: Reduced[Held], output: Output, presentation: Presentation | None
+    ) -> object | None:
+        """In place of `finish`, if the engine has a lazy kind of table."""
+        return None
+
+    def own_kind(self, table: pa.Table) -> object:
+        """An answer in memory as the engine's kind of table."""
+        return table
 
     def private_folder(self) -> "tempfile.TemporaryDirectory[str]":
         return tempfile.TemporaryDirectory(
@@ -117,12 +128,25 @@ class Engine(Generic[Held]):
         )
 
 
+def _has_spark_session() -> bool:
+    module = sys.modules.get("pyspark.sql")
+    with suppress(Exception):  # there is none
+        return bool(module and module.SparkSession.active())
+    return False
+
+
 @contextmanager
 def open_engine(options: Options, run: Run, values: Sequence[object]) -> Iterator[Engine[Any]]:
     has_dataframes = any(library_of(value) == "pyspark" for value in values)
-    name = options.engine or ("spark" if has_dataframes else "local")
+    unknown = [".".join(value.parts) for value in values if isinstance(value, SessionTable)]
+    name = options.engine or ("spark" if has_dataframes or (unknown and _has_spark_session()) else "local")
     if not isinstance(name, str) and not (name := _ENGINE_OF_LIBRARY.get(library_of(name))):
         raise InputError("engine is a name, or a live SparkSession, Dask Client or Celery app")
+    if name != "spark" and unknown:
+        raise InputError(
+            f"the query names the table {quoted(unknown[0])}, which was not given; pass it as NAME=TABLE, or in "
+            "Python as {NAME: TABLE}. On Spark it may also be a table or view of the session"
+        )
     if name != "spark" and has_dataframes:
         raise InputError(f"a Spark DataFrame is counted on its own session, not on the {name} engine")
     if name != "spark" and (options.strategy not in ("auto", "rank") or options.hot_key_rows is not None):

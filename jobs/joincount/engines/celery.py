@@ -5,7 +5,7 @@ Messages are JSON and carry only paths in the shared scratch folder, where the b
 
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
 
@@ -18,9 +18,12 @@ import joincount
 from joincount import guard, resources
 from joincount.engines.staged import StagedEngine
 from joincount.engines.versions import require_version
+from joincount.options import Options
+from joincount.run import Run
 from joincount.sources.listing import without_secrets
 from joincount_udfs.celery import mailbox
 from joincount_udfs.model.errors import EngineError, InputError, JoinCountError
+from joincount_udfs.steps.tasks import Task
 
 _EXCHANGE = Exchange("joincount", "direct")
 QUEUES = {
@@ -73,11 +76,11 @@ for _step in ("scan", "count", "finish"):
 _task("merge", _merge)
 
 
-class CeleryEngine(StagedEngine):
+class CeleryEngine(StagedEngine[Path]):
     name = "celery"
 
-    def __init__(self, *arguments: Any) -> None:
-        super().__init__(*arguments)
+    def __init__(self, options: Options, run: Run, stack: ExitStack, values: Sequence[object]) -> None:
+        super().__init__(options, run, stack, values)
         engine = self.options.engine
         self.app = (
             self.stack.enter_context(make_app(self.options.address)) if isinstance(engine, str) else engine
@@ -118,7 +121,7 @@ class CeleryEngine(StagedEngine):
             elif self.results:  # these expire: a chord that polls would wait for a forgotten one for ever
                 self.app.control.revoke([result.id for result in self.results])
 
-    def start(self, step: str, tasks: Sequence[Any], senders: Path | None) -> Path:
+    def start(self, step: str, tasks: Sequence[Task], senders: Path | None) -> Path:
         stage = self.folder / f"{step}-{len(self.results)}"
         mailbox.post(stage, tasks, senders)
         return stage

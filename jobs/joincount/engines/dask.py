@@ -5,7 +5,7 @@ import re
 import time
 import uuid
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from itertools import chain
 from typing import Any, NamedTuple
@@ -16,11 +16,13 @@ from distributed.comm import CommClosedError
 import joincount
 from joincount import resources
 from joincount.engines.staged import StagedEngine
-from joincount.planning.sizing import limits_for
 from joincount.engines.versions import require_version
+from joincount.options import Options
+from joincount.planning.sizing import limits_for
+from joincount.run import Run
 from joincount.sources.listing import without_secrets
 from joincount_udfs.model.errors import CountCancelledError, EngineError, InputError, JoinCountError
-from joincount_udfs.steps.tasks import merge_outcomes
+from joincount_udfs.steps.tasks import Task, merge_outcomes
 
 _FAN_IN = 16
 _CONNECT_SECONDS = 10.0
@@ -28,11 +30,11 @@ _PATIENCE_SECONDS = 60.0  # an adaptive cluster may start its workers only when 
 Stage = list[distributed.Future]
 
 
-class DaskEngine(StagedEngine):
+class DaskEngine(StagedEngine["Stage"]):
     name = "dask"
 
-    def __init__(self, *arguments: Any) -> None:
-        super().__init__(*arguments)
+    def __init__(self, options: Options, run: Run, stack: ExitStack, values: Sequence[object]) -> None:
+        super().__init__(options, run, stack, values)
         self.client = self._connect()
         self.server = f"the Dask scheduler at {self.client.scheduler.address}"
         with self._blaming_dask(), self.run.guard.awaiting(self.server):
@@ -100,7 +102,7 @@ class DaskEngine(StagedEngine):
             self.futures.append(self.client.submit(function, *futures, key=key))
         return self.futures[-1]
 
-    def start(self, step: str, tasks: Sequence[Any], senders: Stage | None) -> Stage:
+    def start(self, step: str, tasks: Sequence[Task], senders: Stage | None) -> Stage:
         stage = []
         for number, task in enumerate(tasks):
             parcels = [

@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor, wait
+from concurrent.futures import Future, wait
 from contextlib import ExitStack
 from itertools import chain
 from typing import NamedTuple, TypeVar
@@ -13,6 +13,7 @@ from joincount import resources
 from joincount.engines import Engine, Job, Reduced, Render, Rendered, Scanned
 from joincount.options import Options
 from joincount.run import Run, result_of
+from joincount.threads import Threads
 from joincount_udfs.model.plan import T1, Limits, Output, Per
 from joincount_udfs.model.report import Report
 from joincount_udfs.model.units import Unit
@@ -54,7 +55,7 @@ class LocalEngine(Engine[_Stored]):
         self.limits = Limits(block_bytes, share // 2, budget // 4, self.options.scratch)
         self.max_unit_bytes = self.limits.block_bytes
         self.max_partitions = max(512, 8 * self.workers)
-        self.pool = self.stack.enter_context(ThreadPoolExecutor(self.workers, "joincount"))
+        self.pool = self.stack.enter_context(Threads(self.workers))
         self.stack.enter_context(self.run.stopping_on_error())
 
     def scan(self, job: Job) -> Scanned[_Stored]:

@@ -108,6 +108,8 @@ class Planner:
         """Whether the scan with this report stands. If no other plan could do better, raise its fault."""
         self.report = report
         file_tables = [table for table in self.tables if isinstance(table, FileTable)]
+        if any(report.uncuttable - table.uncuttable for table in file_tables):
+            self._plans -= 1  # this can happen only once for each file
         for table in file_tables:
             table.uncuttable |= report.uncuttable
         if self.evidence.learn_headers(report) or report.uncuttable:

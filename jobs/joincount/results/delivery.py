@@ -1,15 +1,19 @@
-"""Hand an answer over in the form that was asked for."""
+"""Hand an answer over in the form that was asked for: a number, a table of t1's kind, or a file."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from joincount.engines import Engine, Job, Reduced
-from joincount.planning.shown import key_columns, measured_schema, output_of_files, refuse_taken_names
+from joincount.engines import Engine, Job, Reduced, Render
+from joincount.planning import outputs
+from joincount.query.query import Query
 from joincount.results.destination import Destination
+from joincount.results.presentation import ordered, selected
 from joincount.sources import frames
-from joincount.sources.tables import FileTable, MemoryTable
+from joincount.sources.tables import MemoryTable
+from joincount_udfs.match.measures import measure_all
 from joincount_udfs.model.arrays import numbers_of, to_arrow
 from joincount_udfs.model.plan import T1, Output, Per
 from joincount_udfs.model.report import Report
@@ -19,46 +23,94 @@ from joincount_udfs.steps.shown import NOTHING
 
 
 def deliver(
-    engine: Engine[Any], job: Job, reduced: Reduced[Any], report: Report, destination: Destination | None
+    query: Query,
+    engine: Engine[Any],
+    job: Job,
+    reduced: Reduced[Any],
+    report: Report,
+    destination: Destination | None,
 ) -> object:
     """The count, a table, or None if the table was written."""
-    plan, t1 = job.plan, job.tables[T1]
-    if plan.per == Per.TOTAL:
-        assert reduced.partial
-        return reduced.partial.join_size
-    measured = measured_schema(plan)
+    join_size = reduced.partial.join_size if reduced.partial else None
+    if query.is_number:
+        return join_size
     with engine.run.phase("finish"):
-        if isinstance(t1, MemoryTable):
-            frame = _answer_for_frame(engine, job, reduced, t1, measured)
-            if not destination:
-                return frame
-            table = frames.all_columns(frame)
-            parts = (table.slice(start, BATCH_ROWS) for start in range(0, table.num_rows, BATCH_ROWS))
-            return destination.write(table.schema, map(destination.render, parts))
-        if isinstance(t1, FileTable):
-            is_text = bool(destination and destination.delimiter)
-            output = output_of_files(t1, report.tables[T1], plan, measured, is_text)
-        else:
-            output = t1.output(plan, measured)
-        if not destination:
-            return engine.answer(job, reduced, output)
-        schema = engine.written_schema(job, reduced, output)
-        return destination.write(schema, engine.finish(job, reduced, output, destination.render))
+        measured = outputs.measured_schema(job.plan, job.tables, report, join_size)
+        return _Delivery(query, engine, job, reduced, destination).deliver(measured, report)
 
 
-def _answer_for_frame(
-    engine: Engine[Any], job: Job, reduced: Reduced[Any], t1: MemoryTable, measured: pa.Schema
-) -> object:
-    """At most positions travel, so the frame's columns, types and index come back as they were."""
-    plan, is_per_row = job.plan, job.plan.per == Per.ROW
-    refuse_taken_names(frames.column_names(t1.original) if is_per_row else key_columns(plan), plan)
-    is_in_order = is_per_row and engine.keeps_order
-    output = Output(NOTHING if is_in_order else pa.schema([(POSITION, pa.int64())]), measured)
-    parts = list(engine.finish(job, reduced, output, lambda part: part))
-    found = pa.concat_tables(parts) if parts else pa.Table.from_batches([], output.schema)
-    if not engine.keeps_order:
-        found = found.take(to_arrow(np.argsort(numbers_of(found[POSITION]))))
-    rows = t1.original
-    if not is_per_row:
-        rows = frames.first_rows(rows, key_columns(plan), numbers_of(found[POSITION]))
-    return frames.with_matches(rows, numbers_of(found.column(1)))
+class _Delivery:
+    def __init__(
+        self,
+        query: Query,
+        engine: Engine[Any],
+        job: Job,
+        reduced: Reduced[Any],
+        destination: Destination | None,
+    ) -> None:
+        self.presentation, self.engine, self.destination = query.presentation, engine, destination
+        self.job, self.plan, self.t1, self.reduced = job, job.plan, job.tables[T1], reduced
+
+    def deliver(self, measured: pa.Schema, report: Report) -> object:
+        t1, plan = self.t1, self.plan
+        if plan.per == Per.TOTAL:
+            assert self.reduced.partial
+            totals = measure_all(plan, self.reduced.partial.totals(plan), 1, measured)
+            return self._whole([pa.Table.from_arrays(totals, schema=measured)], measured)
+        if isinstance(t1, MemoryTable) and plan.per != Per.GROUP and not self.presentation:
+            return self._beside_frame(t1, measured)
+        is_text = bool(self.destination and self.destination.delimiter)
+        output = outputs.output_of(t1, report.tables[T1], plan, measured, is_text)
+        if not (self.destination or isinstance(t1, MemoryTable)):
+            lazy = self.engine.lazy_answer(self.job, self.reduced, output, self.presentation)
+            if lazy is not None:
+                return lazy
+        schema = self.engine.schema_of_parts(self.job, self.reduced, output)
+        if self.destination and not self.presentation:
+            self.destination.write(schema, self._parts(output, self.destination.render))
+            return None
+        return self._whole(self._parts(output), schema)
+
+    def _parts(self, output: Output, render: Render = lambda part: part) -> Iterable[Any]:
+        return self.engine.finish(self.job, self.reduced, output, render)
+
+    def _whole(self, parts: Iterable[pa.Table], schema: pa.Schema) -> object:
+        if presentation := self.presentation:
+            if presentation.order or presentation.limit is not None:
+                parts = [ordered(parts, schema, presentation)]
+            parts = (selected(part, presentation) for part in parts)
+            schema = selected(pa.Table.from_batches([], schema), presentation).schema
+        if self.destination:
+            self.destination.write(schema, map(self.destination.render, parts))
+            return None
+        table = _concatenated(parts, schema)
+        if isinstance(self.t1, MemoryTable):
+            return frames.of_same_kind(self.t1.original, table)
+        return self.engine.own_kind(table)
+
+    def _beside_frame(self, t1: MemoryTable, measured: pa.Schema) -> object:
+        """At most positions travel, so the frame's columns, types and index come back as they were."""
+        plan, is_per_row = self.plan, self.plan.per == Per.ROW
+        outputs.refuse_taken_names(
+            frames.column_names(t1.original) if is_per_row else outputs.key_columns(plan), plan
+        )
+        is_in_order = is_per_row and self.engine.keeps_order
+        output = Output(NOTHING if is_in_order else pa.schema([(POSITION, pa.int64())]), measured)
+        found = _concatenated(self._parts(output), output.schema)
+        if not self.engine.keeps_order:
+            found = found.take(to_arrow(np.argsort(numbers_of(found.column(0)))))
+        rows = t1.original
+        if not is_per_row:
+            rows = frames.first_rows(rows, outputs.key_columns(plan), numbers_of(found.column(0)))
+        frame = frames.with_columns(rows, found.remove_column(0))
+        if not self.destination:
+            return frame
+        table = frames.all_columns(frame)
+        parts = (table.slice(start, BATCH_ROWS) for start in range(0, table.num_rows, BATCH_ROWS))
+        self.destination.write(table.schema, map(self.destination.render, parts))
+        return None
+
+
+def _concatenated(parts: Iterable[pa.Table], schema: pa.Schema) -> pa.Table:
+    tables = list(parts)
+    return pa.concat_tables(tables) if tables else pa.Table.from_batches([], schema)

@@ -7,6 +7,7 @@ import numpy as np
 from joincount.engines import Job
 from joincount.planning.csv_types import kind_of_reading
 from joincount.planning.estimates import Sample
+from joincount.query.query import Query
 from joincount.sources.tables import Table
 from joincount_udfs.model.errors import printable
 
@@ -63,7 +64,7 @@ class Explanation:
         return f"<pre>{html.escape(str(self))}</pre>"
 
 
-def describe(condition: str, job: Job, sample: Sample, engine: str, workers: int) -> Explanation:
+def describe(query: Query, job: Job, sample: Sample, engine: str, workers: int) -> Explanation:
     t1, t2 = (_estimate(table, sample) for table in job.tables)
     cuts = job.plan.cuts
     hot_keys, partitions = cuts.hot_count, cuts.partitions
@@ -73,7 +74,16 @@ def describe(condition: str, job: Job, sample: Sample, engine: str, workers: int
     pairs, _ = sample.pairs()
     strategy = job.strategy
     return Explanation(
-        condition, t1, t2, round(pairs), hot_keys, partitions, engine, workers, strategy.name, strategy.reason
+        query.condition.text,
+        t1,
+        t2,
+        round(pairs),
+        hot_keys,
+        partitions,
+        engine,
+        workers,
+        strategy.name,
+        strategy.reason,
     )
 
 

@@ -8,7 +8,6 @@ from joincount.engines import Engine, Job, Reduced
 from joincount.options import Options
 from joincount_udfs.model.datatypes import TABLES
 from joincount_udfs.model.errors import printable
-from joincount_udfs.model.plan import Plan
 from joincount_udfs.model.report import Report
 
 
@@ -32,7 +31,7 @@ def facts(engine: Engine[Any], job: Job, report: Report, reduced: Reduced[Any]) 
     }
 
 
-def tell(found: dict[str, Any], plan: Plan, report: Report, options: Options) -> None:
+def tell(found: dict[str, Any], options: Options) -> None:
     lines = []
     if any(found["rows_skipped"].values()):
         counts = [
@@ -43,7 +42,7 @@ def tell(found: dict[str, Any], plan: Plan, report: Report, options: Options) ->
         lines.append(f"joincount: skipped {' and '.join(counts)} with a null, which matches nothing")
     if options.stats:
         lines += _stats(found)
-    if lines:
+    if lines and sys.stderr:  # without one, print would write to standard output
         print(printable("\n".join(lines)), file=sys.stderr)
 
 

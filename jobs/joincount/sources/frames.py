@@ -12,6 +12,7 @@ from joincount_udfs.model.arrays import Array, pc, to_arrow
 from joincount_udfs.model.datatypes import TABLES
 from joincount_udfs.model.errors import InputError, quoted
 from joincount_udfs.model.report import BadDataError
+from joincount_udfs.model.units import fold
 from joincount_udfs.read.typed import find_columns, kind_of, plain
 
 if TYPE_CHECKING:
@@ -51,6 +52,25 @@ def column_names(frame: Frame) -> list[str]:
     return [str(name) for name in (frame.schema.names if isinstance(frame, pa.Table) else frame.columns)]
 
 
+def index_names(frame: Frame) -> list[str]:
+    """The levels of a pandas index that can be named as columns. One without a name is `index`."""
+    if library_of(frame) != "pandas":
+        return []
+    levels = ["index"] if frame.index.names == [None] else [str(name) for name in frame.index.names]  # type: ignore[union-attr]
+    return [name for name in levels if fold(name) not in map(fold, column_names(frame))]
+
+
+def _with_index_columns(frame: Frame, needed: Sequence[str]) -> Frame:
+    wanted = [name for name in index_names(frame) if fold(name) in needed]
+    if not wanted:
+        return frame
+    copy: pd.DataFrame = frame.copy(deep=False)  # type: ignore[union-attr]
+    levels = [str(name) for name in copy.index.names]
+    for name in wanted:
+        copy[name] = copy.index.get_level_values(levels.index(name) if name in levels else 0)
+    return copy
+
+
 def places_of_columns(names: list[str], table: int, needed: Sequence[str]) -> list[int]:
     try:
         return [names.index(name) for name in find_columns(TABLES[table], names, needed).values()]
@@ -59,6 +79,7 @@ def places_of_columns(names: list[str], table: int, needed: Sequence[str]) -> li
 
 
 def needed_columns(frame: Frame, table: int, needed: Sequence[str]) -> pa.Table:
+    frame = _with_index_columns(frame, needed)
     names = column_names(frame)
     places = places_of_columns(names, table, needed)
     if not places:  # Arrow loses count of the rows of a table with no columns
@@ -102,6 +123,9 @@ def _as_arrow(frame: Frame, table: int, places: Sequence[int]) -> pa.Table:
 
 
 def _from_pandas(series: "pd.Series") -> pa.Array:
+    if series.dtype == object and type(next(iter(series.head(1000).dropna()), None)).__name__ == "UUID":
+        ids = series.map(lambda value: getattr(value, "bytes", value), na_action="ignore")  # for pyarrow 21
+        return pa.array(ids, pa.binary(16), from_pandas=True).cast(pa.uuid())
     column = pa.array(series, from_pandas=True)
     if isinstance(column.type, pa.BaseExtensionType):  # a period or an interval, whose storage is no value
         return column
@@ -146,19 +170,44 @@ def _take(column: pa.Array, places: pa.Array) -> pa.Array:
     return column.take(places)
 
 
-def with_matches(frame: Frame, matches: Array) -> Frame:
+def with_columns(frame: Frame, added: pa.Table) -> Frame:
     if _is_polars(frame):
         import polars
 
-        return frame.with_columns(polars.Series(MATCHES, matches))
+        return frame.with_columns(polars.DataFrame(added).get_columns())
     if library_of(frame) == "pandas":
         copy: pd.DataFrame = frame.copy(deep=True)
-        copy[MATCHES] = matches
+        for name, column in _to_pandas(added).items():
+            copy[name] = column.array
         return copy
-    return frame.append_column(MATCHES, to_arrow(matches))
+    for field, column in zip(added.schema, added.columns, strict=True):
+        frame = frame.append_column(field, column)
+    return frame
+
+
+def of_same_kind(frame: Frame, table: pa.Table) -> Frame:
+    if _is_polars(frame):
+        import polars
+
+        return polars.DataFrame(table)
+    return _to_pandas(table) if library_of(frame) == "pandas" else table
+
+
+def _to_pandas(table: pa.Table) -> "pd.DataFrame":
+    """Integers and booleans with nulls take pandas' nullable types, since floats would round them."""
+    import pandas as pd
+
+    def convert(column: pa.ChunkedArray) -> "pd.Series":
+        if column.null_count and (pa.types.is_integer(column.type) or pa.types.is_boolean(column.type)):
+            nullable = pd.array(np.empty(0, column.type.to_pandas_dtype())).dtype
+            return column.to_pandas(types_mapper=lambda _: nullable)
+        return column.to_pandas().copy(deep=column.num_chunks == 1)  # or it would be a read-only view
+
+    return pd.DataFrame(dict(zip(table.column_names, map(convert, table.columns), strict=True)), copy=False)
 
 
 def first_rows(frame: Frame, keys: Sequence[str], positions: Array) -> Frame:
+    frame = _with_index_columns(frame, keys)
     places = places_of_columns(column_names(frame), 0, keys)
     if _is_polars(frame):
         return frame[:, places][positions]

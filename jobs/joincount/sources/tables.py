@@ -1,29 +1,39 @@
 """A table as the planner sees it: something to sample, and to cut into units of work."""
 
+import copy
 import math
 import random
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import accumulate
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple, Self
 
+import numpy as np
 import pyarrow as pa
 
-from joincount_udfs.model.datatypes import TABLES
-from joincount_udfs.model.report import Fault, TableReport
-from joincount_udfs.model.units import USUAL_COMPRESSION, FileShard, TableShard, Unit
+from joincount.sources import frames
+from joincount_udfs.model.datatypes import TABLES, CsvOptions, Family, Reading, Source
+from joincount_udfs.model.plan import T2
+from joincount_udfs.model.report import Fault, Report, TableReport
+from joincount_udfs.model.units import USUAL_COMPRESSION, FileShard, TableShard, Unit, fold
 from joincount_udfs.read.csv.chunks import CHUNK_BYTES, lines_before
+from joincount_udfs.read.reader import Reader
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
 
-    from joincount.sources.frames import Frame
     from joincount_udfs.spark.feeds import Feed
 
 PROBE_BYTES = 4 << 10
 _FILE_COST = 2 << 10  # opening a file takes as long as parsing this many bytes
 _SLOW_PROBES = 8  # of files that can only be read from their start
 Shard = FileShard | TableShard
+
+
+class SessionTable(NamedTuple):
+    """A name in a query for which no table was given. A Spark session may know it."""
+
+    parts: tuple[str, ...]
 
 
 class Table:
@@ -39,6 +49,29 @@ class Table:
         raise NotImplementedError
 
     def describe(self) -> str:
+        raise NotImplementedError
+
+    def as_second(self) -> Self:
+        """The same table, as t2."""
+        second = copy.copy(self)
+        second.number, second.name = T2, TABLES[T2]
+        return second
+
+    def has_column(self, name: str, options: CsvOptions) -> bool:
+        raise NotImplementedError
+
+    def select(self, needed: list[str]) -> None:
+        """Say which columns the query uses. This comes before the table is sampled or read."""
+
+    def select_for_both(self, second: Self, needed: list[str], needed_of_second: list[str]) -> None:
+        """The same, for a table that is joined with itself: each side can then be read for both."""
+
+    def field(self, column: str) -> pa.Field:
+        """Of a selected column, in a table that brings its own types."""
+        raise NotImplementedError
+
+    def passed_through(self, columns: list[str] | None) -> dict[str, str]:
+        """For a Spark DataFrame: what the workers call these columns, or all, and their own names."""
         raise NotImplementedError
 
     def probes(self, count: int) -> list[Shard]:
@@ -73,6 +106,21 @@ class FileTable(Table):
         form = "Parquet" if any(file.is_parquet for file in self.files) else "CSV"
         noun = "file" if len(self.files) == 1 else "files"
         return f"{len(self.files):,} {form} {noun}, {self.nbytes / 1e6:,.1f} MB"
+
+    def has_column(self, name: str, options: CsvOptions) -> bool:
+        """By the top of the first file with rows, where the header is the row that has the name."""
+        report, source = Report(), Source(self.name, {name: Reading(Family.TEXT, declared=True)}, {}, options)
+        tops = [
+            probe._replace(start=0, stop=PROBE_BYTES)
+            for probe in self.probes(1)[:1]
+            if isinstance(probe, FileShard)
+        ]
+        for _ in Reader(Unit(0, self.number, self.heads()[:1] + tops), source, report).batches():
+            pass
+        seen = report.tables[self.number]
+        names = [name for layout in seen.headers | seen.bare for name in layout]
+        names += [name for schema in seen.schemas for name in pa.ipc.read_schema(pa.py_buffer(schema)).names]
+        return name in map(fold, [*names, *(folder for file in self.files for folder, _ in file.folders)])
 
     def _cost_of(self, file: FileShard) -> float:
         return file.size * (USUAL_COMPRESSION if file.compression else 1) + _FILE_COST
@@ -135,11 +183,24 @@ class FileTable(Table):
 
 
 class MemoryTable(Table):
-    """A pandas, Polars or Arrow table. `columns` are the ones that the condition uses, in Arrow."""
+    """A pandas, Polars or Arrow table. `columns` are the ones that the query uses, in Arrow."""
 
-    def __init__(self, number: int, original: "Frame", columns: pa.Table) -> None:
+    def __init__(self, number: int, original: frames.Frame) -> None:
         super().__init__(number)
-        self.original, self.columns = original, columns
+        self.original, self.columns = original, pa.table({})
+
+    def has_column(self, name: str, options: CsvOptions) -> bool:
+        return name in map(fold, frames.column_names(self.original) + frames.index_names(self.original))
+
+    def select(self, needed: list[str]) -> None:
+        self.columns = frames.needed_columns(self.original, self.number, needed)
+
+    def select_for_both(self, second: Self, needed: list[str], needed_of_second: list[str]) -> None:
+        self.select(list(dict.fromkeys(needed + needed_of_second)))
+        second.columns = self.columns
+
+    def field(self, column: str) -> pa.Field:
+        return next(field for field in self.columns.schema if fold(field.name) == column)
 
     @property
     def cost(self) -> float:
@@ -149,17 +210,15 @@ class MemoryTable(Table):
         return f"{type(self.original).__module__.partition('.')[0]} table in memory"
 
     def probes(self, count: int) -> list[Shard]:
-        import numpy as np
-
-        from joincount.sources.frames import take_arrow_rows
-
         rows, wanted = self.columns.num_rows, count * 128
         if rows <= wanted:
             return [TableShard(self.columns)]
         jitter = np.arange(wanted) * (0.618034 + 0.1 * self.number) % 1
         return [
             TableShard(
-                take_arrow_rows(self.columns, ((np.arange(wanted) + jitter) * rows / wanted).astype(int))
+                frames.take_arrow_rows(
+                    self.columns, ((np.arange(wanted) + jitter) * rows / wanted).astype(int)
+                )
             )
         ]
 

@@ -1,13 +1,15 @@
 """Tables at http(s) and s3 URLs."""
 
+import asyncio
 import os
 import re
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
+from functools import cache
 
 from joincount.run import Run, result_of
 from joincount.sources.listing import describe_file, without_secrets
 from joincount.sources.s3 import list_s3
+from joincount.threads import Threads
 from joincount_udfs.model.errors import InputError
 from joincount_udfs.model.report import BadDataError
 from joincount_udfs.model.units import FileShard
@@ -18,7 +20,14 @@ CONCURRENT_REQUESTS = 32
 _UNKNOWN_SIZE = 16 << 20  # asking would cost a slow server's delay once more
 
 
+@cache
+def _keep_working_at_exit(loop: asyncio.AbstractEventLoop) -> None:
+    """Hosts and proxies are looked up in the loop's pool, and a future may outlast its script."""
+    loop.set_default_executor(Threads(CONCURRENT_REQUESTS, "lookup"))
+
+
 def list_url(url: str, run: Run) -> list[FileShard]:
+    _keep_working_at_exit(remote.filesystem(url).loop)
     if url.startswith("s3:"):
         return list_s3(url, run)
     label = without_secrets(url)
@@ -56,7 +65,7 @@ def download_all(files: Sequence[FileShard], folder: str, run: Run) -> dict[str,
 
     with (
         run.phase("fetch", len(distinct)),
-        ThreadPoolExecutor(CONCURRENT_REQUESTS) as pool,
+        Threads(CONCURRENT_REQUESTS) as pool,
         run.stopping_on_error(),
     ):
         copies = map(result_of, [pool.submit(fetch, *numbered) for numbered in enumerate(distinct)])

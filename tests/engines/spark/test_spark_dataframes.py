@@ -240,11 +240,11 @@ def test_a_source_that_changes_after_the_sample(spark, tmp_path, monkeypatch, st
             ids = batch["id"].to_pylist()
             yield pa.record_batch({"a": [n % 3 * scale for n in ids], "b": [n * scale for n in ids]})
 
-    def complete_and_change(engine, sample, complete=SparkEngine.complete):
+    def choose_and_change(*arguments, choose=SparkEngine.strategy):
         source.write_text(str((2**63 - 1) // 49))
-        return complete(engine, sample)
+        return choose(*arguments)
 
-    monkeypatch.setattr(SparkEngine, "complete", complete_and_change)
+    monkeypatch.setattr(SparkEngine, "strategy", choose_and_change)
     table = spark.range(50).mapInArrow(read, "a long, b long")
     found = joincount.count(table, table, on, strategy=strategy)
     assert found == sql_count(table, table, "t1.a = t2.a and t1.b > t2.b + 1.0")

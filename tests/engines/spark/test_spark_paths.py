@@ -122,11 +122,11 @@ def test_a_path_that_spark_cannot_find(any_spark, t2, path, message):
 
 @pytest.mark.parametrize("strategy", ["rank", "broadcast"])
 def test_a_path_that_executors_cannot_see(spark, t2, monkeypatch, strategy):
-    def complete_and_hide(engine, sample, complete=SparkEngine.complete):
+    def choose_and_hide(*arguments, choose=SparkEngine.strategy):
         t2.unlink()
-        return complete(engine, sample)
+        return choose(*arguments)
 
-    monkeypatch.setattr(SparkEngine, "complete", complete_and_hide)
+    monkeypatch.setattr(SparkEngine, "strategy", choose_and_hide)
     with pytest.raises(joincount.InputError, match=r"t2\.csv: a worker cannot see this file"):
         joincount.count(t2, t2, engine=spark, strategy=strategy)
 

@@ -111,11 +111,11 @@ def test_a_timeout_stops_the_job(any_spark, tmp_path):
 def test_cancelling_stops_the_job(any_spark, tmp_path, monkeypatch, writes):
     stall = Stall(any_spark, tmp_path)
 
-    def complete_and_arm(engine, sample, complete=SparkEngine.complete):
+    def choose_and_arm(*arguments, choose=SparkEngine.strategy):
         stall.armed.touch()
-        return complete(engine, sample)
+        return choose(*arguments)
 
-    monkeypatch.setattr(SparkEngine, "complete", complete_and_arm)
+    monkeypatch.setattr(SparkEngine, "strategy", choose_and_arm)
     options = {"per": "row", "output": tmp_path / "out.csv"} if writes else {}
     future = joincount.submit(stall.table, stall.table, strategy="rank", **options)
     wait_until(stall.started.exists)

@@ -28,11 +28,11 @@ def read(batches):
         executor.kill()
     yield from batches
 
-def complete_and_arm(engine, sample, complete=SparkEngine.complete):
+def choose_and_arm(*arguments, choose=SparkEngine.strategy):
     open(armed, "w").close()
-    return complete(engine, sample)
+    return choose(*arguments)
 
-SparkEngine.complete = complete_and_arm
+SparkEngine.strategy = choose_and_arm
 t2 = SparkSession.builder.getOrCreate().range(0, 100_000, 1, 6).selectExpr("id % 2 as a", "id as b")
 print(joincount.count(t2.mapInArrow(read, t2.schema), t2, strategy="rank"))
 """

@@ -93,7 +93,7 @@ def _encoded(batch: Batch, term: Term) -> Column:
     if column.null_count == len(column):
         if term.domain.is_word:
             return np.zeros(len(column), np.int64)
-        return pa.repeat(pa.scalar(b"", pa.large_binary()), len(column))
+        return pa.repeat(pa.scalar(bytes(32), pa.large_binary()), len(column))  # as long as a wide number
     # A null takes the value of a row near it, which keeps the range of the values as narrow as it is.
     is_present = present(column)
     encoded = encode(column.take(to_arrow(np.flatnonzero(is_present))), term)

@@ -77,6 +77,7 @@ class Report:
     misfit: Fault | None = None  # a value that does not fit the planned type
     overflows: set[int] = field(default_factory=set)  # groups of terms that need a greater width
     uncuttable: set[str] = field(default_factory=set)  # files that were cut inside quotes
+    magnitudes: dict[int, int] = field(default_factory=dict)  # the greatest of each input of a sum
     cpu_seconds: float = 0.0
 
     @property
@@ -90,5 +91,7 @@ class Report:
         self.misfit = min(filter(None, (self.misfit, other.misfit)), default=None)
         self.overflows |= other.overflows
         self.uncuttable |= other.uncuttable
+        for place, magnitude in other.magnitudes.items():
+            self.magnitudes[place] = max(magnitude, self.magnitudes.get(place, 0))
         self.cpu_seconds += other.cpu_seconds
         return self

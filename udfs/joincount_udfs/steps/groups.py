@@ -78,7 +78,8 @@ def merge_all_groups(
         merged: list[Answers] = []
         nbytes = 0
         for address in sorted(store):
-            partition, groups = store[address], []
+            partition = store[address]
+            groups: list[Answers] = []
             some = int(plan.limits.partition_bytes / 8 * partition.length / partition.nbytes) + 1
             for columns in partition.groups(Role.GROUPS, some):
                 check()

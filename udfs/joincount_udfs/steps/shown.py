@@ -10,7 +10,7 @@ from joincount_udfs.model.arrays import ArrowColumn, parts_of, pc, whole
 from joincount_udfs.model.errors import InputError, quoted
 from joincount_udfs.model.plan import T1, Output, Per, Plan
 from joincount_udfs.model.report import Report
-from joincount_udfs.model.units import POSITION, Unit, fold
+from joincount_udfs.model.units import POSITION, TableShard, Unit, fold
 from joincount_udfs.read.reader import Batch, Reader
 
 NOTHING = pa.schema([("", pa.null())])  # Arrow would lose count of the rows of a table with no columns
@@ -18,14 +18,13 @@ NOTHING = pa.schema([("", pa.null())])  # Arrow would lose count of the rows of 
 
 def read_again(unit: Unit, plan: Plan, output: Output) -> Iterator[pa.Table]:
     source, report = plan.sides[T1].source._replace(verbatim=output.verbatim), Report()
-    if output.shown.names in ([POSITION], NOTHING.names):  # the caller has the rows
+    is_in_memory = all(isinstance(shard, TableShard) for shard in unit.shards)
+    if is_in_memory and output.shown.names in ([POSITION], NOTHING.names):  # only their number matters
         source = source._replace(readings={})
     for batch in Reader(unit, source, report, plan.limits.scratch, shows_originals(plan, output)).batches():
         if not set(report.tables[T1].checksums.values()) <= set(output.checksums):
             raise InputError("a URL of t1 changed during the run; count again")
         yield shown(batch, plan, output)
-    if report.fault:  # in a column that the scan did not need, or a file that has changed since
-        raise InputError(f"{report.fault.path}: {report.fault.message}")
     require_unchanged(report)
 
 
@@ -37,9 +36,10 @@ def shows_originals(plan: Plan, output: Output) -> bool:
 
 def require_unchanged(report: Report) -> None:
     """For a second reading of input that has been read without fault."""
+    if report.fault:  # in a column that the first did not need, or a file that has changed since
+        raise InputError(f"{report.fault.path}: {report.fault.message}")
     if not report.fits:
-        fault = report.fault or report.misfit
-        detail = f" ({fault.message})" if fault else ""
+        detail = f" ({report.misfit.message})" if report.misfit else ""
         raise InputError(f"the input changed during the run; count again{detail}")
 
 

@@ -4,23 +4,28 @@ import math
 import pickle
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, nullcontext
+from typing import cast
 
 import pyarrow as pa
+from pyspark.errors import AnalysisException
 from pyspark.sql import DataFrame, Row, types
 from pyspark.sql import functions as sf
 
 from joincount.engines import Engine, Job, Reduced, Render, Rendered, Scanned, Strategy
 from joincount.engines.spark import carried, inputs, queries, session
-from joincount.engines.spark.choice import HASH_JOINS, choose
+from joincount.engines.spark.choice import choose
 from joincount.engines.spark.dataframes import SparkTable
 from joincount.engines.spark.schemas import for_spark
 from joincount.engines.spark.shipping import shipped
 from joincount.options import Options
 from joincount.planning.estimates import Sample
+from joincount.planning.outputs import key_columns
+from joincount.query.query import Presentation
 from joincount.run import Run
 from joincount.sources.frames import library_of
-from joincount.sources.tables import Table
+from joincount.sources.tables import SessionTable, Table
 from joincount_udfs.model.arrays import table_from_bytes
+from joincount_udfs.model.errors import InputError, quoted
 from joincount_udfs.model.plan import T1, Output, Per
 from joincount_udfs.model.report import Report
 from joincount_udfs.spark import rank
@@ -43,17 +48,17 @@ class SparkEngine(Engine[Partial | None]):
         self.spark = session.find_session(self.options, values, self.stack)
         with self._jobs("look at the cluster"):
             self.workers = session.parallelism_of(self.spark)
-        if any(library_of(value) == "pyspark" for value in values):
+        if any(library_of(value) == "pyspark" or isinstance(value, SessionTable) for value in values):
             self.semantics = session.semantics_of(self.spark)
 
     def _jobs(self, description: str) -> AbstractContextManager[None]:
         return session.jobs(self.spark, self.run, description)
 
-    def own_table(
-        self, value: object, paths: list[str] | None, number: int, needed: list[str]
-    ) -> Table | None:
+    def own_table(self, value: object, paths: list[str] | None, number: int) -> Table | None:
+        if isinstance(value, SessionTable):
+            return SparkTable(number, self._session_table(value), self.run)
         if library_of(value) == "pyspark":
-            return SparkTable(number, value, needed, self.run)  # type: ignore[arg-type]
+            return SparkTable(number, cast(DataFrame, value), self.run)
         if paths is None or not any(inputs.is_sparks_path(self.spark, path) for path in paths):
             return None
         files = carried.list_files(self.spark, paths, self.run)
@@ -61,14 +66,31 @@ class SparkEngine(Engine[Partial | None]):
             encoding = self.options.csv[number].encoding
             return carried.CarriedTable(number, files, encoding, self.spark, self.run)
         with self._jobs("read the Parquet schema"):
-            return SparkTable(number, carried.read_parquet(self.spark, paths, files), needed, self.run)
+            return SparkTable(number, carried.read_parquet(self.spark, paths, files), self.run)
+
+    def _session_table(self, named: SessionTable) -> DataFrame:
+        name = ".".join("`{}`".format(part.replace("`", "``")) for part in named.parts)
+        with self._jobs("look up the table"):
+            try:
+                frame = self.spark.table(name)
+                is_streaming = frame.isStreaming  # Connect looks the name up only now
+            except AnalysisException:
+                problem = "which was not given as NAME=TABLE, and is no table or view of the Spark session"
+                raise InputError(
+                    f"the query names the table {quoted('.'.join(named.parts))}, {problem}"
+                ) from None
+        if is_streaming:
+            raise InputError(
+                f"a Spark table must be a batch DataFrame; {quoted('.'.join(named.parts))} is a stream"
+            )
+        return frame
 
     def strategy(self, sample: Sample, tables: Sequence[Table]) -> Strategy:
         return choose(self.spark, self.options, tables, sample, self.workers)
 
     def scan(self, job: Job) -> Scanned[Partial | None]:
         plan, strategy = job.plan, job.strategy
-        if plan.per == Per.TOTAL and strategy.name not in HASH_JOINS and not plan.survey:
+        if plan.per == Per.TOTAL and not strategy.is_hash_join and not plan.survey:
             with self.run.phase("scan+count"), self._jobs(f"scan and count ({strategy.name})"):
                 return Scanned(*self._reduce_blocks(job, Work(plan), by_groups=strategy.name == "grouped"))
         if strategy.is_plain and not plan.survey:
@@ -93,17 +115,34 @@ class SparkEngine(Engine[Partial | None]):
                 partial = merge([partial, of_hot_keys])
         return Reduced(partial, None)
 
-    def answer(self, job: Job, reduced: Reduced[Partial | None], output: Output) -> DataFrame:
+    def lazy_answer(
+        self, job: Job, reduced: Reduced[Partial | None], output: Output, presentation: Presentation | None
+    ) -> DataFrame:
+        frame = self._answer(job, output)
+        with self._jobs("plan the answer"):
+            return queries.presented(frame, presentation) if presentation else frame
+
+    def own_kind(self, table: pa.Table) -> DataFrame:
+        schema, fields = for_spark(table.schema)
+        with self._jobs("return the answer"):
+            return self.spark.createDataFrame(table.cast(schema), types.StructType(fields))
+
+    def _answer(self, job: Job, output: Output) -> DataFrame:
         with self._jobs("plan the answer"):
             t1 = job.tables[T1]
             measured, measured_fields = for_spark(output.measured)
-            if isinstance(t1, SparkTable):
-                shown, shown_fields = output.shown, t1.shown_fields(job.plan)
+            output = output._replace(measured=measured)
+            if output.labelled is not None:
+                labelled, shown_fields = for_spark(output.labelled)
+                output = output._replace(labelled=labelled)
+            elif isinstance(t1, SparkTable):
+                shown_fields = t1.spark_fields(key_columns(job.plan) if job.plan.per == Per.KEY else None)
             else:
                 shown, shown_fields = for_spark(output.shown)
-            work = Work(job.plan, output._replace(shown=shown, measured=measured), job.strategy.hot_keys)
+                output = output._replace(shown=shown)
+            work = Work(job.plan, output, job.strategy.hot_keys)
             fields, frames = shown_fields + measured_fields, []
-            if job.strategy.name in HASH_JOINS:
+            if job.strategy.is_hash_join:
                 frames.append(self._join_query(job, work, [field.dataType for field in shown_fields]))
             if work.hot_keys or not frames:
                 work, tasks = work._replace(takes_hot_keys=True), self._tasks(job)
@@ -114,16 +153,16 @@ class SparkEngine(Engine[Partial | None]):
                 *(sf.col(f"c{n}").alias(f.name, metadata=f.metadata or None) for n, f in enumerate(fields))
             )
 
-    def written_schema(self, job: Job, reduced: Reduced[Partial | None], output: Output) -> pa.Schema:
+    def schema_of_parts(self, job: Job, reduced: Reduced[Partial | None], output: Output) -> pa.Schema:
         if not isinstance(job.tables[T1], SparkTable):
             return output.schema
         with self._jobs("plan the answer"):
-            return self.answer(job, reduced, output).limit(0).toArrow().schema
+            return self._answer(job, output).limit(0).toArrow().schema
 
     def finish(
         self, job: Job, reduced: Reduced[Partial | None], output: Output, render: Render
     ) -> Iterator[Rendered]:
-        frame = self.answer(job, reduced, output)
+        frame = self._answer(job, output)
         with self._jobs(f"count per {job.plan.per} ({job.strategy.name})"):
             names = frame.columns
             unnamed = frame.toDF(*(f"c{place}" for place in range(len(names))))
@@ -136,7 +175,7 @@ class SparkEngine(Engine[Partial | None]):
         return min(job.plan.cuts.partitions, self.workers * waves)
 
     def _feeds(self, job: Job, only: Table | None = None) -> queries.Feeds:
-        tables = [only] if only else job.tables
+        tables = [only] if only else job.tables[: 1 if job.plan.reads_once else 2]
         units = [unit for unit in job.units if not only or unit.table == only.number]
         shows_rows = job.plan.per == Per.ROW and not job.plan.survey
         return inputs.feeds_of(self.spark, tables, units, self.workers, shows_rows)

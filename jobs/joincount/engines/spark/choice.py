@@ -5,17 +5,17 @@ from collections.abc import Sequence
 
 from pyspark.sql import SparkSession
 
-from joincount.engines import Strategy
+from joincount.engines import HASH_JOINS, Strategy
 from joincount.engines.spark import costs, session
 from joincount.engines.spark.dataframes import SparkTable
 from joincount.options import Options
 from joincount.planning.estimates import Sample
 from joincount.sources.tables import Table
+from joincount_udfs.model.datatypes import DomainKind, Family, Term
 from joincount_udfs.model.errors import InputError
-from joincount_udfs.model.plan import T1, T2, Per, Plan
+from joincount_udfs.model.plan import T1, T2, Operation, Per, Plan
 from joincount_udfs.spark.joins import bounds_of
 
-HASH_JOINS = ("broadcast", "shuffle-hash")
 _BROADCAST_BYTES, _BROADCAST_ROWS = 8 << 30, 340_000_000  # Spark's own limits
 
 
@@ -31,7 +31,14 @@ def choose(
     fits, has_key = _can_broadcast(spark, rows[built], sample), bool(plan.sides[T1].keys)
     is_plain = all(isinstance(table, SparkTable) for table in tables) and _is_plain(plan)
     strategy, reason = options.strategy, "as asked"
-    if strategy == "auto":
+    if not _is_plain_count(plan):
+        if strategy in HASH_JOINS:
+            raise InputError(
+                f"--strategy {strategy} only counts, in all, per key or per row; use rank or auto"
+            )
+        if strategy == "auto":
+            strategy, reason = "rank", "the hash joins only count, in all, per key or per row"
+    elif strategy == "auto":
         estimates = costs.Estimates(rows, *sample.pairs(), is_plain and is_total, fits)
         strategy, reason = costs.choose_strategy(estimates, has_key, cores)
     if strategy in HASH_JOINS and not has_key:
@@ -46,6 +53,10 @@ def choose(
     return Strategy(strategy, reason, built, is_plain, hot_keys)
 
 
+def _is_plain_count(plan: Plan) -> bool:
+    return len(plan.folds) == len(plan.measures) == 1 and plan.per != Per.GROUP and not plan.drops_unmatched
+
+
 def _can_broadcast(spark: SparkSession, rows: float, sample: Sample) -> bool:
     heap = session.setting(spark, "spark.driver.memory", "1g").lower()
     number, unit = re.findall(r"(\d+)\s*([kmgt]?)", heap)[0]
@@ -54,13 +65,26 @@ def _can_broadcast(spark: SparkSession, rows: float, sample: Sample) -> bool:
     return bool(rows < _BROADCAST_ROWS and nbytes < room)
 
 
+def _summed(plan: Plan) -> list[Term]:
+    places = {quantity.input for quantity in plan.quantities if quantity.operation == Operation.SUM}
+    return [
+        wanted.term for place, wanted in enumerate(plan.sides[T2].inputs) if place in places and wanted.term
+    ]
+
+
 def _is_plain(plan: Plan) -> bool:
     """Whether columns meet only columns of their own type, as they are, so that no value can overflow."""
     kinds: dict[int, set[tuple[str, int]]] = {}
     for side in plan.sides:
-        for term in (*side.keys, *side.values):
+        for term in side.terms:
             found = {(kind.family, kind.scale) for kind in side.source.kinds[term.column]}
             kinds.setdefault(term.group, set()).update(found)
+    if any(term.domain.kind == DomainKind.EXACT for term in _summed(plan)):
+        return False  # the type of the sums depends on how large the values are
+    if plan.grouping.filters or any(wanted.filters for wanted in plan.sides[T2].inputs):
+        return False
+    for term in plan.grouping.labels:
+        kinds[term.group] = {(kind.family, kind.scale) for kind in plan.sides[T1].source.kinds[term.column]}
     has_offsets = any(term.offset for side in plan.sides for term in side.values)
     if (
         has_offsets
@@ -69,4 +93,4 @@ def _is_plain(plan: Plan) -> bool:
     ):
         return False
     families = {family for found in kinds.values() for family, _ in found}
-    return all(len(found) == 1 for found in kinds.values()) and "decimal" not in families
+    return all(len(found) == 1 for found in kinds.values()) and Family.DECIMAL not in families

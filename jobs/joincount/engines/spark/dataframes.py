@@ -1,19 +1,20 @@
 """A Spark DataFrame as a table."""
 
+from typing import Self
+
 import pyarrow as pa
 from pyspark.sql import Column, DataFrame, types
 from pyspark.sql import functions as sf
 
 from joincount.engines.spark.schemas import require_arrow_type
 from joincount.engines.spark.session import jobs
-from joincount.planning.shown import key_columns, refuse_taken_names
 from joincount.run import Run
 from joincount.sources.frames import places_of_columns
 from joincount.sources.tables import Shard, Table
+from joincount_udfs.model.datatypes import CsvOptions
 from joincount_udfs.model.errors import InputError
-from joincount_udfs.model.plan import Output, Per, Plan
 from joincount_udfs.model.report import TableReport
-from joincount_udfs.model.units import TableShard
+from joincount_udfs.model.units import TableShard, fold
 from joincount_udfs.spark.feeds import Feed
 
 _COMPARABLE = (types.NumericType, types.StringType, types.BinaryType, types.BooleanType, types.DateType)
@@ -25,17 +26,32 @@ class SparkTable(Table):
     is_spark = True
     cost = 0.0
 
-    def __init__(self, number: int, frame: DataFrame, needed: list[str], run: Run) -> None:
+    def __init__(self, number: int, frame: DataFrame, run: Run) -> None:
         super().__init__(number)
         self.fields, self.run = frame.schema.fields, run
-        self.places = dict(
-            zip(needed, places_of_columns([f.name for f in self.fields], number, needed), strict=True)
-        )
         # By position, so that no name of the user's is ever parsed.
         self.frame = frame.toDF(*(f"c{place}" for place in range(len(self.fields))))
+        self.places: dict[str, int] = {}
         self._sample: pa.Table | None = None
-        for place in self.places.values():
+        self._rows = 0.0
+        self._first: SparkTable | None = None  # if this is its second side
+
+    def has_column(self, name: str, options: CsvOptions) -> bool:
+        return name in (fold(field.name) for field in self.fields)
+
+    def select(self, needed: list[str]) -> None:
+        places = places_of_columns([field.name for field in self.fields], self.number, needed)
+        self.places = dict(zip(needed, places, strict=True))
+        for place in places:
             self._check(self.fields[place])
+
+    def select_for_both(self, second: Self, needed: list[str], needed_of_second: list[str]) -> None:
+        self.select(list(dict.fromkeys(needed + needed_of_second)))
+        second.places, second._first = self.places, self
+
+    def field(self, column: str) -> pa.Field:
+        assert self._sample is not None
+        return self._sample.schema.field(column).with_name(self.fields[self.places[column]].name)
 
     def _check(self, field: types.StructField) -> None:
         name, kind = f"{self.name}.{field.name}", field.dataType
@@ -56,8 +72,11 @@ class SparkTable(Table):
 
     def probes(self, count: int) -> list[Shard]:
         """The rows with the least random numbers: one pass gives both a sample and the table's size."""
+        if self._sample is None and self._first:
+            self._first.probes(count)
+            self._sample, self._rows = self._first._sample, self._first._rows
         if self._sample is None:
-            size = max(count * 256, 8192)
+            size = max(count * 512, 16384)
             place = sf.monotonically_increasing_id().bitwiseAND(_ROW_IN_PARTITION) + 1
             drawn = self.frame.select(
                 *map(self.column, self.places), sf.rand(self.number).alias("u"), place.alias("n")
@@ -68,7 +87,11 @@ class SparkTable(Table):
                 found = likely.orderBy("u").limit(size).toArrow()
             self._rows = found.num_rows if found.num_rows < size else (size - 1) / max(found["u"].to_pylist())
             self._sample = found.rename_columns([*self.places, "#"])
-        return [TableShard(self._sample)]
+        if self._rows <= self._sample.num_rows:
+            return [TableShard(self._sample)]
+        # In a self join the sides take a half each, or every sampled row would seem to have a match.
+        half = self._sample.num_rows // 2
+        return [TableShard(self._sample.slice(half if self._first else 0, half))]
 
     def estimate_rows(self, sample: TableReport) -> float:
         return float(self._rows)
@@ -85,20 +108,16 @@ class SparkTable(Table):
         named = {place: name for name, place in self.places.items()}
         return [named.get(place, f"#{place}") for place in range(len(self.fields))]
 
-    def output(self, plan: Plan, measured: pa.Schema) -> Output:
-        """The columns to show go back to Spark as they came."""
-        for field in self.shown_fields(plan):
+    def passed_through(self, columns: list[str] | None) -> dict[str, str]:
+        for field in self.spark_fields(columns):
             require_arrow_type(field)
-        refuse_taken_names((field.name for field in self.shown_fields(plan)), plan)
         names = self._unique_names()
-        return Output(
-            pa.schema([(names[place], pa.null()) for place in self._shown(plan)]), measured, verbatim=True
+        return {names[place]: self.fields[place].name for place in self._places_of(columns)}
+
+    def spark_fields(self, columns: list[str] | None) -> list[types.StructField]:
+        return [self.fields[place] for place in self._places_of(columns)]
+
+    def _places_of(self, columns: list[str] | None) -> list[int]:
+        return (
+            list(range(len(self.fields))) if columns is None else [self.places[column] for column in columns]
         )
-
-    def shown_fields(self, plan: Plan) -> list[types.StructField]:
-        return [self.fields[place] for place in self._shown(plan)]
-
-    def _shown(self, plan: Plan) -> list[int]:
-        if plan.per == Per.KEY:
-            return [self.places[key] for key in key_columns(plan)]
-        return list(range(len(self.fields)))

@@ -9,8 +9,10 @@ from pyspark.sql import Column, DataFrame, types
 from pyspark.sql import functions as sf
 
 from joincount.engines.spark.shipping import shipped
+from joincount.query.query import Presentation
 from joincount_udfs.model.datatypes import Term
 from joincount_udfs.model.plan import T1, T2, Per, Plan, Window
+from joincount_udfs.model.units import fold
 from joincount_udfs.spark import grouped, joins, rank
 from joincount_udfs.spark.feeds import Feed, Work
 from joincount_udfs.spark.messages import MESSAGE_SCHEMA, Content
@@ -51,6 +53,24 @@ def finished(messages: DataFrame, work: Work, tasks: int, kinds: Sequence[types.
         nothing = [sf.lit(0), sf.lit(int(Content.STAMP)), sf.lit("").cast("binary")]
         groups = groups.union(groups.sparkSession.range(1).select(*nothing))
     return _received(groups, tasks).mapInArrow(shipped(rank.merge_groups_udf, work), schema)
+
+
+def presented(frame: DataFrame, presentation: Presentation) -> DataFrame:
+    """The last steps of a SELECT. Columns go by position, so that no name of the user's is parsed."""
+    by_name = {fold(name): sf.col(f"c{place}") for place, name in enumerate(frame.columns)}
+    frame = frame.toDF(*(f"c{place}" for place in range(len(frame.columns))))
+    order = []
+    for source, descending, nulls_first in presentation.order:
+        column = by_name[source]
+        if descending:
+            order.append(column.desc_nulls_first() if nulls_first else column.desc_nulls_last())
+        else:
+            order.append(column.asc_nulls_first() if nulls_first else column.asc_nulls_last())
+    if order:
+        frame = frame.orderBy(*order)
+    if presentation.limit is not None:
+        frame = frame.limit(presentation.limit)
+    return frame.select(*(by_name[source].alias(name) for source, name in presentation.columns))
 
 
 def _received(messages: DataFrame, tasks: int) -> DataFrame:

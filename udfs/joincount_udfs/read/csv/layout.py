@@ -9,7 +9,7 @@ from itertools import islice, product
 from string import ascii_lowercase
 from typing import NamedTuple
 
-from joincount_udfs.model.datatypes import CsvOptions, Source
+from joincount_udfs.model.datatypes import CsvOptions, Family, Source
 from joincount_udfs.model.errors import quoted
 from joincount_udfs.model.report import BadDataError
 from joincount_udfs.model.units import fold
@@ -69,7 +69,7 @@ def find_layout(head: bytes, source: Source, given: frozenset[str]) -> tuple[Lay
         raise BadDataError("this is not text, or not in the stated encoding; --encoding names another")
     line, end = _line_at(head, start)
     if layout := _plain_layout(line[:65536], needed, options, source.headers):
-        return layout, _below_ruler(head, end) if layout.headed else start
+        return layout, _below_ruler(head, end, layout, source) if layout.headed else start
     delimiters = [options.delimiter.encode()] if options.delimiter else _possible_delimiters(head)
     readings = {delimiter: list(_rows(head, delimiter, start)) for delimiter in delimiters}
     if not all(readings.values()) and not head[start:].strip(b" \r\n" + b"".join(delimiters) + b'"'):
@@ -79,7 +79,7 @@ def find_layout(head: bytes, source: Source, given: frozenset[str]) -> tuple[Lay
         list(records(head, delimiters[0], start))  # raises for the quote that hid every row
         return None, len(head)
     if options.header is not False and (found := _find_header(readings, needed, options)):
-        return found[0], _below_ruler(head, found[1])
+        return found[0], _below_ruler(head, found[1], found[0], source)
     delimiter = _likely_delimiter(readings)
     rows = readings[delimiter]
     if options.header or (options.header is None and _could_be_header(rows, source)):
@@ -102,10 +102,18 @@ def unknown_column(table: str, missing: frozenset[str] | set[str], names: Sequen
     return f"{table} has no column {quoted(min(missing))}; its columns are {shown}"
 
 
-def _below_ruler(head: bytes, start: int) -> int:
+def _below_ruler(head: bytes, start: int, layout: Layout, source: Source) -> int:
     """Database shells and Markdown draw a line under the header."""
     line, end = _line_at(head, start)
-    return end if b"--" in line and not line.strip(b"-+:|,; \t") else start
+    if b"--" not in line or line.strip(b"-+:|,; \t"):
+        return start
+    # Among text, a row of dashes is data, unless it is drawn to the header's measure.
+    are_text = all(reading.family == Family.TEXT for reading in source.readings.values())
+    if not are_text or layout.delimiter in (b"|", b" "):
+        return end
+    header = head[:start].splitlines()[-1].removeprefix(BOM)
+    drawn, named = ([len(cell) for cell in text.split(layout.delimiter)] for text in (line, header))
+    return end if drawn == named or len(drawn) != len(named) else start
 
 
 def _line_at(head: bytes, start: int) -> tuple[bytes, int]:

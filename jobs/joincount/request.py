@@ -1,0 +1,114 @@
+"""The three ways to ask, each as two tables and a Query: a join, a rolling window, or a whole SELECT."""
+
+import re
+from collections.abc import Callable, Mapping
+from typing import NamedTuple
+
+from joincount.options import Options, flag
+from joincount.query.condition import HasColumn, Operand, parse_condition
+from joincount.query.query import MATCHES, Query
+from joincount.sources.tables import SessionTable
+from joincount_udfs.model.errors import InputError, quoted
+from joincount_udfs.model.plan import T1, Per
+from joincount_udfs.model.units import fold
+
+_MAX_GROUP_COLUMNS = 60
+_ROLLING_FORM = "joincount rolling TABLE --by card --time ts --windows 1h,30d --select 'sum(amount) as spent'"
+
+
+class Request(NamedTuple):
+    t1: object
+    t2: object
+    query: Callable[[HasColumn], Query]  # a name without a table needs a look at the tables
+
+
+def any_request(first: object, second: object, options: Options) -> Request:
+    """For `submit` and `explain`, which take the arguments of any of the other functions."""
+    if isinstance(first, str) and (isinstance(second, Mapping) or (second is None and is_select(first))):
+        return sql_request(first, second or {}, options)
+    if second is None and (options.time or options.windows):
+        return rolling_request(first, options)
+    return join_request(first, second, options)
+
+
+def is_select(text: str) -> bool:
+    return bool(re.match(r"(?is)\s*(--|/\*|(select|with)\s)", text))
+
+
+def join_request(t1: object, t2: object, options: Options) -> Request:
+    _refuse(options, ("time", "windows", "closed"), f"goes with rolling, as in {_ROLLING_FORM}")
+    if options.per and options.by:
+        raise InputError("--per and --by both say what a row of the answer is; give one of them")
+    if len(options.by) > _MAX_GROUP_COLUMNS:
+        raise InputError(f"--by has {len(options.by)} columns; the limit is {_MAX_GROUP_COLUMNS}")
+    per = Per.GROUP if options.by else Per(options.per or Per.TOTAL)
+    by = tuple(dict.fromkeys(Operand(T1, fold(name).removeprefix("t1.")) for name in options.by))
+
+    def query(has_column: HasColumn) -> Query:
+        condition = parse_condition(options.on, has_column)
+        if per == Per.KEY and not condition.equalities:
+            raise InputError(
+                "a count per key needs an equality in --on; without one, count per row or in all"
+            )
+        if options.select is None:
+            return Query(condition, per, (MATCHES,), is_number=per == Per.TOTAL, by=by)
+        from joincount.query.measures import parse_select
+
+        return Query(condition, per, parse_select(options.select, condition, per, has_column), by=by)
+
+    return Request(t1, t2, query)
+
+
+def rolling_request(table: object, options: Options) -> Request:
+    from joincount.query.rolling import rolling_query
+
+    _refuse(options, ("on", "per"), "does not go with rolling, which answers for each row of one table")
+    time, windows = options.time, options.windows
+    if not (time and windows):
+        raise InputError(f"rolling needs --time and --windows, as in {_ROLLING_FORM}")
+    closed = options.closed or "right"
+    return Request(
+        table, table, lambda has: rolling_query(options.by, time, windows, closed, options.select, has)
+    )
+
+
+def sql_request(text: object, tables: Mapping[str, object], options: Options) -> Request:
+    from joincount.query.statement import parse_statement, statement_query
+
+    _refuse(
+        options,
+        ("on", "per", "select", "by", "time", "windows", "closed"),
+        "does not go with sql; write it in the query",
+    )
+    if not isinstance(text, str) or not isinstance(tables, Mapping):
+        raise InputError(
+            "sql takes a query and its tables by name, as in sql(query, {'flights': 'flights.csv'})"
+        )
+    statement = parse_statement(text)
+    named = {fold(str(name)): table for name, table in tables.items()}
+    if len(named) < len(tables):
+        raise InputError("two tables have one name, but for letter case; rename one")
+    t1, t2 = (named.get(fold(".".join(parts)), SessionTable(parts)) for parts in statement.tables)
+    return Request(t1, t2, lambda has_column: statement_query(statement, has_column))
+
+
+def _refuse(options: Options, names: tuple[str, ...], reason: str) -> None:
+    for name in names:
+        if getattr(options, name):
+            raise InputError(f"{flag(name)} {reason}")
+
+
+def named_tables(words: list[str]) -> dict[str, object]:
+    """From the command's NAME=TABLE."""
+    tables: dict[str, object] = {}
+    for word in words:
+        name, _, path = word.partition("=")
+        if not (name and path) or "/" in name:
+            from joincount.sources.listing import without_secrets
+
+            raise InputError(f"{quoted(without_secrets(word))} is not NAME=TABLE, as flights=flights.csv is")
+        if tables.setdefault(name, path) != path:
+            raise InputError(
+                f"the name {quoted(name)} is given to two tables; put both in a folder or a glob"
+            )
+    return tables
