@@ -185,10 +185,10 @@ def run(arguments: Sequence[str] | None = None, engine: str | None = None) -> No
 
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # no matrix is multiplied, and the threads cost time
     sys.meta_path.insert(0, _WithoutPandas())
-    streams.prepare()
+    guard = Guard()
+    streams.prepare(guard)
     logging.disable()  # the engines' clients log a traceback for each failure that we tell in one line
     gc.set_threshold(200_000)  # the imports make many objects and no garbage
-    guard = Guard()
     try:
         status = main(arguments, engine, guard)
     except KeyboardInterrupt:  # while the reason for ending was being told

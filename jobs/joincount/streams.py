@@ -8,18 +8,29 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import TextIO
 
+from joincount.guard import Guard
 from joincount_udfs.model.errors import EngineError, printable
 
 
-class _Forgiving(io.TextIOWrapper):
+class _Stderr(io.TextIOWrapper):
+    """No note that cannot be written may cost the answer."""
+
+    def __init__(self, encoding: str, guard: Guard) -> None:
+        copy = io.FileIO(os.dup(2), "w")  # which `quiet_children` leaves alone
+        super().__init__(copy, encoding, "backslashreplace", write_through=True)
+        self.guard = guard
+
     def write(self, text: str) -> int:
-        with suppress(OSError):
-            super().write(text)
+        # As a count is stopped, the threads of the engines' libraries print what that does to them.
+        thread = threading.current_thread()
+        is_ours = thread is threading.main_thread() or thread.name.startswith("joincount")
+        if is_ours or not self.guard.reason:
+            with suppress(OSError):
+                super().write(text)
         return len(text)
 
 
-def prepare() -> None:
-    """No note that cannot be written may cost the answer."""
+def prepare(guard: Guard) -> None:
     for number, mode in enumerate(
         (os.O_RDONLY, os.O_RDONLY, os.O_WRONLY)
     ):  # a closed stdout stays unwritable
@@ -30,8 +41,25 @@ def prepare() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     encoding = sys.stderr.encoding if sys.stderr else "utf-8"
-    unbuffered = io.FileIO(2, "w", closefd=False)
-    sys.stderr = _Forgiving(unbuffered, encoding, "backslashreplace", write_through=True)
+    sys.stderr = _Stderr(encoding, guard)
+
+
+@contextmanager
+def quiet_children() -> Iterator[None]:
+    """Processes started in the block write their stderr to a file, which is shown only if the block fails."""
+    import tempfile
+
+    with tempfile.TemporaryFile() as log, open(os.dup(2), "wb", buffering=0) as stderr:
+        os.dup2(log.fileno(), 2)
+        try:
+            yield
+        except Exception:
+            log.seek(0)
+            with suppress(OSError):
+                stderr.write(log.read())
+            raise
+        finally:
+            os.dup2(stderr.fileno(), 2)
 
 
 def require_stdout() -> TextIO:
@@ -65,6 +93,6 @@ def tell(message: str, patience: float | None = None) -> None:
             print(f"joincount: {printable(message)}", file=sys.stderr, flush=True)
 
     if sys.stderr:
-        writer = threading.Thread(target=write, daemon=True)
+        writer = threading.Thread(target=write, name="joincount-tell", daemon=True)
         writer.start()
         writer.join(patience)

@@ -17,8 +17,8 @@ class Threads(ThreadPoolExecutor):
     Nothing of the base class is used, but asyncio accepts no other as a loop's pool.
     """
 
-    def __init__(self, most: int) -> None:
-        self._most = most
+    def __init__(self, most: int, name: str = "joincount-pool") -> None:
+        self._most, self._name = most, name
         self._started: list[threading.Thread] = []
         self._tasks: queue.SimpleQueue[Callable[[], None] | None] = queue.SimpleQueue()
 
@@ -34,7 +34,7 @@ class Threads(ThreadPoolExecutor):
 
         if len(self._started) < self._most:
             with suppress(RuntimeError):  # Python 3.12.0 to 3.12.2 start no thread once the script has ended
-                thread = threading.Thread(target=self._serve, name="joincount-pool", daemon=True)
+                thread = threading.Thread(target=self._serve, name=self._name, daemon=True)
                 thread.start()
                 self._started.append(thread)
         if self._started:

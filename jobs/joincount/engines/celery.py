@@ -101,6 +101,7 @@ class CeleryEngine(StagedEngine):
         except Exception as error:
             raise EngineError(f"no Celery broker answers at {self.broker} ({type(error).__name__})") from None
         self.results: list[AsyncResult] = []
+        self.task_counts: dict[Path, int] = {}  # by stage
         self.folder = Path(self.stack.enter_context(self.private_folder()))
         self.stack.push(self._release)
         self.run.guard.remove_if_left(str(self.folder))
@@ -121,6 +122,7 @@ class CeleryEngine(StagedEngine):
     def start(self, step: str, tasks: Sequence[Any], senders: Path | None) -> Path:
         stage = self.folder / f"{step}-{len(self.results)}"
         mailbox.post(stage, tasks, senders)
+        self.task_counts[stage] = len(tasks)
         return stage
 
     def _send(self, stage: Path) -> list[AsyncResult]:
@@ -132,7 +134,7 @@ class CeleryEngine(StagedEngine):
             )
 
         step = stage.name.partition("-")[0]
-        tasks = [signature(step, number) for number in range(mailbox.task_count(stage))]
+        tasks = [signature(step, number) for number in range(self.task_counts[stage])]
         last = [] if step == "finish" else [signature("merge")]
         results = [task.freeze() for task in (*tasks, *last)]
         self.results += results

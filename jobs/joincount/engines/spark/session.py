@@ -6,7 +6,7 @@ import shutil
 import sys
 import uuid
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
@@ -23,6 +23,7 @@ from joincount.planning.domains import Semantics
 from joincount.run import Run
 from joincount.sources.frames import library_of
 from joincount.sources.listing import without_secrets
+from joincount.streams import quiet_children
 from joincount_udfs.model.errors import EngineError, InputError, JoinCountError
 
 _BROADCAST_FAILURES = (
@@ -82,6 +83,7 @@ def _quietly(clean_up: Callable[..., object], *arguments: object) -> None:
 def _start(options: Options) -> SparkSession:
     builder, address = SparkSession.builder.appName("joincount"), options.address or ""
     is_submitted = "PYSPARK_GATEWAY_PORT" in os.environ  # spark-submit has already said where and how
+    is_local = False
     if address.startswith("sc://"):
         builder = SparkSession.builder.remote(address)
     elif not is_submitted and "SPARK_REMOTE" not in os.environ:
@@ -93,13 +95,16 @@ def _start(options: Options) -> SparkSession:
         builder = builder.master(address or f"local[{options.threads or resources.usable_cores()}]")
         builder = builder.config("spark.ui.showConsoleProgress", "false")
         builder = builder.config("spark.driver.extraJavaOptions", f"-Dlog4j2.configurationFile={_QUIET_LOG}")
-        if address.startswith("local") or not address:
+        is_local = address.startswith("local") or not address
+        if is_local:
             os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
             os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
             builder = builder.config("spark.driver.host", "127.0.0.1").config("spark.ui.enabled", "false")
             builder = builder.config("spark.driver.memory", "2g")
     try:
-        return builder.getOrCreate()
+        # Spark's Python workers print tracebacks through the JVM when it is stopped under them.
+        with quiet_children() if options.is_command and is_local else nullcontext():
+            return builder.getOrCreate()
     except Exception as error:
         hint = (
             "Spark Connect needs pip install 'pyspark[connect]'"
