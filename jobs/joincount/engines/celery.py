@@ -104,6 +104,7 @@ class CeleryEngine(StagedEngine[Path]):
         except Exception as error:
             raise EngineError(f"no Celery broker answers at {self.broker} ({type(error).__name__})") from None
         self.results: list[AsyncResult] = []
+        self.task_counts: dict[Path, int] = {}  # by stage
         self.folder = Path(self.stack.enter_context(self.private_folder()))
         self.stack.push(self._release)
         self.run.guard.remove_if_left(str(self.folder))
@@ -124,6 +125,7 @@ class CeleryEngine(StagedEngine[Path]):
     def start(self, step: str, tasks: Sequence[Task], senders: Path | None) -> Path:
         stage = self.folder / f"{step}-{len(self.results)}"
         mailbox.post(stage, tasks, senders)
+        self.task_counts[stage] = len(tasks)
         return stage
 
     def _send(self, stage: Path) -> list[AsyncResult]:
@@ -135,7 +137,7 @@ class CeleryEngine(StagedEngine[Path]):
             )
 
         step = stage.name.partition("-")[0]
-        tasks = [signature(step, number) for number in range(mailbox.task_count(stage))]
+        tasks = [signature(step, number) for number in range(self.task_counts[stage])]
         last = [] if step == "finish" else [signature("merge")]
         results = [task.freeze() for task in (*tasks, *last)]
         self.results += results
