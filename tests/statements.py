@@ -36,11 +36,14 @@ QUERIES = [
     f"select shop, count(*) as n from {LEFT} where o.ts > 9 group by shop",
     f"select shop, count(*) as n from {LEFT} where page = 'cart' group by shop",
     f"select shop, count(*) filter (where v.ts >= o.ts - 2) as near, count(*) as n from {LEFT} group by shop",
-    f"select o.ts, shop, sum(secs) as s from {LEFT} group by o.ts, shop order by s desc, 1, shop nulls last limit 25",
+    f"select o.ts, shop, sum(secs) as s from {LEFT} group by o.ts, shop "
+    "order by s desc, 1, shop nulls last limit 25",
     f"select shop, count(*) as n from {INNER} group by shop order by count(*)",
-    "select who, count(*) as n, min(v.ts) as first_ts from orders left outer join visits v using (who) group by who",
+    "select who, count(*) as n, min(v.ts) as first_ts from orders "
+    "left outer join visits v using (who) group by who",
     "select shop, count(*) as n from orders, visits where orders.ts between visits.ts and secs group by shop",
-    "select a.page, avg(b.secs) as s from visits a join visits b on a.who = b.who and a.ts <> b.ts group by a.page",
+    "select a.page, avg(b.secs) as s from visits a "
+    "join visits b on a.who = b.who and a.ts <> b.ts group by a.page",
 ]
 
 

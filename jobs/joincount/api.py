@@ -118,9 +118,9 @@ def rolling(
     select: Names | None = None,
     **options: Unpack[Keywords],
 ) -> Any:
-    """The table's rows, each with measures over the rows of its `by` whose `time` is in a window before its own.
+    """The table's rows, each with measures over the rows of its `by` in windows that end at its `time`.
 
-    Windows are spelled as in Polars, and `closed` says which of their ends they include: by default the right.
+    Windows are spelled as in Polars. `closed` says which of their ends they include: by default the right.
 
     joincount.rolling(
         payments, by="card", time="ts", windows=["1h", "30d"], select="count(*) as n, sum(amount) as spent"

@@ -133,15 +133,21 @@ def with_command(words: Sequence[str]) -> list[str]:
     return ["count", *words]
 
 
+def _explained(words: list[str], options: Options) -> tuple[str, list[str]]:
+    """The command that `explain` is asked about, named or not, and its words."""
+    from joincount.request import is_select
+
+    if options.windows:
+        return "rolling", words[1:] if len(words) > 1 and words[0] == "rolling" else words
+    command, *others = with_command(words)
+    return "sql" if others and is_select(others[0]) else command, others
+
+
 def _request(command: str, words: list[str], options: Options) -> "Request":
     from joincount import request
 
     if command == "explain":
-        command, *words = with_command(words)
-        if options.windows:
-            command, words = "rolling", words[-1:] if words[:1] == ["rolling"] else words
-        elif words and request.is_select(words[0]):
-            command = "sql"
+        command, words = _explained(words, options)
     if command == "sql":
         if not words:
             raise InputError("give a query and its tables: joincount sql QUERY NAME=TABLE ...")

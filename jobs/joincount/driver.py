@@ -144,7 +144,7 @@ class _Driver:
         capacity, strategy = self.engine.capacity, self.engine.strategy(sample, self.tables)
         plan = sizing.with_cuts(sample, capacity)
         shows_files = plan.per == Per.ROW and isinstance(self.tables[T1], FileTable)
-        # A column that is read for t2's sake would be shown typed, and count_per_row keeps such columns as text.
+        # A column that is read for t2's sake would be shown typed, and count_per_row keeps it as text.
         would_type_more = self.options.select is None and not set(self.query.columns(T2)) <= set(
             self.query.columns(T1)
         )

@@ -17,7 +17,10 @@ import joincount
 from joincount_udfs.read.reader import Reader
 
 CLOSED = ["right", "left", "both", "none"]
-SELECT = "count(*) as n, sum(x) as total, avg(x) as mean, min(x) as least, max(x) as most, count(distinct y) as kinds"
+SELECT = (
+    "count(*) as n, sum(x) as total, avg(x) as mean, "
+    "min(x) as least, max(x) as most, count(distinct y) as kinds"
+)
 
 
 def by_polars(frame, by, time, window, closed):
@@ -64,7 +67,8 @@ def test_flights_agree_with_duckdbs_left_join(flights_csv, by, window, interval)
         near = "t2.time_hour::date = t1.day" if by == "origin" else "t1.day = t1.time_hour::date"
         expected = database.sql(f"""
             select {calls} from (
-                select rowid as id, {by}, time_hour, time_hour::date - n::int as day from flights, range(2) r(n)
+                select rowid as id, {by}, time_hour, time_hour::date - n::int as day
+                from flights, range(2) r(n)
             ) t1
             left join flights t2 on t1.{by} = t2.{by} and {near}
                 and t2.time_hour >= t1.time_hour - interval {interval} and t2.time_hour < t1.time_hour

@@ -79,7 +79,7 @@ class Engine(Generic[Held]):
     keeps_order = True  # whether `finish` gives its parts in the order of t1's rows
 
     def __init__(self, options: Options, run: Run, stack: ExitStack, values: Sequence[object]) -> None:
-        """`stack` is unwound when the run ends, however it ends. `values` are the tables as they were given."""
+        """`stack` is unwound when the run ends, however it ends. `values` are the tables as given."""
         self.options, self.run, self.stack = options, run, stack
         self.semantics = Semantics()
         self.limits = limits_for(options.memory_limit or 1 << 30, options.scratch)
@@ -144,8 +144,8 @@ def open_engine(options: Options, run: Run, values: Sequence[object]) -> Iterato
         raise InputError("engine is a name, or a live SparkSession, Dask Client or Celery app")
     if name != "spark" and unknown:
         raise InputError(
-            f"the query names the table {quoted(unknown[0])}, which was not given; pass it as NAME=TABLE, or in "
-            "Python as {NAME: TABLE}. On Spark it may also be a table or view of the session"
+            f"the query names the table {quoted(unknown[0])}, which was not given; pass it as NAME=TABLE, "
+            "or in Python as {NAME: TABLE}. On Spark it may also be a table or view of the session"
         )
     if name != "spark" and has_dataframes:
         raise InputError(f"a Spark DataFrame is counted on its own session, not on the {name} engine")

@@ -85,7 +85,7 @@ def _field_of(column: str, table: Table, seen: TableReport, source: Source) -> p
 def _fields_of_files(
     table: Table, seen: TableReport, source: Source, verbatim: bool
 ) -> dict[tuple[str, int], pa.Field]:
-    """Every column that any shard has, in order of first appearance, by its name and which of that name it is."""
+    """Every column that any shard has, in order of first appearance, as its name and which of that name."""
     readings = source.readings
 
     def text_field(name: str) -> pa.Field:

@@ -8,7 +8,8 @@ from joincount_udfs.steps.reduce import working_bytes
 
 # The rows at which a partition is quickest for each row: small enough for a core's cache, and large enough
 # for Python's share of the work not to show.
-_PARTITION_ROWS, _PACKED_PARTITION_ROWS = 1 << 17, 1 << 20
+_PARTITION_ROWS = 200_000
+_PACKED_PARTITION_ROWS = 1 << 22
 _FEWEST_ROWS = 1 << 15
 _LARGEST_WHOLE_KEY = 1 << 22  # a larger one is cut even if one worker has the time and memory for it
 
@@ -49,6 +50,6 @@ def with_cuts(sample: Sample, capacity: Capacity) -> Plan:
     wanted = max(rows / size, min(capacity.wanted_tasks, rows / _FEWEST_ROWS), 1)
     partitions = min(round(wanted), capacity.max_partitions)
     # Cutting a key costs more than matching it whole, so only one that would hold the others up is cut.
-    whole_key_rows = min(rows / capacity.wanted_tasks, fitting, _LARGEST_WHOLE_KEY)
+    whole_key_rows = min(rows / capacity.workers / 1.5, fitting, _LARGEST_WHOLE_KEY)
     hot_rows = max(whole_key_rows, rows / partitions / 2)
     return sample.plan._replace(cuts=sample.cuts(partitions, hot_rows), limits=limits)

@@ -112,7 +112,7 @@ def choose_terms(
         columns[operand] = Term(operand.column, domain_of(number, [[operand]]), number)
         if columns[operand].domain.width == Width.UNBOUNDED:
             raise InputError(
-                f"{operand.id.label} has numbers of more than 38 digits, which cannot be measured or grouped by"
+                f"{operand.id.label} has numbers of more than 38 digits, too many to measure or group by"
             )
 
     constant_shifts = {operand: shift for operand, shift in shifts.items() if shift is not None}

@@ -85,7 +85,7 @@ def statement_query(statement: Statement, has_column: HasColumn) -> Query:
         parts = parser.read_parts([join.args["on"]] if join.args.get("on") else [], scope)
         parts.equalities.extend(Comparison(Operand(T1, name), "=", Operand(T2, name)) for name in using)
         where = parser.read_parts([tree.args["where"].this] if tree.args.get("where") else [], scope)
-        # A WHERE that looks at the second table fails on the nulls of a left join, which makes it an inner one.
+        # A WHERE on the second table fails on the nulls of a left join, which makes it an inner one.
         on_first = all(restriction.operand.table == T1 for restriction in where.restrictions)
         is_left = join.side == "LEFT" and on_first and not (where.equalities or where.ranged)
         if not is_left:
@@ -126,13 +126,8 @@ def _group_columns(tree: exp.Select, selected: Sequence[Node], scope: Scope) -> 
     by = []
     for node in nodes:
         # As in Spark SQL, a name here is a table's column before it is an alias.
-        is_own = (
-            isinstance(node, exp.Column)
-            and any(scope.has_column(table, fold(node.name)) for table in (T1, T2))
-            if _is_alias(node, tree)
-            else False
-        )
-        column = (node if is_own else _referred_to(node, tree)).unalias().unnest()
+        hides_alias = _is_alias(node, tree) and any(scope.has_column(t, fold(node.name)) for t in (T1, T2))
+        column = (node if hides_alias else _referred_to(node, tree)).unalias().unnest()
         if not isinstance(column, exp.Column):
             raise RefusalError(node, "in GROUP BY is not a column; compute it into one first")
         if (operand := scope.column(column)).table != T1:

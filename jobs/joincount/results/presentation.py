@@ -37,7 +37,7 @@ def _first(table: pa.Table, presentation: Presentation) -> pa.Table:
 
 
 def _sort_keys(table: pa.Table, item: Ordered) -> list[tuple[pa.ChunkedArray, bool]]:
-    """Columns, each with whether it descends. Arrow puts nulls and NaN at one end for all of them; SQL does not."""
+    """Columns, each with whether it descends. Arrow puts nulls and NaN at one end for all; SQL does not."""
     column = table.column(list(map(fold, table.column_names)).index(item.source))
     if isinstance(column.type, pa.BaseExtensionType):
         column = column.cast(column.type.storage_type)

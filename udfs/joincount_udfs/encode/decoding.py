@@ -4,13 +4,15 @@ import numpy as np
 import pyarrow as pa
 
 from joincount_udfs.encode.times import DAY
-from joincount_udfs.model.arrays import INT64_MAX, Array, Column, numbers_of, parts_of, to_arrow
+from joincount_udfs.model.arrays import INT64_MAX, Array, Column, empty, numbers_of, parts_of, to_arrow
 
 _UNITS = {0: "s", 3: "ms", 6: "us", 9: "ns"}
 
 
 def to_doubles(encoded: Array) -> Array:
-    bits: Array = encoded ^ ((encoded >> 63) & INT64_MAX)
+    bits = np.right_shift(encoded, 63, out=empty(encoded.shape, np.int64))
+    bits &= INT64_MAX
+    bits ^= encoded
     return bits.view(np.float64)
 
 

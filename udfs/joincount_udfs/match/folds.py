@@ -1,15 +1,16 @@
 """Counts, sums and extremes: of each row of t2 on its own, of slices of such rows, and of groups."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from joincount_udfs.encode.decoding import to_doubles
 from joincount_udfs.match import repeats, sums
-from joincount_udfs.match.slices import Slices
+from joincount_udfs.match.slices import Slices, bit_lengths
 from joincount_udfs.match.sorting import ranked
-from joincount_udfs.model.arrays import INT64_MAX, INT64_MIN, Array, Column, parts_of, pc, to_arrow
+from joincount_udfs.model.arrays import INT64_MAX, INT64_MIN, Array, Column, empty, parts_of, pc, to_arrow
 from joincount_udfs.model.columns import take
 from joincount_udfs.model.plan import T2, Operation, Plan, Quantity
 from joincount_udfs.model.rows import Rows, State
@@ -92,9 +93,7 @@ def over_slices(operation: Operation, state: State, wanted: Sequence[Slices]) ->
 def _extremes(pick: np.ufunc, values: Array, nothing: int, wanted: Sequence[Slices]) -> list[Array]:
     """A slice is covered by two runs whose length is a power of two, one from each end."""
     results = [np.full(len(slices.starts), nothing) for slices in wanted]
-    # The bits that each slice's length takes, read off a double's exponent.
-    lengths = ((slices.stops - slices.starts).astype(np.float64) for slices in wanted)
-    levels = [np.maximum((length.view(np.int64) >> 52) - 1022, 0).astype(np.uint8) for length in lengths]
+    levels = [bit_lengths(slices.stops - slices.starts).astype(np.uint8) for slices in wanted]
     runs = values  # runs[p] is the extreme of `size` values from p on
     for level in range(1, max(int(its_levels.max(initial=0)) for its_levels in levels) + 1):
         size = 1 << (level - 1)
@@ -125,6 +124,46 @@ def by_group(operation: Operation, state: State, groups: Array, size: int) -> St
         else:
             np.add.at(totals[exponent], groups, part)
     return totals
+
+
+class Placing(NamedTuple):
+    """How to put answers in the order of their rows, where most rows have exactly one."""
+
+    sources: Array  # an answer for each row
+    unanswered: Array  # the rows for which that is a lie
+    others: Array  # the further answers
+    their_rows: Array
+
+    @classmethod
+    def of(cls, rows: Array, length: int) -> "Placing":
+        sources, answers = np.full(length, -1), np.arange(len(rows))
+        sources[rows] = answers
+        unanswered = np.flatnonzero(sources < 0)
+        others = answers[:0]
+        if length - len(unanswered) < len(rows):
+            others = np.flatnonzero(sources.take(rows, mode="wrap") != answers)
+        return cls(sources, unanswered, others, rows.take(others))
+
+
+def in_place(operation: Operation, state: State, placing: Placing) -> State:
+    """What `by_group` gives, more quickly."""
+    combine: np.ufunc = np.add
+    dictionary, nothing = None, 0
+    if operation in _EXTREMES:
+        values, dictionary = _comparable(state[0])
+        state, combine, nothing = {0: values}, _EXTREMES[operation], _nothing(operation, dictionary)
+    elif len(placing.others):
+        state = sums.with_room(state, len(placing.others) + 1)
+    placed: State = {}
+    for exponent, part in state.items():
+        placed[exponent] = found = empty(placing.sources.shape, np.int64 if part.itemsize < 8 else part.dtype)
+        if part.itemsize < 8:
+            found[:] = part.take(placing.sources, mode="wrap")
+        else:
+            part.take(placing.sources, out=found, mode="wrap")
+        found[placing.unanswered] = nothing
+        combine.at(found, placing.their_rows, part.take(placing.others).astype(found.dtype))
+    return placed if dictionary is None else _restored(placed[0], dictionary)
 
 
 def over_selection(operation: Operation, added: Sequence[State], subtracted: Sequence[State]) -> State:

@@ -61,7 +61,7 @@ def _weighed(key: Column, factors: Array) -> Array:
 def _weighed_text(text: pa.LargeBinaryArray, factors: Array) -> Array:
     """Every byte counts, a row of words at a time."""
     offsets, content = parts_of(text)
-    content, step = short_text.padded(content), short_text.MAX_BYTES
+    step = short_text.MAX_BYTES
     starts, lengths = offsets[:-1], np.diff(offsets)
     state = _weighed(short_text.to_words(content, starts, np.minimum(lengths, step)), factors)
     places = np.arange(len(text))

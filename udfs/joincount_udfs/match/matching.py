@@ -17,14 +17,19 @@ from joincount_udfs.model.rows import Answers, Rows, State, take_states
 Measurer = Callable[[Quantity, Sequence[int]], list[State]]
 
 
-def match(t1: Rows, t2: Rows | None, plan: Plan) -> tuple[tuple[State, ...], KeyNumbers]:
-    """The state of each fold for each row of t1, and the numbers that its keys were given."""
+def match(
+    t1: Rows, t2: Rows | None, plan: Plan, keys: Sequence[Column] | None = None
+) -> tuple[tuple[State, ...], KeyNumbers]:
+    """The state of each fold for each row of t1, and the numbers that its keys were given.
+
+    `keys` are t1's and then t2's, if the caller has them together already.
+    """
     if t2 is None:
         return no_matches(plan, t1.length), number_keys(t1.keys, t1.length)
     if t1 is t2:
         t1_ids, size = t2_ids, _ = number_keys(t1.keys, t1.length)
     else:
-        keys = [concatenate(pair) for pair in zip(t1.keys, t2.keys, strict=True)]
+        keys = keys or [concatenate(pair) for pair in zip(t1.keys, t2.keys, strict=True)]
         ids, size = number_keys(keys, t1.length + t2.length)
         t1_ids, t2_ids = ids[: t1.length], ids[t1.length :]
     measurers = {}
@@ -41,8 +46,8 @@ def no_matches(plan: Plan, length: int) -> tuple[State, ...]:
     return tuple(folds.of_nothing(plan, fold.quantity, length) for fold in plan.folds)
 
 
-def has_matches(answers: Answers) -> Array:
-    return sums.to_doubles(answers.states[0], len(answers.numbers)) > 0
+def has_matches(states: Sequence[State], length: int) -> Array:
+    return ~sums.is_zero(states[0], length)
 
 
 def fold_windows(plan: Plan, measurers: Mapping[int | None, Measurer]) -> tuple[State, ...]:
@@ -80,6 +85,7 @@ class _SortedRows:
             self.bounds = dict(zip(bounds, wanted, strict=True))
         order = None if value is None and not t2.inputs else sort_order([t2_ids, values])
         self.index, self.ids = SortedValues(t2_ids, values, t1_keys.size, order), t1_keys.ids
+        self.keys = self.index.own_keys if self.ids is t2_ids else self.index.keys(self.ids)
         self.searches: dict[tuple[Bound, bool], Array] = {}
         self.slices = {
             number: self._slices(window, None if t1.idle is None else t1.idle[:, number])
@@ -102,7 +108,7 @@ class _SortedRows:
 
     def _search(self, bound: Bound, after_equal: bool) -> Array:
         if (bound, after_equal) not in self.searches:
-            self.searches[bound, after_equal] = self.index.search(self.ids, self.bounds[bound], after_equal)
+            self.searches[bound, after_equal] = self.index.search(self.keys, self.bounds[bound], after_equal)
         return self.searches[bound, after_equal]
 
     def measure(self, quantity: Quantity, windows: Sequence[int]) -> list[State]:

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from joincount_udfs.encode.decoding import decode, with_scale
 from joincount_udfs.match import folds, sums
-from joincount_udfs.model.arrays import Array, pc, spread, to_arrow
+from joincount_udfs.model.arrays import Array, empty, pc, spread, to_arrow
 from joincount_udfs.model.errors import InputError, quoted
 from joincount_udfs.model.plan import T2, Measure, Operation, Plan
 from joincount_udfs.model.rows import State
@@ -26,12 +26,12 @@ class Folded(NamedTuple):
     scale: int  # the decimal places of its column
 
     @property
-    def counts(self) -> Array:
-        return sums.to_doubles(self.counted, self.length)
+    def is_filled(self) -> Array:
+        return ~sums.is_zero(self.counted, self.length)
 
     def or_null(self, values: pa.Array) -> pa.Array:
         """Over no rows, a measure is null."""
-        is_filled = self.counts > 0
+        is_filled = self.is_filled
         if is_filled.all():
             return values
         validity = to_arrow(is_filled).buffers()[1]
@@ -82,9 +82,13 @@ def _mean_type(column: pa.DataType) -> pa.DataType:
 
 
 def _mean(folded: Folded, as_type: pa.DataType) -> pa.Array:
-    total, divisors = folded.states[Operation.SUM], np.maximum(folded.counts, 1)
+    total = folded.states[Operation.SUM]
     if as_type == pa.float64():
-        return folded.or_null(to_arrow(sums.to_doubles(total, folded.length) / divisors))
+        means = empty((folded.length,), np.float64)
+        totals, rows = (sums.to_doubles(state, folded.length) for state in (total, folded.counted))
+        with np.errstate(all="ignore"):
+            np.divide(totals, rows, out=means)
+        return folded.or_null(to_arrow(means))
     exact = with_scale(sums.to_integers(total, folded.length), folded.scale)
     counts = sums.to_integers(folded.counted, folded.length).cast(pa.decimal256(20))
     counts = pc.max_element_wise(counts, pa.scalar(1, counts.type))
@@ -94,7 +98,7 @@ def _mean(folded: Folded, as_type: pa.DataType) -> pa.Array:
 
 def _extreme(operation: Operation) -> Definition:
     def compute(folded: Folded, as_type: pa.DataType) -> pa.Array:
-        state, is_filled = folded.states[operation], folded.counts > 0
+        state, is_filled = folded.states[operation], folded.is_filled
         if not is_filled.any():
             return pa.nulls(folded.length, as_type)
         if as_type in (pa.float64(), pa.int64()) and isinstance(state[0], np.ndarray):  # any bits will do

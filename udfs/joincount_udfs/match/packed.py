@@ -37,16 +37,23 @@ class Tally(NamedTuple):
 
 def tally_words(words: Array, key_shift: int, t2_bit: int) -> Tally:
     """`words` is sorted in place. The lowest bit of a word is `t2_bit` if its row is t2's."""
-    skipped_keys = 0
-    if words.itemsize == 8 and key_shift < 32:
-        lowest_key = int(words.min()) >> key_shift
-        if int(words.max()) - (lowest_key << key_shift) < 2**32:  # half the width sorts twice as fast
-            words -= np.uint64(lowest_key << key_shift)
-            words, skipped_keys = words.astype(np.uint32), lowest_key
-    words.sort()
+    lowest_key = int(words.min()) >> key_shift
+    lowest = lowest_key << key_shift
+    bits = (int(words.max()) - lowest).bit_length()
+    if words.itemsize == 8 and bits <= 32 and key_shift < 32:  # half the width sorts twice as fast
+        words = np.subtract(words, np.uint64(lowest), dtype=np.uint32, casting="unsafe")
+        words.sort()
+    elif words.itemsize == 8 and bits <= 61 and key_shift <= 61:
+        # With bit 61 set they are ordinary doubles in the same order, which sort faster without AVX-512.
+        words -= np.uint64((lowest - 2**61) % 2**64)
+        words.view(np.float64).sort()
+        lowest_key -= 2**61 >> key_shift
+    else:
+        words.sort()
+        lowest_key = 0
     pieces = (words[start : start + PIECE] for start in range(0, len(words), PIECE))
     tally = reduce(Tally.then, (_tally_sorted(piece, key_shift, t2_bit) for piece in pieces))
-    return tally._replace(first_key=tally.first_key + skipped_keys, last_key=tally.last_key + skipped_keys)
+    return tally._replace(first_key=tally.first_key + lowest_key, last_key=tally.last_key + lowest_key)
 
 
 def _tally_sorted(words: Array, key_shift: int, t2_bit: int) -> Tally:

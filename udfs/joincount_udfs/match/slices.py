@@ -1,13 +1,13 @@
 """With t2 sorted by key and value, the matches of a row of t1 are one slice of it. This finds the ends."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
-from joincount_udfs.match.sorting import distances
 from joincount_udfs.model.arrays import Array
 
-_SEARCHED_AT_ONCE = 1 << 16  # their working arrays stay in a core's cache
+_SEARCHED_AT_ONCE = 100_000  # their working arrays stay in a core's cache
 
 
 class Slices(NamedTuple):
@@ -15,45 +15,62 @@ class Slices(NamedTuple):
     stops: Array  # never below the start
 
 
+class Keys(NamedTuple):
+    """Where the buckets of some rows' keys are."""
+
+    ids: Array
+    first_buckets: Array
+    shifts: Array  # from a value's distance above the lowest to its bucket
+
+
 class SortedValues:
     """The values of many keys, in order of key and then of value, with an index to search them by.
 
-    `np.searchsorted` would need the searches sorted too, and still takes twice as long. Here each key has
-    the same number of buckets, of equal width. A search looks its bucket up, and bisects the few rows in it.
+    `np.searchsorted` would need the searches sorted too, and still takes twice as long. Here each key has a
+    few buckets for each of its rows, of equal width. A search looks its bucket up, and bisects what is in it.
     """
 
     def __init__(
-        self, ids: Array, values: Array, keys: int, order: Array | None = None, spare_buckets: int = 0
+        self, ids: Array, values: Array, keys: int, order: Array | None = None, buckets_a_row: int = 1
     ) -> None:
         """`ids` are below `keys`. `order` sorts the rows, unless they are sorted already."""
         self._low, self._high = _usual_range(values)
         value_bits = (self._high - self._low).bit_length()
-        self._bucket_bits = min(((2 * len(values) + spare_buckets) // keys).bit_length(), value_bits)
-        self._shift = value_bits - self._bucket_bits
-        sizes = np.bincount(self._buckets(ids, values), minlength=keys << self._bucket_bits)
-        self._starts = np.zeros(len(sizes) + 1, np.intp)
-        np.cumsum(sizes, out=self._starts[1:])
-        self.key_starts = self._starts[:: 1 << self._bucket_bits].copy()  # and the end of the last
+        key_rows = np.bincount(ids, minlength=keys)
+        self.key_starts = _starts_of(key_rows)  # and the end of the last
+        bucket_bits = np.minimum(bit_lengths(key_rows * buckets_a_row), value_bits)
+        self._first_buckets = _starts_of(1 << bucket_bits)
+        self._shifts = (value_bits - bucket_bits).view(np.uint64)
+        values = values.astype(np.int64, copy=False)
+        self.own_keys = self.keys(ids)
+        buckets = self._buckets(self.own_keys.first_buckets, self.own_keys.shifts, values)
+        self._starts = _starts_of(np.bincount(buckets, minlength=self._first_buckets[-1]))
         # One spare value comes first, so that the value before any place can be taken.
-        self._before = np.zeros(len(values) + 1, np.int64)
-        self._before[1:] = values if order is None else values.take(order, mode="wrap")
+        self._before = np.empty(len(values) + 1, np.int64)
+        if order is None:
+            self._before[1:] = values
+        else:
+            values.take(order, out=self._before[1:], mode="wrap")
 
-    def _buckets(self, ids: Array, values: Array) -> Array:
-        if not self._bucket_bits:
-            return ids
-        buckets = distances(np.clip(values.astype(np.int64, copy=False), self._low, self._high), self._low)
-        buckets >>= np.uint64(self._shift)
+    def keys(self, ids: Array) -> Keys:
+        return Keys(ids, self._first_buckets.take(ids, mode="wrap"), self._shifts.take(ids, mode="wrap"))
+
+    def _buckets(self, first_buckets: Array, shifts: Array, values: Array) -> Array:
+        buckets: Array = values.clip(self._low, self._high).view(np.uint64)
+        buckets -= np.uint64(self._low % 2**64)
+        buckets >>= shifts
         buckets = buckets.view(np.intp)
-        buckets += ids << self._bucket_bits
+        buckets += first_buckets
         return buckets
 
-    def search(self, ids: Array, values: Array, after_equal: bool) -> Array:
+    def search(self, keys: Keys, values: Array, after_equal: bool) -> Array:
         """Where each (key, value) would go: before the rows that equal it, or after them."""
-        found = np.empty(len(ids), np.intp)
-        for start in range(0, len(ids), _SEARCHED_AT_ONCE):
-            some = slice(start, start + _SEARCHED_AT_ONCE)
+        found = np.empty(len(values), np.intp)
+        pieces = math.ceil(len(values) / _SEARCHED_AT_ONCE)
+        for piece in range(pieces):
+            some = slice(len(values) * piece // pieces, len(values) * (piece + 1) // pieces)
             wanted = values[some].astype(np.int64, copy=False)
-            buckets = self._buckets(ids[some], wanted)
+            buckets = self._buckets(keys.first_buckets[some], keys.shifts[some], wanted)
             places = self._starts.take(buckets, out=found[some], mode="wrap")
             ends = self._starts[1:].take(buckets, mode="wrap")
             self._bisect(places, ends, wanted, np.less_equal if after_equal else np.less)
@@ -69,7 +86,7 @@ class SortedValues:
         """Move each place up, towards its end, past the values that come before the wanted one."""
         sizes = ends - places
         steps = int(sizes.max()).bit_length()
-        for fewer in range(2, steps):
+        for fewer in range(1, steps):
             is_crowded = sizes >= 1 << fewer
             if 8 * np.count_nonzero(is_crowded) < len(sizes):  # these few go on their own
                 crowded = np.flatnonzero(is_crowded)
@@ -83,6 +100,18 @@ class SortedValues:
             goes = is_before(self._before.take(further, mode="wrap"), wanted)
             further *= goes
             np.maximum(places, further, out=places)
+
+
+def bit_lengths(numbers: Array) -> Array:
+    """The bits that each takes, read off a double's exponent."""
+    lengths: Array = np.maximum((numbers.astype(np.float64).view(np.int64) >> 52) - 1022, 0)
+    return lengths
+
+
+def _starts_of(sizes: Array) -> Array:
+    starts = np.zeros(len(sizes) + 1, np.intp)
+    np.cumsum(sizes, out=starts[1:])
+    return starts
 
 
 def _usual_range(values: Array) -> tuple[int, int]:

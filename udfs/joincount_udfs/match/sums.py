@@ -90,6 +90,13 @@ def total_of(state: State) -> int:
     return sum(int(part.sum()) << exponent for exponent, part in with_room(state, length).items())
 
 
+def is_zero(counts: State, length: int) -> Array:
+    if counts.keys() == {0}:
+        flags: Array = counts[0] == 0
+        return flags
+    return to_doubles(counts, length) == 0  # type: ignore[no-any-return]
+
+
 def to_doubles(state: State, length: int) -> Array:
     exponents = sorted(exponent for exponent in state if exponent < PLUS_INFINITIES)
     parts = [state[exponent] for exponent in exponents]
@@ -98,7 +105,7 @@ def to_doubles(state: State, length: int) -> Array:
     doubles = state.get(ROUNDED)
     with np.errstate(all="ignore"):
         for exponent, part in zip(exponents, parts, strict=True):
-            value = _scaled(part.astype(np.float64), exponent)
+            value = _scaled(part, exponent)
             doubles = value if doubles is None else doubles + value
         doubles = np.zeros(length) if doubles is None else doubles
         for count, infinity in ((PLUS_INFINITIES, np.inf), (MINUS_INFINITIES, -np.inf)):

@@ -32,7 +32,7 @@ pc = _Compute()
 
 
 # Freeing one large array makes malloc keep arrays up to that size, instead of mapping each one afresh.
-np.empty(16 << 20, np.uint8)
+np.empty(31 << 20, np.uint8)
 
 
 def empty(shape: tuple[int, ...], dtype: DTypeLike) -> Array:

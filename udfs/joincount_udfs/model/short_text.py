@@ -23,28 +23,46 @@ def shortened(key: Column) -> Column:
     longest = int(lengths.max(initial=0))
     if longest > MAX_BYTES or longest * len(key) > 2 * len(content) + 16 * len(key):
         return key
-    return to_words(padded(content), offsets[:-1], lengths)
+    return to_words(content, offsets[:-1], lengths)
 
 
-def padded(content: Array) -> Array:
-    """With room for a length before the first text, and for a whole row after the last."""
-    return np.concatenate([np.zeros(1, np.uint8), content, np.zeros(8 * MAX_WORDS, np.uint8)])
-
-
-def to_words(padded_content: Array, starts: Array, lengths: Array) -> Array:
-    """No length may be above MAX_BYTES."""
+def to_words(content: Array, starts: Array, lengths: Array) -> Array:
+    """The starts ascend, and no length is above MAX_BYTES."""
     shortest, longest = int(lengths.min(initial=MAX_BYTES)), int(lengths.max(initial=0))
     width = longest // 8 + 1
-    row_at_each_byte = np.ndarray(
-        len(padded_content) - 8 * MAX_WORDS, f"V{8 * width}", padded_content, strides=(1,)
-    )
-    words: Array = row_at_each_byte[starts].view(np.uint64).reshape(-1, width)
-    if shortest // 8 + 1 == width:  # only the last word can hold bytes of the next text
-        words[:, -1] &= _masks(width)[:, -1].take(lengths, mode="wrap")
+    # A row begins with the byte before its text. The few that would reach out of `content` are put right.
+    first, stop = starts.searchsorted([1, len(content) - 8 * width + 2]).tolist()
+    if first < stop:
+        places = starts - 1
+        places[:first] = places[stop:] = 0
+        rows = _rows_at(content, places, width)
+        rows[:first] = _padded_rows(content[: 8 * width], starts[:first], width)
+        if stop < len(starts):
+            rows[stop:] = _padded_rows(content[starts[stop] :], starts[stop:] - starts[stop], width)
     else:
+        rows = _padded_rows(content, starts, width)
+    words: Array = rows.view(np.uint64).reshape(-1, width)
+    full = (shortest + 1) // 8  # these words hold nothing of the next text
+    if width - full > 3:
         words &= _masks(width).take(lengths, 0, mode="wrap")
+    else:
+        for place in range(full, width):
+            masks = _masks(width)[:, place]
+            words[:, place] &= masks[shortest] if shortest == longest else masks.take(lengths, mode="wrap")
     words.view(np.uint8)[:, 0] = lengths
     return words
+
+
+def _rows_at(content: Array, places: Array, width: int) -> Array:
+    row_at_each_byte = np.ndarray(len(content) - 8 * width + 1, f"V{8 * width}", content, strides=(1,))
+    rows: Array = row_at_each_byte[places]
+    return rows
+
+
+def _padded_rows(content: Array, starts: Array, width: int) -> Array:
+    return _rows_at(
+        np.concatenate([np.zeros(1, np.uint8), content, np.zeros(8 * width, np.uint8)]), starts, width
+    )
 
 
 @cache

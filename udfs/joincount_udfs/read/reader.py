@@ -3,6 +3,7 @@
 import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import closing, suppress
+from itertools import pairwise
 from typing import IO, NamedTuple
 
 import numpy as np
@@ -231,8 +232,8 @@ class Reader:
     def _table(self, shard: TableShard) -> Iterator[Batch]:
         found = typed.find_columns(self.source.name, shard.table.schema.names, self.source.readings)
         self._check_kinds(shard.table.schema, found)
-        for start in range(0, shard.table.num_rows, typed.BATCH_ROWS):
-            batch = self._typed(shard.table.slice(start, typed.BATCH_ROWS), found)
+        for start, stop in pairwise(typed.batch_bounds(shard.table)):
+            batch = self._typed(shard.table.slice(start, stop - start), found)
             if self.wants_originals:
                 batch.originals.append((POSITION, to_arrow(np.arange(batch.rows) + shard.first_row + start)))
             yield batch

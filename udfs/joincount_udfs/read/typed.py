@@ -1,5 +1,6 @@
 """Input that brings its own types: Parquet files and tables in memory."""
 
+import math
 from collections.abc import Iterable
 
 import pyarrow as pa
@@ -50,7 +51,8 @@ def kind_of(arrow_type: pa.DataType) -> Kind:
 def plain(array: pa.Array | pa.ChunkedArray) -> pa.Array:
     """One array with no encoding, and text in the one layout that the workers use."""
     if isinstance(array, pa.ChunkedArray) and array.num_chunks > 1:
-        return pa.concat_arrays([plain(chunk) for chunk in array.chunks])
+        chunks = [plain(chunk) for chunk in array.chunks if len(chunk)] or [plain(array.chunk(0))]
+        return pa.concat_arrays(chunks) if len(chunks) > 1 else chunks[0]
     array = whole(array)
     if pa.types.is_dictionary(array.type):
         return plain(array.dictionary).take(array.indices)
@@ -58,6 +60,18 @@ def plain(array: pa.Array | pa.ChunkedArray) -> pa.Array:
         return plain(pc.run_end_decode(array))
     wide = _WIDE_TYPES.get(kind_of(array.type).family)
     return array if wide in (None, array.type) else getattr(array, "storage", array).cast(wide)
+
+
+def batch_bounds(table: pa.Table) -> list[int]:
+    """Batches end where the table's own chunks do, if those are large enough, so that none is copied."""
+    bounds, end = [0], 0
+    for chunk in table.column(0).chunks:
+        end += len(chunk)
+        start = bounds[-1]
+        if end - start >= BATCH_ROWS // 4 or start < end == table.num_rows:
+            batches = math.ceil((end - start) / BATCH_ROWS)
+            bounds += [start + (end - start) * (batch + 1) // batches for batch in range(batches)]
+    return bounds
 
 
 def find_columns(table: str, names: list[str], needed: Iterable[str]) -> dict[str, str]:

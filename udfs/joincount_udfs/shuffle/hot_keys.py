@@ -44,8 +44,8 @@ class _Cells:
 
     def of(self, values: Column) -> Array:
         cut_values, wanted = as_integers([self.ranges.values, values])
-        index = SortedValues(self.ranges.keys, cut_values, self.hot_count, spare_buckets=1 << 12)
-        places = index.search(self.ids, wanted, after_equal=False)
+        index = SortedValues(self.ranges.keys, cut_values, self.hot_count, buckets_a_row=64)
+        places = index.search(index.keys(self.ids), wanted, after_equal=False)
         cells: Array = 2 * (self.first_partition + places + self.ids)
         cells += index.equals(places, self.ids, wanted)
         return cells

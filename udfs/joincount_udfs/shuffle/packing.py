@@ -35,7 +35,7 @@ def _key_and_value(rows: Rows, role: Role, plan: Plan) -> tuple[Array, Array]:
 
 
 def choose_packing(samples: dict[Role, Rows], plan: Plan) -> Packing | None:
-    """Ranges that hold nearly all of the sample, with room to spare, if they fit a word. It has no cuts yet."""
+    """Ranges that hold nearly all of the sample, with room to spare, if they fit a word. No cuts yet."""
     columns = [_key_and_value(rows, role, plan) for role, rows in samples.items()]
     keys, values = (np.sort(np.concatenate(parts)) for parts in zip(*columns, strict=True))
     for trimmed in (0, len(keys) // 100):

@@ -3,7 +3,7 @@
 import os
 import tempfile
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from itertools import pairwise
 from typing import IO, NamedTuple
@@ -11,7 +11,7 @@ from typing import IO, NamedTuple
 import numpy as np
 
 from joincount_udfs.model.arrays import Array, Column, binary_of, parts_of, run_starts
-from joincount_udfs.model.columns import Columns, concatenate, concatenate_columns
+from joincount_udfs.model.columns import Columns, concatenate
 from joincount_udfs.model.errors import scratch_error
 from joincount_udfs.shuffle.blocks import Block, Role
 
@@ -63,8 +63,18 @@ class Partition:
     def has(self, role: Role) -> bool:
         return role in self._segments
 
-    def gather(self, role: Role) -> Columns:
-        return _gathered(self._segments[role])
+    def gather(self, role: Role, only: str = "") -> Columns:
+        return _gathered(self._segments[role], lambda name: name.startswith(only))
+
+    def gather_together(self, first: Role, second: Role, shared: str) -> tuple[Columns, Columns, Columns]:
+        """The rows of two roles; and, as one, their columns whose names start with `shared`."""
+        segments = self._segments[first] + self._segments[second]
+        together = _gathered(segments, lambda name: name.startswith(shared))
+        length = sum(stop - start for _, start, stop in self._segments[first])
+        own = [_gathered(self._segments[role], lambda name: name not in together) for role in (first, second)]
+        own[0] |= {name: column[:length] for name, column in together.items()}
+        own[1] |= {name: column[length:] for name, column in together.items()}
+        return own[0], own[1], together
 
     def groups(self, role: Role, most_rows: int) -> Iterator[Columns]:
         """The same rows, a few at a time."""
@@ -81,14 +91,19 @@ class Partition:
             yield _gathered(group)
 
 
-def _gathered(segments: Sequence[_Segment]) -> Columns:
+def _gathered(segments: Sequence[_Segment], is_wanted: Callable[[str], bool] = bool) -> Columns:
     pieces = [(held.block.columns, slice(start, stop)) for held, start, stop in segments]
-    names = pieces[0][0].keys()
-    if all(columns.keys() == names for columns, _ in pieces):  # as is usual, and quicker
-        return {name: concatenate([columns[name][rows] for columns, rows in pieces]) for name in names}
-    return concatenate_columns(
-        [{name: column[rows] for name, column in columns.items()} for columns, rows in pieces]
-    )
+    gathered = {}
+    for name in filter(is_wanted, dict.fromkeys(name for columns, _ in pieces for name in columns)):
+        found = [columns[name][rows] for columns, rows in pieces if name in columns]
+        if len(found) < len(pieces):  # a column of numbers that some blocks lack is zero there
+            row, present = np.zeros((1, *found[0].shape[1:]), found[0].dtype), iter(found)
+            found = [
+                next(present) if name in columns else row.repeat(rows.stop - rows.start, 0)
+                for columns, rows in pieces
+            ]
+        gathered[name] = concatenate(found)
+    return gathered
 
 
 class Store:
@@ -155,6 +170,9 @@ class Store:
         """Those that have rows, the ones with the most first."""
         lengths = {address: int((found[:, 2] - found[:, 1]).sum()) for address, found in self._index.items()}
         return sorted(lengths, key=lengths.__getitem__, reverse=True)
+
+    def __contains__(self, address: int) -> bool:
+        return address in self._index
 
     def __iter__(self) -> Iterator[int]:
         return iter(self._index)

@@ -5,10 +5,9 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 import pyarrow as pa
 
-from joincount_udfs.match.keys import KeyNumbers
-from joincount_udfs.match.matching import has_matches, no_matches, states_by_group
+from joincount_udfs.match.folds import Placing, in_place
+from joincount_udfs.match.matching import has_matches, no_matches
 from joincount_udfs.match.measures import measure_all
-from joincount_udfs.match.sorting import sort_order
 from joincount_udfs.model.arrays import Array, to_arrow
 from joincount_udfs.model.plan import Output, Per, Plan
 from joincount_udfs.model.rows import PAGE_SHIFT, UNIT_SHIFT, Answers, State, take_states
@@ -42,6 +41,8 @@ def finish(
         check()
         if plan.per == Per.KEY and number > last_page:
             return
+        if plan.per == Per.KEY and number not in answers:
+            continue
         if page is None or page.number != number:
             page = _Page(number, answers[number], plan, output)
         yield page.beside_first_rows(table, start) if plan.per == Per.KEY else page.beside(table, start)
@@ -62,31 +63,27 @@ def by_page(tables: Iterable[pa.Table], unit: int) -> Iterator[tuple[int, int, p
 
 def states_of_page(found: Partition, plan: Plan) -> tuple[tuple[State, ...], int]:
     """For the rows of a page up to the last that has an answer, and one more that stands for the rest."""
-    answers = _answers_in(found, plan)
-    places = answers.numbers & (_PAGE_ROWS - 1)
-    length = int(places.max(initial=-1)) + 2
-    return states_by_group(answers.states, KeyNumbers(places, length), plan), length
-
-
-def _answers_in(found: Partition, plan: Plan) -> Answers:
     if not found.length:
-        return Answers(np.empty(0, np.int64), no_matches(plan, 0))
-    return Answers.from_columns(found.gather(Role.ANSWERS), len(plan.folds))
+        return no_matches(plan, 1), 1
+    places, states, _ = Answers.from_columns(found.gather(Role.ANSWERS), len(plan.folds))
+    placing = Placing.of(places.astype(np.intp), int(places.max()) + 2)
+    folded = zip(plan.folds, states, strict=True)
+    return tuple(in_place(fold.quantity.operation, state, placing) for fold, state in folded), len(
+        placing.sources
+    )
 
 
 class _Page:
     def __init__(self, number: int, found: Partition, plan: Plan, output: Output) -> None:
         self.number, self.names = number, output.schema.names
+        states, self.length = states_of_page(found, plan)
         if plan.per == Per.KEY:
-            answers = _answers_in(found, plan)
-            first_rows = answers.numbers & (_PAGE_ROWS - 1)
-            order = sort_order([first_rows])
+            is_first = np.zeros(self.length, bool)
+            is_first[found.gather(Role.ANSWERS, "number")["number"]] = True
             if plan.drops_unmatched:
-                order = order[has_matches(answers).take(order)]
-            self.first_rows, self.length = first_rows.take(order), len(order)
-            states = take_states(answers.states, order)
-        else:
-            states, self.length = states_of_page(found, plan)
+                is_first &= has_matches(states, self.length)
+            self.first_rows = np.flatnonzero(is_first)
+            states, self.length = take_states(states, self.first_rows), len(self.first_rows)
         self.measures = measure_all(plan, states, self.length, output.measured)
 
     def beside(self, table: pa.Table, start: int) -> pa.Table:

@@ -45,7 +45,7 @@ def group_rows(
             )
             rows = _with_unmatched(rows, plan)
             if plan.drops_unmatched:
-                rows = rows.take(np.flatnonzero(has_matches(rows)))
+                rows = rows.take(np.flatnonzero(has_matches(rows.states, len(rows.numbers))))
             elif is_grouped is not None:
                 rows = rows.take(np.flatnonzero(is_grouped))
             if len(rows.numbers):
@@ -56,7 +56,7 @@ def _with_unmatched(rows: Answers, plan: Plan) -> Answers:
     states = list(rows.states)
     for number, fold in enumerate(plan.folds):
         if fold.quantity.operation == Operation.UNMATCHED:
-            states[number] = {0: (~has_matches(rows)).astype(np.int64)}
+            states[number] = {0: (~has_matches(rows.states, len(rows.numbers))).astype(np.int64)}
     return rows._replace(states=tuple(states))
 
 

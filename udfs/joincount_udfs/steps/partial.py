@@ -9,8 +9,9 @@ import numpy as np
 from joincount_udfs.match import sums
 from joincount_udfs.match.matching import merge_groups, no_matches
 from joincount_udfs.match.packed import Tally
+from joincount_udfs.model.arrays import Column, empty
 from joincount_udfs.model.plan import Per, Plan
-from joincount_udfs.model.rows import PAGE_SHIFT, Answers, State
+from joincount_udfs.model.rows import PAGE_SHIFT, Answers, State, states_to_columns
 from joincount_udfs.shuffle.blocks import Block, Role
 
 
@@ -48,4 +49,16 @@ def merge(partials: Iterable[Partial]) -> Partial:
 def answer_block(answers: Answers) -> Block:
     """Addressed to the pages of t1 that have these rows."""
     pages = np.right_shift(answers.numbers, PAGE_SHIFT)
-    return Block.of_runs(Role.ANSWERS, answers._replace(keys=()).to_columns(), pages)
+    columns = states_to_columns(answers.states)
+    columns["number"] = answers.numbers & ((1 << PAGE_SHIFT) - 1)  # the page says the rest
+    return Block.of_runs(Role.ANSWERS, {name: _to_keep(column) for name, column in columns.items()}, pages)
+
+
+def _to_keep(column: Column) -> Column:
+    """In half the memory, if its numbers are small."""
+    if not isinstance(column, np.ndarray):
+        return column
+    is_small = column.dtype == np.int64 and 0 <= column[0] < 2**31 and column.view(np.uint64).max() < 2**31
+    kept = empty(column.shape, np.int32 if is_small else column.dtype)
+    kept[:] = column
+    return kept

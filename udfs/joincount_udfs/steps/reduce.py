@@ -73,13 +73,14 @@ class _Reducer:
         return int(self.limits.partition_bytes / row_bytes) + 2
 
     def _in_memory(self, partition: Partition, is_whole: bool) -> list[Answers]:
-        t2: Rows | None
-        if partition.has(Role.BOTH):
-            t1 = t2 = Rows.from_columns(partition.gather(Role.BOTH))
+        if partition.has(Role.T2):
+            *tables, keys = partition.gather_together(Role.T1, Role.T2, shared="key")
+            t1, t2 = map(Rows.from_columns, tables)
+            states, key_numbers = match(t1, t2, self.plan, list(keys.values()))
         else:
-            t1 = Rows.from_columns(partition.gather(Role.T1))
-            t2 = Rows.from_columns(partition.gather(Role.T2)) if partition.has(Role.T2) else None
-        states, key_numbers = match(t1, t2, self.plan)
+            is_self_join = partition.has(Role.BOTH)
+            t1 = Rows.from_columns(partition.gather(Role.BOTH if is_self_join else Role.T1))
+            states, key_numbers = match(t1, t1 if is_self_join else None, self.plan)
         numbers = np.zeros(t1.length, np.int64) if t1.numbers is None else t1.numbers
         return self._deliver(Answers(numbers, states, () if is_whole else t1.keys), key_numbers, is_whole)
 

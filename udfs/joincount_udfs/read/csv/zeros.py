@@ -80,7 +80,9 @@ def _has_no_spare_byte(data: bytes, columns: list[pa.Array]) -> bool:
         numbers = numbers_of(column)
         least, most = (int(numbers.min()), int(numbers.max())) if len(numbers) else (0, 0)
         if least < 0:
-            return False
+            length += int(np.count_nonzero(numbers < 0))
+            numbers = np.abs(numbers).view(f"u{numbers.itemsize}")
+            least, most = int(numbers.min()), int(numbers.max())
         length += len(numbers) * (len(str(least)) + 1)
         for digits in range(len(str(least)), len(str(most))):
             length += int(np.count_nonzero(numbers >= 10**digits))
