@@ -13,8 +13,9 @@ ROOT = Path(__file__).parents[1]
 README = (ROOT / "README.md").read_text()
 
 
-def test_python_examples_print_what_they_show():
-    examples = doctest.DocTestParser().get_doctest(README, {}, "README.md", "README.md", 0)
+@pytest.mark.parametrize("page", ["README.md", "docs/measures.md"])
+def test_python_examples_print_what_they_show(page):
+    examples = doctest.DocTestParser().get_doctest((ROOT / page).read_text(), {}, page, page, 0)
     outcome = doctest.DocTestRunner().run(examples)
     assert outcome.attempted >= 8
     assert outcome.failed == 0
@@ -25,7 +26,7 @@ def test_shell_examples_give_the_counts_of_duckdb(tmp_path):
         block for block in re.findall(r"```sh\n(.*?)```", README, re.DOTALL) if "generate sample" in block
     )
     environment = os.environ | {"SPARK_SUBMIT_OPTS": "-Dspark.ui.enabled=false"}
-    _, total, window, _, explanation, submitted = (
+    _, total, window, _, _, selected, explanation, submitted = (
         subprocess.run(
             line, shell=True, cwd=tmp_path, env=environment, check=True, capture_output=True, text=True
         ).stdout
@@ -45,6 +46,14 @@ def test_shell_examples_give_the_counts_of_duckdb(tmp_path):
     assert duckdb.read_parquet(str(tmp_path / "per-key.parquet")).sum("matches").fetchall()[0][0] == int(
         total
     )
+    assert selected.splitlines()[1].split(",")[0] == total.strip()
+    windows = duckdb.read_parquet(str(tmp_path / "windows.parquet"))
+    assert windows.filter("n_100 <> 0").count("*").fetchall() == [(100_000,)]
+    assert windows.query(
+        "w",
+        "select bool_and(n_5000 = n) from (select n_5000, count(*) over "
+        "(partition by a order by b range between 4999 preceding and current row) as n from w)",
+    ).fetchall() == [(True,)]
     assert "tab, no header" in explanation
 
 

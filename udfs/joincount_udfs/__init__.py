@@ -1,1 +1,1 @@
-"""The worker side of joincount: read a shard, turn rows into events, route them and count."""
+"""The worker side of joincount: read shards, route their rows to partitions, and match them there."""
