@@ -1,8 +1,6 @@
 """One run from start to end. Only this module plans again; engines take a job and return what came of it."""
 
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
-from functools import cached_property
+from contextlib import ExitStack
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from joincount.engines import Engine, Job, open_engine
@@ -33,8 +31,11 @@ class Result(NamedTuple):
 
 
 def execute(request: Request, options: Options, run: Run) -> Result:
-    with _started(request, options, run) as driver:
-        destination = driver.destination()
+    with run.running(options.timeout), ExitStack() as stack:
+        inputs = _Inputs(request, options, run, stack)
+        query = request.query(inputs.has_column)
+        destination = _destination(query, options, inputs)
+        driver = _Driver(query, inputs)
         engine, planner = driver.engine, driver.planner
         while True:
             with run.phase("plan"):
@@ -45,7 +46,7 @@ def execute(request: Request, options: Options, run: Run) -> Result:
                 break
             engine.discard(held)
         reduced = engine.reduce(job, held)
-        answer = deliver(driver.query, engine, job, reduced, planner.report, destination)
+        answer = deliver(query, engine, job, reduced, planner.report, destination)
         facts = notes.facts(engine, job, planner.report, reduced)
     notes.tell(facts, options)
     return Result(answer, facts)
@@ -54,7 +55,9 @@ def execute(request: Request, options: Options, run: Run) -> Result:
 def explain(request: Request, options: Options, run: Run) -> "Explanation":
     from joincount.results.explanation import describe
 
-    with _started(request, options, run) as driver:
+    with run.running(options.timeout), ExitStack() as stack:
+        inputs = _Inputs(request, options, run, stack)
+        driver = _Driver(request.query(inputs.has_column), inputs)
         engine, planner = driver.engine, driver.planner
         planner.probe_count = max(planner.probe_count, 128)
         sample = planner.sample()
@@ -68,30 +71,31 @@ def explain(request: Request, options: Options, run: Run) -> "Explanation":
         return describe(driver.query, driver.job(sample), sample, engine.name, engine.workers)
 
 
-@contextmanager
-def _started(request: Request, options: Options, run: Run) -> Iterator["_Driver"]:
-    with run.running(options.timeout), ExitStack() as stack:
-        yield _Driver(request, options, run, stack)
-
-
-class _Driver:
+class _Inputs:
     """Starts the engine and opens the tables on first use, so that a faulty query is told at once."""
 
     def __init__(self, request: Request, options: Options, run: Run, stack: ExitStack) -> None:
         self.values, self.options, self.run, self.stack = (request.t1, request.t2), options, run, stack
         self.is_self_join = opening.are_one(*self.values) and options.csv[T1] == options.csv[T2]
-        self.query: Query = request.query(
-            lambda table, name: self.tables[table].has_column(name, options.csv[table])
-        )
+        # Not cached_property: in Python 3.11 all runs share its lock, and would wait for one another.
+        self._engine: Engine[Any] | None = None
+        self._tables: list[Table] = []
 
-    @cached_property
+    def has_column(self, table: int, name: str) -> bool:
+        return self.tables()[table].has_column(name, self.options.csv[table])
+
     def engine(self) -> Engine[Any]:
-        with self.run.phase("start"):
-            return self.stack.enter_context(open_engine(self.options, self.run, self.values))
+        if not self._engine:
+            with self.run.phase("start"):
+                self._engine = self.stack.enter_context(open_engine(self.options, self.run, self.values))
+        return self._engine
 
-    @cached_property
     def tables(self) -> list[Table]:
-        engine, run = self.engine, self.run
+        self._tables = self._tables or self._open_tables()
+        return self._tables
+
+    def _open_tables(self) -> list[Table]:
+        engine, run = self.engine(), self.run
 
         def opened(number: int) -> Table:
             encoding = self.options.csv[number].encoding
@@ -110,35 +114,37 @@ class _Driver:
                 return opening.downloaded(tables, folder, run)
         return tables
 
-    @cached_property
-    def planner(self) -> Planner:
+
+def _destination(query: Query, options: Options, inputs: _Inputs) -> Destination | None:
+    """Where a table is written, unless it is returned."""
+    if query.is_number:
+        if options.output:
+            raise InputError("--output goes with --per, --by or --select; a count alone is printed")
+        return None
+    if options.is_command and options.json and not options.output:
+        raise InputError(
+            "--json with a table for an answer needs --output, since both would go to standard output"
+        )
+    if not (options.output or options.is_command):
+        return None
+    paths = [path for value in inputs.values for path in opening.paths_of(value) or ()]
+    return Destination(options.output, inputs.tables(), paths)
+
+
+class _Driver:
+    def __init__(self, query: Query, inputs: _Inputs) -> None:
+        self.query, self.options, self.is_self_join = query, inputs.options, inputs.is_self_join
+        self.engine, self.tables = inputs.engine(), inputs.tables()
         t1, t2 = self.tables
-        with self.run.phase("list"):
+        with inputs.run.phase("list"):
             if self.is_self_join:
-                t1.select_for_both(t2, self.query.columns(T1), self.query.columns(T2))
+                t1.select_for_both(t2, query.columns(T1), query.columns(T2))
             else:
                 for table in self.tables:
-                    table.select(self.query.columns(table.number))
+                    table.select(query.columns(table.number))
         probes = sizing.probe_count(t1.cost + t2.cost, self.engine.capacity)
-        return Planner(
-            self.tables, Evidence(self.query, self.options, self.engine.semantics), self.run, probes
-        )
-
-    def destination(self) -> Destination | None:
-        """Where a table is written, unless it is returned."""
-        options = self.options
-        if self.query.is_number:
-            if options.output:
-                raise InputError("--output goes with --per, --by or --select; a count alone is printed")
-            return None
-        if options.is_command and options.json and not options.output:
-            raise InputError(
-                "--json with a table for an answer needs --output, since both would go to standard output"
-            )
-        if not (options.output or options.is_command):
-            return None
-        inputs = [path for value in self.values for path in opening.paths_of(value) or ()]
-        return Destination(options.output, self.tables, inputs)
+        evidence = Evidence(query, self.options, self.engine.semantics)
+        self.planner = Planner(self.tables, evidence, inputs.run, probes)
 
     def job(self, sample: Sample, is_returned: bool = False) -> Job:
         capacity, strategy = self.engine.capacity, self.engine.strategy(sample, self.tables)
