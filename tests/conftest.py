@@ -25,6 +25,8 @@ def tiny_cuts(monkeypatch):
 
         def with_cuts(sample, capacity):
             limits = Limits(*sizes, capacity.limits.scratch) if spills else capacity.limits
+            if sizes[0] == 200:
+                limits = limits._replace(page_bits=4, hot_rows=50)
             cuts = sample.cuts(partitions, hot_rows=sample.routed_rows / partitions / 2)
             return sample.plan._replace(cuts=cuts, limits=limits)
 

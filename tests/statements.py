@@ -39,6 +39,7 @@ QUERIES = [
     f"select o.ts, shop, sum(secs) as s from {LEFT} group by o.ts, shop "
     "order by s desc, 1, shop nulls last limit 25",
     f"select shop, count(*) as n from {INNER} group by shop order by count(*)",
+    "select count(*) as n from orders o join visits v on 1 = 1 where 1 = 1 and o.who = v.who",
     "select who, count(*) as n, min(v.ts) as first_ts from orders "
     "left outer join visits v using (who) group by who",
     "select shop, count(*) as n from orders, visits where orders.ts between visits.ts and secs group by shop",

@@ -261,3 +261,8 @@ def test_optional_libraries_stay_unimported():
 
 def test_the_workers_package_never_imports_the_drivers():
     assert "joincount" not in modules_after("import joincount_udfs.steps.tasks, joincount_udfs.spark.rank")
+
+
+def test_options_are_read_before_arrow_is_loaded():
+    script = "import sys, joincount.cli; sys.exit('pyarrow' in sys.modules or 'numpy' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", script]).returncode == 0

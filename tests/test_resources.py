@@ -12,6 +12,7 @@ import numpy as np
 import psutil
 import pyarrow as pa
 import pyarrow.csv
+import pyarrow.parquet
 import pytest
 from schedulers import JOINCOUNT, PATIENCE, staircase, started, wait_until
 
@@ -65,6 +66,30 @@ def test_spilling_gives_the_right_answer(shape, per_row, little_memory, tmp_path
     assert facts["spilled_bytes"] > 0
     if per_row:
         assert np.array_equal(pyarrow.csv.read_csv(tmp_path / "out.csv")["matches"], expected)
+
+
+def test_windows_over_a_hot_key_keep_to_the_limit(tmp_path):
+    seconds = np.random.default_rng(0).permutation(600_000)
+    table = pa.table({"card": np.where(seconds % 10, "hot " * 20, "cold"), "t": seconds, "x": seconds / 8})
+    pyarrow.parquet.write_table(table, tmp_path / "t.parquet")
+    asked = [
+        "--by",
+        "card",
+        "--time",
+        "t",
+        "--windows",
+        "10,100,1000",
+        "--select",
+        "count(*), max(x), avg(x)",
+    ]
+    limited = ["--memory-limit", "200MB", "--json", "--output", tmp_path / "out.parquet"]
+    done = subprocess.run(
+        [*JOINCOUNT, "rolling", tmp_path / "t.parquet", *asked, *limited], capture_output=True
+    )
+    assert json.loads(done.stdout)["peak_memory_bytes"] < 210e6
+    answer = pyarrow.parquet.read_table(tmp_path / "out.parquet").filter(pa.array(seconds >= 1000))
+    assert np.array_equal(answer["count_1000"], np.where(answer["t"].to_numpy() % 10, 900, 100))
+    assert answer["max_x_10"].equals(answer["x"])
 
 
 def test_what_fits_is_not_spilled(stairs, capsys):
@@ -142,7 +167,7 @@ def test_a_failure_in_one_thread_is_not_told_as_a_cancellation(stairs, monkeypat
 
     monkeypatch.setattr(local, "scan", scan)
     with pytest.raises(MemoryError):
-        joincount.count(stairs, stairs, threads=2)
+        joincount.count(stairs, pa.table({"a": [1], "b": [1]}), threads=2)
 
 
 @pytest.mark.parametrize(("sent", "status"), [(signal.SIGINT, 130), (signal.SIGTERM, -signal.SIGTERM)])
@@ -199,7 +224,7 @@ cli.run()
         ("pass", signal.SIGINT, 130),
         ("pass", signal.SIGTERM, -signal.SIGTERM),
         ("raise InputError('bad')", None, 2),
-        ("check.__self__.stop(CountTimeoutError('late'))", None, 124),
+        ("check.__self__.run.stop(CountTimeoutError('late'))", None, 124),
     ],
 )
 def test_a_draft_is_removed_and_the_earlier_output_kept(stairs, scratch, statement, sent, status):

@@ -17,6 +17,7 @@ from joincount_udfs.model.errors import CountTimeoutError, InputError, JoinCount
 if TYPE_CHECKING:
     from joincount.request import Request
 
+_FRUGAL_BYTES = 400 * 10**6
 _TABLE_HELP = "A table is a file, a folder, a quoted glob or a URL, of CSV or Parquet."
 _STATUSES = "exit status: 0 done, 1 engine failure, 2 bad arguments or input, 124 timed out, 130 interrupted"
 
@@ -211,6 +212,8 @@ def _dispatch(arguments: Sequence[str] | None, engine: str | None) -> None:
     paths = keywords.pop("tables") + others  # a table may follow an option
     options = parse_options(keywords)._replace(is_command=True)
     options = options._replace(engine=options.engine or engine)
+    if options.memory_limit and options.memory_limit < _FRUGAL_BYTES and "pyarrow" not in sys.modules:
+        os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")  # Arrow's own holds tens of MB back
     request = _request(command, paths, options)
     if command == "explain" or options.json or not options.output:
         streams.require_stdout()  # before the work, not after it

@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping
 from datetime import timedelta
 from typing import Any, NamedTuple
 
-from joincount_udfs.model.datatypes import TABLES, CsvOptions
+from joincount_udfs.model.datatypes import TABLES, CsvOptions, fold
 from joincount_udfs.model.errors import InputError, quoted
 
 ENGINES = ("local", "spark", "dask", "celery")
@@ -313,8 +313,6 @@ def _types_of(table: str, values: Mapping[str, Any]) -> dict[str, str]:
 
 
 def _one_type_each(declared: list[tuple[str, str]]) -> dict[str, str]:
-    from joincount_udfs.model.units import fold
-
     seen: dict[str, str] = {}
     for column, name in declared:
         earlier = seen.setdefault(fold(column), name)

@@ -8,9 +8,9 @@ from joincount.options import Options, flag
 from joincount.query.condition import HasColumn, Operand, parse_condition
 from joincount.query.query import MATCHES, Query
 from joincount.sources.tables import SessionTable
+from joincount_udfs.model.datatypes import fold
 from joincount_udfs.model.errors import InputError, quoted
 from joincount_udfs.model.plan import T1, Per
-from joincount_udfs.model.units import fold
 
 _MAX_GROUP_COLUMNS = 60
 _ROLLING_FORM = "joincount rolling TABLE --by card --time ts --windows 1h,30d --select 'sum(amount) as spent'"

@@ -198,3 +198,9 @@ def test_a_null_word_in_a_measured_or_grouped_column_is_refused(keywords, tmp_pa
     (path := tmp_path / "t.csv").write_text("a,b,word\n1,1,NA\n1,2,oak\n1,3,elm\n")
     with pytest.raises(joincount.InputError, match="--null NA"):
         joincount.aggregate(path, path, **keywords)
+
+
+def test_a_mean_of_the_widest_decimals_keeps_its_fraction():
+    table = pa.table({"k": [1, 1], "x": pa.array([1, 2], pa.decimal128(38))})
+    (mean,) = joincount.aggregate(table, table, "avg(x)", "t1.k = t2.k")["avg_x"]
+    assert (str(mean.as_py()), mean.type) == ("1.5000", pa.decimal128(38, 4))

@@ -125,7 +125,7 @@ def test_the_table_is_read_once(tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("keywords", "message"),
     [
-        ({"windows": "an hour"}, "'an hour' is not a length.*1h30m"),
+        ({"windows": "an hour"}, "'an hour' is not a window's length.*1h30m"),
         ({"windows": "0s"}, "above zero"),
         ({"windows": "-1h"}, "above zero"),
         ({"windows": "1M"}, "1mo"),

@@ -76,6 +76,7 @@ def test_queries_agree_with_duckdb(query, form, database, tiny_cuts, tmp_path):
         ("select count(*) from orders o anti join visits v using (who)", "ANTI"),
         ("select count(*) from orders o natural join visits v", "has NATURAL"),
         ("select count(*) from orders o asof join visits v on o.ts > v.ts", "has ASOF"),
+        ("select count(*) from orders positional join visits", "POSITIONAL"),
         ("select count(*) from orders o(a, b) join visits v using (who)", "has COLUMNS"),
         ("select count(*) from orders o tablesample (10 percent) join visits v using (who)", "SAMPLE"),
         ("select count(*) from (select * from orders) o join visits v using (who)", "subquery"),

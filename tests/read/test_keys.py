@@ -76,3 +76,15 @@ def test_duckdbs_uuids_equal_their_text(is_lossless, tmp_path):
 def test_uuid_keys_are_shown_as_uuids(tmp_path):
     found = joincount.count_per_key(write_table(IDS, tmp_path), pa.table({"a": [str(ID)]}), "t1.a = t2.a")
     assert found.to_pydict() == {"a": [ID, uuid.UUID(int=0)], "matches": [1, 0]}
+
+
+def test_a_key_that_is_shown_keeps_its_zeros(tmp_path):
+    table = write_table("a,b\n00501,1\n10001,2\n00501,3\n", tmp_path)
+    assert joincount.count_per_key(table, table).to_pydict() == {"a": ["00501", "10001"], "matches": [1, 0]}
+    assert joincount.rolling(table, "a", "b", 5)["a"].to_pylist() == ["00501", "10001", "00501"]
+
+
+def test_full_width_digits_are_not_a_word_among_numbers(tmp_path):
+    table = write_table("a,b\n3,1\n4,1\n３,2\n", tmp_path)
+    with pytest.raises(joincount.InputError, match="'３' is not a number"):
+        joincount.count(table, table)

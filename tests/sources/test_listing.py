@@ -46,6 +46,19 @@ def test_a_link_into_a_versioned_table(path, tmp_path):
     check_listing(Listing({}, path, "Delta"), tmp_path, tmp_path)
 
 
+def test_a_link_to_a_file_of_a_versioned_table(tmp_path):
+    write_files({"t/_delta_log/0.json": "{}", "t/0.parquet": PARQUET_ROW, "links/_SUCCESS": ""}, tmp_path)
+    (tmp_path / "links" / "0.parquet").symlink_to(tmp_path / "t" / "0.parquet")
+    check_listing(Listing({}, "links", "Delta"), tmp_path, tmp_path)
+
+
+@pytest.mark.parametrize("name", ["_part-0001", "_x.csv.001", "_2024.log", "readme.001", "license.txt"])
+@pytest.mark.parametrize("rows", [ROW, "a    z\nann  x\n", "a\nNew York\nSan Jose\n"])
+def test_rows_are_never_passed_over_for_their_name(name, rows, tmp_path):
+    write_files({"t/0.csv": ROW, f"t/{name}": rows}, tmp_path)
+    check_listing(Listing({}, "t", "may hold rows"), tmp_path, tmp_path)
+
+
 def test_a_link_to_a_folder_above(tmp_path):
     write_files({"t/x/0.csv": ROW}, tmp_path)
     (tmp_path / "t" / "x" / "up").symlink_to(tmp_path / "t")

@@ -1,6 +1,6 @@
 """Parquet files whose footer or notes change what their values mean."""
 
-from datetime import UTC, date, datetime
+from datetime import UTC, date, datetime, timedelta
 from zoneinfo import ZoneInfo
 
 import pyarrow as pa
@@ -65,3 +65,18 @@ def test_dates_of_an_old_spark_are_julian(version, day, tmp_path):
     table = pa.table({"a": [date(1582, 10, 14)]}, metadata={"org.apache.spark.version": version})
     pq.write_table(table, path := tmp_path / "t.parquet")
     assert joincount.count(path, pa.table({"a": [day]}), ON) == 1
+
+
+def test_sparks_intervals_are_durations(tmp_path):
+    noted = '{"type":"struct","fields":[{"name":"a","type":"interval day"}]}'
+    table = pa.table({"a": [86_400 * 10**6]}, metadata={"org.apache.spark.sql.parquet.row.metadata": noted})
+    pq.write_table(table, tmp_path / "t.parquet")
+    assert joincount.count(tmp_path / "t.parquet", pa.table({"a": [timedelta(1)]}), "t1.a = t2.a") == 1
+
+
+@pytest.mark.parametrize("value", ["%20p", "%5CN"])
+def test_a_folders_value_that_would_be_tidied_is_refused(value, tmp_path):
+    (tmp_path / f"a={value}").mkdir()
+    pq.write_table(pa.table({"b": [1]}), tmp_path / f"a={value}" / "0.parquet")
+    with pytest.raises(joincount.InputError, match="would not be read exactly"):
+        joincount.count(tmp_path, tmp_path, "t1.a = t2.a")

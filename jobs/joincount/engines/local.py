@@ -45,7 +45,9 @@ class LocalEngine(Engine[_Stored]):
     def __init__(self, options: Options, run: Run, stack: ExitStack, values: Sequence[object]) -> None:
         super().__init__(options, run, stack, values)
         limit = self.options.memory_limit or resources.usable_memory() * 3 // 4
-        budget = max(limit - resources.memory_in_use() - _LIBRARY_BYTES, limit // 4)
+        in_use = resources.memory_in_use()
+        budget = max(limit - in_use - _LIBRARY_BYTES, limit // 4)
+        self.tight_bytes = in_use + _LIBRARY_BYTES + budget // 2
         self.workers = max(
             1, min(self.options.threads or resources.usable_cores(), budget // 2 // _THREAD_BYTES)
         )
@@ -70,7 +72,7 @@ class LocalEngine(Engine[_Stored]):
                 batches: Iterable[Batch] = self.run.checking(read(unit, plan, report, is_kept))
                 if is_kept:
                     batches = stored.kept[unit.number] = list(batches)
-                for block in scan(batches, unit, plan, report, self.run.check, sift):
+                for block in scan(batches, unit, plan, report, self._check, sift):
                     stored.blocks.put(block)
             if report.fault:
                 first_fault = min(first_fault, unit.number)
@@ -98,7 +100,7 @@ class LocalEngine(Engine[_Stored]):
         blocks, answers = held.blocks, self._store(1 / 3)
 
         def reduce_partition(number: int) -> Partial:
-            return reduce(blocks[number], number, job.plan, answers.put, self.run.check)
+            return reduce(blocks[number], number, job.plan, answers.put, self._check)
 
         largest_first = blocks.addresses()
         with self.run.phase("count", len(largest_first)):
@@ -116,7 +118,7 @@ class LocalEngine(Engine[_Stored]):
         self.run.steps = len(units)
 
         def group_unit(unit: Unit) -> Iterable[Block]:
-            blocks = group_rows(read_again(unit, plan, output), unit.number, plan, answers, self.run.check)
+            blocks = group_rows(read_again(unit, plan, output), unit.number, plan, answers, self._check)
             return self._begun(blocks, lambda block: sum(column.nbytes for column in block.columns.values()))
 
         def finish_unit(unit: Unit) -> Iterable[Rendered]:
@@ -124,14 +126,21 @@ class LocalEngine(Engine[_Stored]):
                 rows: Iterable[pa.Table] = (shown(batch, plan, output) for batch in kept.pop(unit.number))
             else:
                 rows = read_again(unit, plan, output)
-            parts = map(render, finish(rows, unit.number, plan, output, answers, self.run.check))
+            parts = map(render, finish(rows, unit.number, plan, output, answers, self._check))
             return self._begun(parts, _size_of)
 
         if plan.per == Per.GROUP:
             blocks = chain.from_iterable(self._map(group_unit, units, ahead=self.workers + 1))
-            yield from map(render, merge_all_groups(blocks, plan, output, self.run.check))
+            yield from map(render, merge_all_groups(blocks, plan, output, self._check))
         else:
             yield from chain.from_iterable(self._map(finish_unit, units, ahead=self.workers + 1))
+
+    def _check(self) -> None:
+        """Allocators keep freed memory for reuse, which a tight limit does not allow."""
+        self.run.check()
+        if resources.memory_in_use() > self.tight_bytes:
+            pa.default_memory_pool().release_unused()
+            pa.system_memory_pool().release_unused()  # NumPy's too
 
     def _begun(self, parts: Iterator[T], size_of: Callable[[T], int]) -> Iterable[T]:
         """Make as many of the parts now as may wait in memory. The rest are made as they are taken."""
@@ -152,7 +161,7 @@ class LocalEngine(Engine[_Stored]):
         """Results in order, with at most `ahead` of them waiting."""
 
         def run_task(item: Item) -> T:
-            self.run.check()
+            self._check()
             with self.run.stopping_on_error():
                 outcome = task(item)
             self.run.advance()

@@ -8,6 +8,7 @@ from joincount.query.condition import ColumnId
 from joincount.query.query import Query
 from joincount_udfs.model.datatypes import Family, Kind, Reading
 from joincount_udfs.model.errors import InputError, quoted
+from joincount_udfs.model.plan import Per
 from joincount_udfs.model.report import Census
 from joincount_udfs.read.csv import spellings
 from joincount_udfs.read.csv.zeros import Shape, shapes
@@ -25,12 +26,14 @@ class Codes(NamedTuple):
     constants: list[str]
     are_joined: bool  # or else only filtered
     may_be_text: bool  # whether nothing else in the condition needs them as numbers
-    is_label: bool  # they name the groups of the answer, where 02134 should keep its zero
+    is_label: bool  # they name the keys or groups of the answer, where 02134 should keep its zero
 
 
 def find_codes(query: Query) -> list[Codes]:
     condition, labels = query.compared, {operand.id for operand in query.by}
     self_compared = labels | query.measured_by("count distinct")
+    if query.per == Per.KEY or query.is_rolling:
+        labels |= {equality.left.id for equality in condition.equalities}
     pairs = [{left.id, right.id} for left, _, right in condition.equalities]
     for left, operator, right in condition.range:
         if operator == "<>" and not (left.offset or right.offset):

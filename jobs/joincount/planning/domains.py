@@ -94,6 +94,8 @@ def _check(member: Member, first: Member) -> None:
         hint = "a time takes an interval, such as interval 5 minutes or the window 5m, and a number a number"
         if csv_column and offset.interval:
             hint += f"; --type {quoted(csv_column + '=date')} with --date-format reads it as dates"
+        elif kind.family == Family.TEXT:
+            hint = "convert it to times or numbers first, as pandas.to_datetime does"
         raise InputError(f"{name} is {kind.label} and cannot take that offset: {hint}")
 
 

@@ -9,11 +9,10 @@ from joincount.planning.null_words import doubtful_words, refuse_doubtful_words
 from joincount.planning.terms import choose_terms
 from joincount.query.condition import ColumnId, Operand
 from joincount.query.query import Query
-from joincount_udfs.model.datatypes import TABLES, Family, Kind, Reading, Source, Width
+from joincount_udfs.model.datatypes import TABLES, Family, Kind, Reading, Source, Width, fold
 from joincount_udfs.model.errors import InputError, quoted
 from joincount_udfs.model.plan import Plan, Side
 from joincount_udfs.model.report import Census, Report
-from joincount_udfs.model.units import fold
 
 
 class Evidence:

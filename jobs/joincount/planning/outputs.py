@@ -7,11 +7,10 @@ import pyarrow as pa
 
 from joincount.sources.tables import FileTable, Table
 from joincount_udfs.match.measures import DEFINITIONS
-from joincount_udfs.model.datatypes import Source
+from joincount_udfs.model.datatypes import Source, fold
 from joincount_udfs.model.errors import InputError, quoted
 from joincount_udfs.model.plan import T1, T2, Measure, Operation, Output, Per, Plan
 from joincount_udfs.model.report import Report, TableReport
-from joincount_udfs.model.units import fold
 from joincount_udfs.read.csv.spellings import DECIMAL_DIGITS, arrow_type
 from joincount_udfs.steps.shown import NOTHING
 
@@ -27,7 +26,8 @@ def refuse_taken_names(shown: Iterable[str], plan: Plan) -> None:
     for measure in plan.measures:
         if fold(measure.name) in taken:
             raise InputError(
-                f"t1 already has a column named {measure.name}, which the answer would need; rename it"
+                f"t1 already has a column named {measure.name}, which the answer would need; "
+                "rename it, or name the measure with AS"
             )
 
 

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from joincount.planning.estimates import Sample
-from joincount_udfs.model.plan import Limits, Plan
+from joincount_udfs.model.plan import T1, Limits, Plan
 from joincount_udfs.steps.reduce import working_bytes
 
 # The rows at which a partition is quickest for each row: small enough for a core's cache, and large enough
@@ -11,6 +11,8 @@ from joincount_udfs.steps.reduce import working_bytes
 _PARTITION_ROWS = 200_000
 _PACKED_PARTITION_ROWS = 1 << 22
 _FEWEST_ROWS = 1 << 15
+_FEWEST_IN_A_PAGE = 1 << 10
+_MOST_PAGES = 2048  # each partition sends every page a part, and the parts have to be indexed
 _LARGEST_WHOLE_KEY = 1 << 22  # a larger one is cut even if one worker has the time and memory for it
 
 
@@ -34,8 +36,8 @@ def limits_for(task_bytes: int, scratch: str | None) -> Limits:
 
 
 def probe_count(cost: float, capacity: Capacity) -> int:
-    """About two for each partition, so that even sorted input is cut evenly."""
-    return int(min(max(cost / (4 << 20), 2 * capacity.wanted_tasks, 16), 2 * capacity.max_partitions))
+    """A few for each partition that is cut by value, so that even sorted input is cut evenly."""
+    return int(min(max(cost / (12 << 20), 2 * capacity.wanted_tasks, 16), 2 * capacity.max_partitions))
 
 
 def unit_bytes(cost: float, capacity: Capacity) -> float:
@@ -52,4 +54,15 @@ def with_cuts(sample: Sample, capacity: Capacity) -> Plan:
     # Cutting a key costs more than matching it whole, so only one that would hold the others up is cut.
     whole_key_rows = min(rows / capacity.workers / 1.5, fitting, _LARGEST_WHOLE_KEY)
     hot_rows = max(whole_key_rows, rows / partitions / 2)
-    return sample.plan._replace(cuts=sample.cuts(partitions, hot_rows), limits=limits)
+    return sample.plan._replace(cuts=sample.cuts(partitions, hot_rows), limits=_with_pages(limits, sample))
+
+
+def _with_pages(limits: Limits, sample: Sample) -> Limits:
+    """A row of a hot key goes to a partition for each end of its windows, and gets an answer from each."""
+    plan = sample.plan
+    copies = len({bound for window in plan.windows for bound in window.lower + window.upper}) + 1
+    fitting = max(
+        int(limits.partition_bytes / working_bytes(plan, sample.row_bytes) / copies), _FEWEST_IN_A_PAGE
+    )
+    page_rows = max(fitting, int(sample.tables[T1].rows / _MOST_PAGES))
+    return limits._replace(page_bits=min(page_rows.bit_length(), limits.page_bits), hot_rows=fitting)

@@ -145,5 +145,5 @@ def _require_numbers(query: Query, members: dict[Operand, list[Member]]) -> None
                 )
                 raise InputError(
                     f"{aggregate.function}({name}) needs numbers, and that column is {kind.label}; {hint}. "
-                    "count, count(distinct), min and max take any column"
+                    "count, count(distinct), min and max take text and times too"
                 )

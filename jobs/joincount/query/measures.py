@@ -11,8 +11,8 @@ from joincount.query.parser import read_parts
 from joincount.query.query import Aggregate
 from joincount.query.syntax import Node, RefusalError, refusing, syntax_tree
 from joincount_udfs.match.measures import DEFINITIONS
+from joincount_udfs.model.datatypes import fold
 from joincount_udfs.model.plan import T2, Operation, Per
-from joincount_udfs.model.units import fold
 
 MAX_MEASURES = 200
 FORMS = """A measure is over the matching rows of the second table:
@@ -85,9 +85,8 @@ def _function_and_argument(call: Node, scope: Scope) -> tuple[str, Operand | Non
     if function == "count" and is_everything:
         return function, None
     if not isinstance(argument, exp.Column):
-        raise RefusalError(
-            call, f"must be of one column of {scope.aliases[T2]}; compute it into a column first"
-        )
+        way_out = "use filter (where ...)" if isinstance(argument, exp.Case) else "compute it into one first"
+        raise RefusalError(call, f"must be of one column of {scope.aliases[T2]}; {way_out}")
     if (operand := scope.column(argument)).table != T2:
         raise RefusalError(
             call, f"is of {scope.aliases[0]}, but measures are of {scope.aliases[T2]}; swap the tables"
@@ -117,4 +116,6 @@ def _require_slices(
             "needs a range on one column of the second table, and no <>; count, sum and avg take any range",
         )
     if Operation.REPEATS in definition.operations and per != Per.ROW:
-        raise RefusalError(node, "can be answered only for each row: use --per row, or rolling")
+        raise RefusalError(
+            node, "can be answered only for each row: by count --per row, aggregate(per='row') or rolling"
+        )

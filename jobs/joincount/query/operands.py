@@ -9,8 +9,7 @@ from sqlglot import exp
 from joincount.query.condition import Constant, HasColumn, Operand
 from joincount.query.intervals import IntervalError, read_interval
 from joincount.query.syntax import Node, RefusalError
-from joincount_udfs.model.datatypes import TABLES, Offset
-from joincount_udfs.model.units import fold
+from joincount_udfs.model.datatypes import TABLES, Offset, fold
 
 _NUMBER = r"[+-]?(?:\d{1,200}\.?\d{0,200}|\.\d{1,200})"
 

@@ -77,6 +77,8 @@ def _comparisons(trees: Sequence[Node]) -> Iterator[tuple[Node, Node, str, Node]
         elif isinstance(part, exp.Between) and not part.args.get("symmetric"):
             yield part, part.this, ">=", part.args["low"]
             yield part, part.this, "<=", part.args["high"]
+        elif isinstance(part, exp.EQ) and part.left.is_int and part.left == part.right:  # where 1 = 1
+            continue
         elif isinstance(part, exp.Binary) and type(part) in _OPERATORS:
             yield part, part.left, _OPERATORS[type(part)], part.right
         elif part != exp.true():

@@ -6,17 +6,16 @@ from decimal import Decimal
 
 from joincount.query.condition import Comparison, Condition, HasColumn, Operand
 from joincount.query.query import Aggregate, Query
-from joincount_udfs.model.datatypes import Offset
+from joincount_udfs.model.datatypes import Offset, fold
 from joincount_udfs.model.errors import InputError, quoted
 from joincount_udfs.model.plan import T1, T2, Per
-from joincount_udfs.model.units import fold
 
 MAX_WINDOWS = 32
 _MONTHS = {"y": 12, "q": 3, "mo": 1}
 _DAYS = {"w": 7, "d": 1}
 _SECONDS = {"h": "3600", "ms": "1e-3", "m": "60", "s": "1", "us": "1e-6", "ns": "1e-9"}
 _PART = rf"(\d{{1,15}})({'|'.join([*_MONTHS, *_DAYS, *_SECONDS])})"
-_FORMS = "write a duration such as 90s, 15m, 1h30m, 7d, 2w, 1mo or 1y, or a number for a column of numbers"
+_FORMS = "write 90s, 15m, 1h30m, 7d, 2w, 1mo or 1y, in small letters, or a number above zero for numbers"
 
 
 def rolling_query(
@@ -71,4 +70,4 @@ def _back_by(length: str) -> Offset:
         if (months or days or seconds) and months <= 12_000_000:
             amount = format((0 - days * 86400 - seconds).normalize(), "f")
             return Offset(amount, -months, interval=True, days=-days, has_clock=bool(seconds))
-    raise InputError(f"--windows: {quoted(length)} is not a length above zero; {_FORMS}")
+    raise InputError(f"--windows: {quoted(length)} is not a window's length; {_FORMS}")

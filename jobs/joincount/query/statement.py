@@ -10,8 +10,8 @@ from joincount.query.condition import Comparison, HasColumn, Operand
 from joincount.query.operands import Scope
 from joincount.query.query import Aggregate, Ordered, Presentation, Query, Selected
 from joincount.query.syntax import Node, RefusalError, refusing, syntax_tree
+from joincount_udfs.model.datatypes import fold
 from joincount_udfs.model.plan import T1, T2, Per
-from joincount_udfs.model.units import fold
 
 OPTION = "the query"
 FORMS = f"""A query is one inner or left join of two named tables:
@@ -21,6 +21,7 @@ FORMS = f"""A query is one inner or left join of two named tables:
 {parser.FORMS}
 {measures.FORMS}"""
 _CLAUSES = {"expressions", "from", "joins", "where", "group", "order", "limit"}
+_JOINS_TAKEN_FOR_ALIASES = ("positional", "paste", "any", "asof")
 _NAMES_OF_CLAUSES = {"laterals": "LATERAL", "windows": "WINDOW", "hint": "a hint"}
 
 
@@ -54,6 +55,8 @@ def parse_statement(sql: str) -> Statement:
             raise RefusalError(join, f"is a {kind} JOIN, and only an inner or a left join can be answered")
         tables = [_table(node) for node in (source.this, join.this)]
         aliases = tuple(fold(table.alias_or_name) for table in tables)
+        if fold(tables[T1].alias) in _JOINS_TAKEN_FOR_ALIASES:
+            raise RefusalError(sql, f"has a {tables[T1].alias.upper()} JOIN, which cannot be answered")
         if aliases[T1] == aliases[T2]:
             raise RefusalError(join, "has the same name as the first table; give each an alias")
         return Statement(
@@ -132,7 +135,8 @@ def _group_columns(tree: exp.Select, selected: Sequence[Node], scope: Scope) -> 
             raise RefusalError(node, "in GROUP BY is not a column; compute it into one first")
         if (operand := scope.column(column)).table != T1:
             raise RefusalError(
-                node, "in GROUP BY is of the second table; swap the tables, and group by the first"
+                node,
+                "in GROUP BY is of the second table; group by its equal in the first, or swap the tables",
             )
         by.append(operand)
     return tuple(dict.fromkeys(by))

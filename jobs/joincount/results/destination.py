@@ -18,6 +18,7 @@ from joincount.streams import require_stdout
 from joincount_udfs.model.errors import CountTimeoutError, EngineError, InputError, printable
 from joincount_udfs.read.typed import kind_of, plain
 
+_SMALLEST_ROW_GROUP_BYTES = 4 << 20
 _MAX_LINKS = 40  # as many as Linux follows
 _DELIMITERS = {".csv": ",", ".tsv": "\t", ".parquet": None}
 Rendered: TypeAlias = pa.Table | pa.Buffer  # rows for Parquet, or bytes of CSV
@@ -152,8 +153,16 @@ def _is_text_view(arrow_type: pa.DataType) -> bool:
 
 
 def _write_parquet(file: IO[bytes], schema: pa.Schema, tables: Iterable[pa.Table]) -> None:
-    import pyarrow.parquet
+    from pyarrow.parquet import ParquetWriter
 
-    with pyarrow.parquet.ParquetWriter(file, schema) as writer:
+    with ParquetWriter(file, schema) as writer:
+        waiting: list[pa.Table] = []
+        nbytes = 0
         for table in tables:
-            writer.write_table(table.cast(schema))
+            waiting.append(table.cast(schema))
+            nbytes += table.nbytes
+            if nbytes >= _SMALLEST_ROW_GROUP_BYTES:
+                writer.write_table(pa.concat_tables(waiting))
+                waiting, nbytes = [], 0
+        if waiting:
+            writer.write_table(pa.concat_tables(waiting))

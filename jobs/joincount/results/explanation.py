@@ -50,7 +50,10 @@ class Explanation:
             ]
         lines += [
             ("pairs", f"about {self.pairs:,} with equal keys"),
-            ("hot keys", f"{self.hot_keys:,}, each cut by ranges of its values" if self.hot_keys else "none"),
+            (
+                "hot keys",
+                f"{self.hot_keys:,}, each cut by ranges of its values" if self.hot_keys else "none is cut",
+            ),
             ("engine", f"{self.engine}, {self.workers} at a time, {self.partitions:,} partitions"),
             ("strategy", f"{self.strategy}: {self.reason}"),
         ]
@@ -73,6 +76,9 @@ def describe(query: Query, job: Job, sample: Sample, engine: str, workers: int) 
         hot_keys = int(np.count_nonzero(np.add(*sample.key_rows()) > 1.01 * sample.routed_rows / partitions))
     pairs, _ = sample.pairs()
     strategy = job.strategy
+    if job.plan.keeps_keys_whole:
+        reason = "distinct counts keep each key on one worker, and slow down on one that outgrows its memory"
+        strategy = strategy._replace(reason=reason)
     return Explanation(
         query.condition.text,
         t1,

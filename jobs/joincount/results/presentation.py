@@ -6,7 +6,7 @@ import pyarrow as pa
 
 from joincount.query.query import Ordered, Presentation
 from joincount_udfs.model.arrays import pc
-from joincount_udfs.model.units import fold
+from joincount_udfs.model.datatypes import fold
 
 
 def selected(table: pa.Table, presentation: Presentation) -> pa.Table:

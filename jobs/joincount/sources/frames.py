@@ -9,10 +9,9 @@ import pyarrow as pa
 
 from joincount.sources import streams
 from joincount_udfs.model.arrays import Array, pc, to_arrow
-from joincount_udfs.model.datatypes import TABLES
+from joincount_udfs.model.datatypes import TABLES, fold
 from joincount_udfs.model.errors import InputError, quoted
 from joincount_udfs.model.report import BadDataError
-from joincount_udfs.model.units import fold
 from joincount_udfs.read.typed import find_columns, kind_of, plain
 
 if TYPE_CHECKING:
@@ -129,13 +128,33 @@ def _from_pandas(series: "pd.Series") -> pa.Array:
     column = pa.array(series, from_pandas=True)
     if isinstance(column.type, pa.BaseExtensionType):  # a period or an interval, whose storage is no value
         return column
-    if pa.types.is_date(column.type) and series.dtype == object:  # Arrow would drop the times of day
-        kinds = set(map(type, series.dropna().to_numpy()))
-        if any(issubclass(kind, datetime) for kind in kinds):
-            raise ValueError("it has both dates and datetimes")
+    if series.dtype == object and pa.types.is_temporal(column.type):
+        return _from_time_objects(series, column)
     if pa.types.is_floating(column.type) and not isinstance(series.dtype, np.dtype):
         column = pc.if_else(pc.is_nan(column), pa.scalar(None, column.type), column)
     return column
+
+
+def _from_time_objects(series: "pd.Series", column: pa.Array) -> pa.Array:
+    """Arrow takes the type and the zone from the first value, and drops what the others have besides."""
+    import pandas as pd
+
+    values = series.dropna().to_numpy()
+    zones = {str(getattr(value, "tzinfo", None)) for value in values}
+    if pa.types.is_date(column.type) and any(isinstance(value, datetime) for value in values):
+        raise ValueError("it has both dates and datetimes")
+    if pa.types.is_time(column.type) and zones != {"None"}:
+        raise ValueError("it has times of day with a zone")
+    if "None" in zones and len(zones) > 1:
+        raise ValueError("it has times with a zone and times without")
+    if pa.types.is_duration(column.type) and any(getattr(value, "nanoseconds", 0) for value in values):
+        return pa.array(pd.to_timedelta(series))
+    if not pa.types.is_timestamp(column.type):
+        return column
+    zone = "UTC" if len(zones) > 1 else column.type.tz
+    if any(getattr(value, "nanosecond", 0) for value in values):
+        column = pa.array(pd.to_datetime(series, utc=bool(zone)))
+    return column.cast(pa.timestamp(column.type.unit, zone))
 
 
 def _from_polars(series: "pl.Series") -> pa.Array:

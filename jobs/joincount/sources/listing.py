@@ -67,8 +67,12 @@ def data_among(entries: Sequence[Entry], storage: logs.Storage, globs: Sequence[
         elif entry.size and not _is_note(entry, roles[entry], storage):
             raise unclear_error(entry.path)
     if uncommitted and not data:
-        raise InputError(f"{min(uncommitted)} is in a streaming sink's folder, and was never committed")
+        raise _uncommitted_error(min(uncommitted))
     return data
+
+
+def _uncommitted_error(path: str) -> InputError:
+    return InputError(f"{path} is in a streaming sink's folder, and was never committed")
 
 
 def _is_note(entry: Entry, role: Role, storage: logs.Storage) -> bool:
@@ -116,9 +120,11 @@ def list_local(path: str) -> list[FileShard]:
             matches = _matches(root, globs)
         # `**` matches a folder and also each file in it.
         entries = {e.below: e for match in matches for e in _entries(match, match[len(root) :], globs)}
-        files = []
-        for entry in data_among(list(entries.values()), _Disk(), globs):
-            files.append(_local_file(entry, root + entry.below if entry.below else path))
+        data = data_among(list(entries.values()), _Disk(), globs)
+        targets = {os.path.realpath(entry.path): "" for entry in data if os.path.islink(entry.path)}
+        if uncommitted := logs.uncommitted(_Disk(), targets):
+            raise _uncommitted_error(min(uncommitted))
+        files = [_local_file(entry, root + entry.below if entry.below else path) for entry in data]
         return checked(files, path)
     except OSError as error:
         raise InputError(f"{error.filename or path}: {error.strerror}") from None

@@ -17,7 +17,21 @@ TOP_BYTES = 4 << 10  # enough of a file to tell prose from a table
 
 _LITTER = re.compile(r".*\.(md|md5|sha\d+|crc)|thumbs\.db|desktop\.ini|~\$.*|.*\$folder\$")
 _NOTE_NAME = re.compile(r"(readme|license|licence|changelog)(\..*)?")
-_DOCUMENT_SUFFIXES = (".rst", ".markdown", ".adoc", ".html", ".htm", ".pdf", ".rtf", ".doc", ".docx", ".odt")
+_WRITERS_MARK = re.compile(r"(?i)_+(success|(common_)?metadata|started|committed|manifest)")
+_WORDS_IN_A_CELL = 3  # lines that are all this short may be a column of names
+_DOCUMENT_SUFFIXES: tuple[str, ...] = (
+    ".rst",
+    ".markdown",
+    ".adoc",
+    ".html",
+    ".htm",
+    ".pdf",
+    ".rtf",
+    ".doc",
+    ".docx",
+    ".odt",
+)
+_DOCUMENT_SUFFIXES += (".json", ".xml", ".yaml", ".yml", ".toml", ".ipynb", ".py", ".sql", ".png")
 
 
 class Role(Enum):
@@ -62,17 +76,15 @@ def role_of(below: str, globs: Sequence[str] = ()) -> Role:
         return Role.OTHER
     if _is_asked_for(name, note[1], globs):
         return Role.DATA
-    if note[1] == "readme" and format_suffix(name) not in ("", ".txt"):
-        return Role.OTHER
     return Role.NOTE_IF_PROSE
 
 
 def _role_of_hidden(name: str) -> Role:
     if name.startswith("_") and format_suffix(name) in DATA_SUFFIXES:
         return Role.UNCLEAR
-    if name.startswith("_") and format_suffix(name) == ".txt":
-        return Role.NOTE_IF_PROSE
-    return Role.OTHER
+    if name.startswith(".") or _WRITERS_MARK.match(name) or format_suffix(name) in _DOCUMENT_SUFFIXES:
+        return Role.OTHER
+    return Role.NOTE_IF_PROSE
 
 
 def is_prose(top: bytes) -> bool:
@@ -87,7 +99,9 @@ def is_prose(top: bytes) -> bool:
     if len(lines) < 2:  # a table of one line has separators, and a sentence has spaces
         return not any(re.search("[,;|\t]", line) and " " not in line for line in lines)
     words = [line.split() for line in lines]
-    if all(len(row) == 1 for row in words):
+    if all(len(row) <= _WORDS_IN_A_CELL for row in words) or (
+        len(words) > 3 and len(set(map(len, words))) == 1
+    ):
         return False
     has_figures = all(any(word[-1].isdigit() for word in row) for row in words[1:-1] or words[1:])
     if has_figures and _are_columns(words):

@@ -12,10 +12,10 @@ import numpy as np
 import pyarrow as pa
 
 from joincount.sources import frames
-from joincount_udfs.model.datatypes import TABLES, CsvOptions, Family, Reading, Source
+from joincount_udfs.model.datatypes import TABLES, CsvOptions, Family, Reading, Source, fold
 from joincount_udfs.model.plan import T2
 from joincount_udfs.model.report import Fault, Report, TableReport
-from joincount_udfs.model.units import USUAL_COMPRESSION, FileShard, TableShard, Unit, fold
+from joincount_udfs.model.units import USUAL_COMPRESSION, FileShard, TableShard, Unit
 from joincount_udfs.read.csv.chunks import CHUNK_BYTES, lines_before
 from joincount_udfs.read.reader import Reader
 
@@ -187,7 +187,8 @@ class MemoryTable(Table):
 
     def __init__(self, number: int, original: frames.Frame) -> None:
         super().__init__(number)
-        self.original, self.columns = original, pa.table({})
+        self.original = original
+        self.columns = self._sample = pa.table({})
 
     def has_column(self, name: str, options: CsvOptions) -> bool:
         return name in map(fold, frames.column_names(self.original) + frames.index_names(self.original))
@@ -213,14 +214,11 @@ class MemoryTable(Table):
         rows, wanted = self.columns.num_rows, count * 128
         if rows <= wanted:
             return [TableShard(self.columns)]
-        jitter = np.arange(wanted) * (0.618034 + 0.1 * self.number) % 1
-        return [
-            TableShard(
-                frames.take_arrow_rows(
-                    self.columns, ((np.arange(wanted) + jitter) * rows / wanted).astype(int)
-                )
-            )
-        ]
+        if self._sample.num_rows != wanted:
+            jitter = np.arange(wanted) * (0.618034 + 0.1 * self.number) % 1
+            places = ((np.arange(wanted) + jitter) * rows / wanted).astype(int)
+            self._sample = frames.take_arrow_rows(self.columns, places)
+        return [TableShard(self._sample)]
 
     def estimate_rows(self, sample: TableReport) -> float:
         return float(self.columns.num_rows)

@@ -76,9 +76,10 @@ def _sum(folded: Folded, as_type: pa.DataType) -> pa.Array:
 def _mean_type(column: pa.DataType) -> pa.DataType:
     if not pa.types.is_decimal(column):
         return pa.float64()
-    # Fewer places are added where the whole digits would otherwise not fit.
-    places = max(min(_MEAN_PLACES, _MOST_DIGITS - column.precision), 0)
-    return pa.decimal128(min(column.precision + places, _MOST_DIGITS), column.scale + places)
+    precision, scale = (
+        min(digits + _MEAN_PLACES, _MOST_DIGITS) for digits in (column.precision, column.scale)
+    )
+    return pa.decimal128(precision, scale)
 
 
 def _mean(folded: Folded, as_type: pa.DataType) -> pa.Array:

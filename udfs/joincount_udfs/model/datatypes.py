@@ -1,9 +1,11 @@
 """The types of columns: as they are read, and as they are compared."""
 
+import unicodedata
 from enum import IntEnum, StrEnum
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-import pyarrow as pa
+if TYPE_CHECKING:  # the command reads its options before it loads Arrow
+    import pyarrow as pa
 
 TABLES = ("t1", "t2")
 
@@ -132,4 +134,9 @@ class Term(NamedTuple):
 class Filter(NamedTuple):
     term: Term
     operator: str
-    constant: pa.Table  # of one cell
+    constant: "pa.Table"  # of one cell
+
+
+def fold(name: str) -> str:
+    """Column names match in any letter case, padded or not."""
+    return unicodedata.normalize("NFC", name).strip("\ufeff").strip().lower()

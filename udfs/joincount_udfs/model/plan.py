@@ -148,6 +148,8 @@ class Limits(NamedTuple):
     partition_bytes: int = 128 << 20  # a partition that needs more to work in is cut again
     store_bytes: int = 256 << 20  # blocks past this go to the scratch folder
     scratch: str | None = None
+    page_bits: int = 17  # answers go back to t1 in pages of this many bits of row number
+    hot_rows: int = 1 << 20  # the most rows of hot keys that are routed at once; each may be copied often
 
 
 class Output(NamedTuple):

@@ -14,7 +14,6 @@ from joincount_udfs.model.plan import Bound
 State: TypeAlias = dict[int, Column]
 
 UNIT_SHIFT = 40  # a row's number is its unit's, and then its own place in the unit
-PAGE_SHIFT = 17  # answers go back to t1 in pages of this many bits of row number
 
 
 class Rows(NamedTuple):

@@ -1,6 +1,5 @@
 """The pieces of input that workers are given."""
 
-import unicodedata
 from collections.abc import Callable, Iterable
 from typing import NamedTuple, Protocol
 
@@ -66,8 +65,3 @@ class Unit(NamedTuple):
     number: int
     table: int
     shards: Iterable[FileShard | TableShard]
-
-
-def fold(name: str) -> str:
-    """Column names match in any letter case, padded or not."""
-    return unicodedata.normalize("NFC", name).strip("\ufeff").strip().lower()

@@ -13,7 +13,7 @@ from joincount_udfs.model.arrays import Array, numbers_of, present, to_arrow
 from joincount_udfs.model.errors import quoted
 from joincount_udfs.model.report import BadDataError
 from joincount_udfs.model.units import FileShard
-from joincount_udfs.read.typed import BATCH_ROWS
+from joincount_udfs.read.typed import batch_rows
 
 if TYPE_CHECKING:
     from pyarrow.parquet import ParquetFile
@@ -36,8 +36,9 @@ class ParquetShard:
         self.group_rows = [footer.row_group(group).num_rows for group in range(footer.num_row_groups)]
         self.rows = sum(self.group_rows)
         self.int96 = self._int96_types()
+        self.meant = self.int96 | _spark_durations(self.notes)
         fields = [
-            field.with_type(self.int96.get(field.name, field.type)) for field in self.parquet.schema_arrow
+            field.with_type(self.meant.get(field.name, field.type)) for field in self.parquet.schema_arrow
         ]
         self.schema = pa.schema(fields)
         self.julian = {field.name for field in fields if self._is_julian(field)}
@@ -69,7 +70,10 @@ class ParquetShard:
         shard, groups = self.shard, self._groups()
         if not groups:
             return
-        size = max((shard.stop or 0) - shard.start, 256) if shard.probe else BATCH_ROWS
+        if shard.probe:
+            size = max((shard.stop or 0) - shard.start, 256)
+        else:
+            size = batch_rows(self._row_bytes(groups[0], columns))
         tables = _tables(self.parquet, size, groups, columns)
         # Arrow reads all of a file's INT96 columns in one unit, so those in nanoseconds are read apart.
         for name, kind in self.int96.items():
@@ -79,6 +83,17 @@ class ParquetShard:
             yield self._as_meant(table)
             if shard.probe:
                 return
+
+    def _row_bytes(self, group: int, columns: list[str] | None) -> float:
+        """Text in a dictionary takes little room until it is read, so its extremes are measured too."""
+        footer, total = self.parquet.metadata.row_group(group), 0.0
+        for chunk in map(footer.column, range(footer.num_columns)):
+            if columns is None or chunk.path_in_schema in columns:
+                sizes = [chunk.total_uncompressed_size / footer.num_rows, 4]
+                if chunk.physical_type == "BYTE_ARRAY" and chunk.statistics and chunk.statistics.has_min_max:
+                    sizes.append((len(chunk.statistics.min_raw) + len(chunk.statistics.max_raw)) / 2 + 8)
+                total += max(sizes)
+        return total
 
     def _groups(self) -> list[int]:
         """A shard has the row groups whose first row is as far through the file as one of its bytes."""
@@ -105,8 +120,8 @@ class ParquetShard:
 
     def _as_meant(self, table: pa.Table) -> pa.Table:
         for place, name in enumerate(table.schema.names):
-            if name in self.int96:
-                table = table.set_column(place, name, table.column(place).cast(self.int96[name]))
+            if name in self.meant:
+                table = table.set_column(place, name, table.column(place).cast(self.meant[name]))
             if name in self.julian:
                 table = table.set_column(place, name, self._gregorian(name, table.column(place)))
         return table
@@ -150,6 +165,14 @@ def _days_to_gregorian(days: Array) -> Array:
     year = (4 * (days.astype(np.int64) - _JULIAN_MARCH_OF_YEAR_0) + 3) // 1461  # one that starts in March
     dropped_leap_days = year // 100 - year // 400
     return np.where(days < _FIRST_GREGORIAN_DAY, 2 - dropped_leap_days, 0)
+
+
+def _spark_durations(notes: Mapping[bytes, bytes]) -> dict[str, pa.DataType]:
+    """Spark stores them as plain integers."""
+    schema = notes.get(b"org.apache.spark.sql.parquet.row.metadata", b"")
+    fields = json.loads(schema)["fields"] if b'"interval ' in schema else []
+    day_time = re.compile("interval (day|hour|minute|second)")
+    return {field["name"]: pa.duration("us") for field in fields if day_time.match(str(field["type"]))}
 
 
 def _noted_times(notes: Mapping[bytes, bytes]) -> dict[str, pa.DataType]:

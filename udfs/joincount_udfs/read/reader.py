@@ -10,10 +10,11 @@ import numpy as np
 import pyarrow as pa
 
 from joincount_udfs.model.arrays import to_arrow
-from joincount_udfs.model.datatypes import Reading, Source
+from joincount_udfs.model.datatypes import Reading, Source, fold
+from joincount_udfs.model.errors import quoted
 from joincount_udfs.model.plan import Plan
 from joincount_udfs.model.report import BadDataError, Fault, Report
-from joincount_udfs.model.units import POSITION, USUAL_COMPRESSION, FileShard, TableShard, Unit, fold
+from joincount_udfs.model.units import POSITION, USUAL_COMPRESSION, FileShard, TableShard, Unit
 from joincount_udfs.read import typed
 from joincount_udfs.read.csv import cells, parsing
 from joincount_udfs.read.csv.chunks import (
@@ -28,6 +29,7 @@ from joincount_udfs.read.csv.chunks import (
 )
 from joincount_udfs.read.csv.records import count_lines
 from joincount_udfs.read.parquet import ParquetShard
+from joincount_udfs.read.text import tidied
 
 
 class Batch(NamedTuple):
@@ -212,6 +214,11 @@ class Reader:
                 if self.wants_originals:
                     batch.originals.append((name, cell.take(everywhere)))
                 if fold(name) in self.source.readings:
+                    if shard.is_parquet and (text == "\\N" or tidied(cell) != cell):
+                        raise BadDataError(
+                            f"its folder gives {quoted(name)} the value {quoted(text)}, which would "
+                            "not be read exactly; pass spark.read.parquet(...) or another frame"
+                        )
                     # One cell stands for all, and the census counts each file once.
                     value = self._cells(Chunk(shard, b""), fold(name), cell, None)
                     batch.columns[fold(name)] = None if value is None else value.take(everywhere)

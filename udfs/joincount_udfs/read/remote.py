@@ -73,6 +73,8 @@ def _describe(error: BaseException) -> str:
         return f"the server was silent for {REQUEST_SECONDS:g} s"
     if isinstance(error, EOFError) or "Payload" in type(error).__name__:
         return "it arrived short"
+    if type(error.__cause__).__name__ == "HttpProcessingError":  # aiohttp gives it the status 400
+        return "the answer is not valid HTTP"
     status = getattr(error, "status", None)
     return f"the server answered {status}" if status else f"the request failed ({type(error).__name__})"
 

@@ -6,13 +6,13 @@ from collections.abc import Iterable
 import pyarrow as pa
 
 from joincount_udfs.model.arrays import pc, whole
-from joincount_udfs.model.datatypes import Family, Kind
+from joincount_udfs.model.datatypes import Family, Kind, fold
 from joincount_udfs.model.errors import quoted
 from joincount_udfs.model.report import BadDataError
-from joincount_udfs.model.units import fold
 from joincount_udfs.read.csv.layout import unknown_column
 
 BATCH_ROWS = 1 << 17
+_BATCH_BYTES = 4 << 20
 _SCALES = {"s": 0, "ms": 3, "us": 6, "ns": 9}
 _WIDE_TYPES = {
     Family.TEXT: pa.large_string(),
@@ -62,14 +62,18 @@ def plain(array: pa.Array | pa.ChunkedArray) -> pa.Array:
     return array if wide in (None, array.type) else getattr(array, "storage", array).cast(wide)
 
 
+def batch_rows(row_bytes: float) -> int:
+    return int(min(max(_BATCH_BYTES / max(row_bytes, 1), 256), BATCH_ROWS))
+
+
 def batch_bounds(table: pa.Table) -> list[int]:
     """Batches end where the table's own chunks do, if those are large enough, so that none is copied."""
-    bounds, end = [0], 0
+    bounds, end, most = [0], 0, batch_rows(table.nbytes / max(table.num_rows, 1))
     for chunk in table.column(0).chunks:
         end += len(chunk)
         start = bounds[-1]
-        if end - start >= BATCH_ROWS // 4 or start < end == table.num_rows:
-            batches = math.ceil((end - start) / BATCH_ROWS)
+        if end - start >= most // 4 or start < end == table.num_rows:
+            batches = math.ceil((end - start) / most)
             bounds += [start + (end - start) * (batch + 1) // batches for batch in range(batches)]
     return bounds
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from joincount_udfs.match import keys
 from joincount_udfs.model.arrays import Array
-from joincount_udfs.model.columns import take, take_to_keep
+from joincount_udfs.model.columns import concatenate, take, take_to_keep
 from joincount_udfs.model.plan import Cuts, Plan
 from joincount_udfs.model.rows import Rows
 from joincount_udfs.shuffle import hot_keys, packing
@@ -62,6 +62,12 @@ def _find_hot(rows: Rows, hashes: Array, cuts: Cuts) -> tuple[Array, Array]:
 
 
 def _route_hot(rows: Rows, ids: Array, role: Role, plan: Plan, cuts: Cuts) -> Iterator[Block]:
+    for start in range(0, rows.length, plan.limits.hot_rows):
+        stop = start + plan.limits.hot_rows
+        yield from _route_to_cells(rows.slice(start, stop), ids[start:stop], role, plan, cuts)
+
+
+def _route_to_cells(rows: Rows, ids: Array, role: Role, plan: Plan, cuts: Cuts) -> Iterator[Block]:
     if role != Role.T2:
         t1 = rows._replace(inputs=(), excluded=())
         visits, spans = hot_keys.locate_t1(t1, ids, plan, cuts)
@@ -86,8 +92,10 @@ def _visiting(rows: Rows, visits: list[hot_keys.Visits], role: Role, cuts: Cuts)
 
 def _route_packed(rows: Rows, role: Role, plan: Plan, cuts: Cuts) -> Iterator[Block]:
     assert cuts.packing
+    parts = []
     for its_role in (Role.T1, Role.T2) if role == Role.BOTH else (role,):
         words, outliers = packing.pack(rows, its_role, plan, cuts.packing)
-        yield packing.route_words(words, cuts.packing.cuts, cuts.hashed)
+        parts.append(words)
         if outliers:
             yield Block.for_one(its_role, outliers.to_columns(), 0)
+    yield packing.route_words(concatenate(parts), cuts.packing.cuts, cuts.hashed)

@@ -15,6 +15,8 @@ from joincount_udfs.model.columns import Columns, concatenate
 from joincount_udfs.model.errors import scratch_error
 from joincount_udfs.shuffle.blocks import Block, Role
 
+_ROWS_WORTH_A_READ = 512  # of one column
+
 
 class _SpilledNumbers:
     """An array in the scratch file, which is sliced as one in memory is."""
@@ -22,10 +24,12 @@ class _SpilledNumbers:
     def __init__(self, file: int, offset: int, like: Array) -> None:
         self.file, self.offset, self.row = file, offset, np.dtype((like.dtype, like.shape[1:]))
 
-    def __getitem__(self, rows: slice) -> Array:
+    def read(self, start: int, stop: int) -> bytes:
         size = self.row.itemsize
-        data = os.pread(self.file, (rows.stop - rows.start) * size, self.offset + rows.start * size)
-        return np.frombuffer(data, self.row)
+        return os.pread(self.file, (stop - start) * size, self.offset + start * size)
+
+    def __getitem__(self, rows: slice) -> Array:
+        return np.frombuffer(self.read(rows.start, rows.stop), self.row)
 
 
 class _SpilledText:
@@ -40,6 +44,8 @@ class _SpilledText:
 class _Held(NamedTuple):
     block: Block  # whose columns may have been spilled
     row_bytes: float
+    records: _SpilledNumbers | None = None  # in place of the columns, if it was spilled row by row
+    layout: str = ""  # of those records; quicker to compare than their dtype
 
 
 class _Segment(NamedTuple):
@@ -64,14 +70,14 @@ class Partition:
         return role in self._segments
 
     def gather(self, role: Role, only: str = "") -> Columns:
-        return _gathered(self._segments[role], lambda name: name.startswith(only))
+        return _gathered(_pieces(self._segments[role]), lambda name: name.startswith(only))
 
     def gather_together(self, first: Role, second: Role, shared: str) -> tuple[Columns, Columns, Columns]:
         """The rows of two roles; and, as one, their columns whose names start with `shared`."""
-        segments = self._segments[first] + self._segments[second]
-        together = _gathered(segments, lambda name: name.startswith(shared))
+        firsts, seconds = _pieces(self._segments[first]), _pieces(self._segments[second])
+        together = _gathered(firsts + seconds, lambda name: name.startswith(shared))
         length = sum(stop - start for _, start, stop in self._segments[first])
-        own = [_gathered(self._segments[role], lambda name: name not in together) for role in (first, second)]
+        own = [_gathered(pieces, lambda name: name not in together) for pieces in (firsts, seconds)]
         own[0] |= {name: column[:length] for name, column in together.items()}
         own[1] |= {name: column[length:] for name, column in together.items()}
         return own[0], own[1], together
@@ -85,14 +91,28 @@ class Partition:
                 group.append(_Segment(held, start, start + taken))
                 start, room = start + taken, room - taken
                 if not room:
-                    yield _gathered(group)
+                    yield _gathered(_pieces(group))
                     group, room = [], most_rows
         if group:
-            yield _gathered(group)
+            yield _gathered(_pieces(group))
 
 
-def _gathered(segments: Sequence[_Segment], is_wanted: Callable[[str], bool] = bool) -> Columns:
-    pieces = [(held.block.columns, slice(start, stop)) for held, start, stop in segments]
+def _pieces(segments: Sequence[_Segment]) -> list[tuple[Columns, slice]]:
+    """Columns that have the segments' rows, and where. Records of one layout are read into one piece."""
+    pieces: list[tuple[Columns, slice]] = []
+    by_layout: dict[str, tuple[_SpilledNumbers, list[bytes]]] = {}
+    for held, start, stop in segments:
+        if held.records:
+            by_layout.setdefault(held.layout, (held.records, []))[1].append(held.records.read(start, stop))
+        else:
+            pieces.append((held.block.columns, slice(start, stop)))
+    for example, parts in by_layout.values():
+        records = np.frombuffer(b"".join(parts), example.row)
+        pieces.append(({name: records[name] for name in records.dtype.names or ()}, slice(0, len(records))))
+    return pieces
+
+
+def _gathered(pieces: list[tuple[Columns, slice]], is_wanted: Callable[[str], bool] = bool) -> Columns:
     gathered = {}
     for name in filter(is_wanted, dict.fromkeys(name for columns, _ in pieces for name in columns)):
         found = [columns[name][rows] for columns, rows in pieces if name in columns]
@@ -102,7 +122,8 @@ def _gathered(segments: Sequence[_Segment], is_wanted: Callable[[str], bool] = b
                 next(present) if name in columns else row.repeat(rows.stop - rows.start, 0)
                 for columns, rows in pieces
             ]
-        gathered[name] = concatenate(found)
+        column = concatenate(found)
+        gathered[name] = np.ascontiguousarray(column) if isinstance(column, np.ndarray) else column
     return gathered
 
 
@@ -125,10 +146,21 @@ class Store:
             fits = nbytes <= self._room
             if fits:
                 self._room -= nbytes
-        if not fits:
-            block = block._replace(columns={name: self._spill(c) for name, c in block.columns.items()})
-        self._held.append(_Held(block, nbytes / block.bounds.item(-1)))
+        held = _Held(block, nbytes / block.bounds.item(-1))
+        self._held.append(held if fits else self._spilled(held))
         self.__dict__.pop("_index", None)
+
+    def _spilled(self, held: _Held) -> _Held:
+        """Where each address has few rows, they are kept together, so that one read gets every column."""
+        block, length = held.block, held.block.bounds.item(-1)
+        are_numbers = all(isinstance(column, np.ndarray) for column in block.columns.values())
+        if are_numbers and len(block.columns) > 1 and length < _ROWS_WORTH_A_READ * len(block.addresses):
+            records = np.empty(length, [(name, c.dtype, c.shape[1:]) for name, c in block.columns.items()])
+            for name, column in block.columns.items():
+                records[name] = column
+            return _Held(block._replace(columns={}), held.row_bytes, self._write(records), str(records.dtype))
+        columns: Columns = {name: self._spill(column) for name, column in block.columns.items()}
+        return held._replace(block=block._replace(columns=columns))
 
     def _spill(self, column: Column) -> _SpilledNumbers | _SpilledText:
         if not isinstance(column, np.ndarray):

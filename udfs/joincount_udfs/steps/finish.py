@@ -10,16 +10,14 @@ from joincount_udfs.match.matching import has_matches, no_matches
 from joincount_udfs.match.measures import measure_all
 from joincount_udfs.model.arrays import Array, to_arrow
 from joincount_udfs.model.plan import Output, Per, Plan
-from joincount_udfs.model.rows import PAGE_SHIFT, UNIT_SHIFT, Answers, State, take_states
+from joincount_udfs.model.rows import UNIT_SHIFT, Answers, State, take_states
 from joincount_udfs.shuffle.blocks import Role
 from joincount_udfs.shuffle.store import Partition, Store
 from joincount_udfs.steps.scan import Check, never_stop
 
-_PAGE_ROWS = 1 << PAGE_SHIFT
 
-
-def units_of_pages(pages: Array) -> Array:
-    return pages >> (UNIT_SHIFT - PAGE_SHIFT)
+def units_of_pages(pages: Array, plan: Plan) -> Array:
+    return pages >> (UNIT_SHIFT - plan.limits.page_bits)
 
 
 def finish(
@@ -33,11 +31,11 @@ def finish(
     """A unit's part of the answer. `shown` has its rows, in the order in which they were scanned."""
     if plan.per == Per.KEY:
         pages = np.array(list(answers), int)
-        last_page = pages[units_of_pages(pages) == unit].max(initial=-1)
+        last_page = pages[units_of_pages(pages, plan) == unit].max(initial=-1)
         if last_page < 0:  # each of its keys came earlier, so the unit need not be read
             return
     page = None
-    for number, start, table in by_page(shown, unit):
+    for number, start, table in by_page(shown, unit, plan):
         check()
         if plan.per == Per.KEY and number > last_page:
             return
@@ -48,14 +46,14 @@ def finish(
         yield page.beside_first_rows(table, start) if plan.per == Per.KEY else page.beside(table, start)
 
 
-def by_page(tables: Iterable[pa.Table], unit: int) -> Iterator[tuple[int, int, pa.Table]]:
+def by_page(tables: Iterable[pa.Table], unit: int, plan: Plan) -> Iterator[tuple[int, int, pa.Table]]:
     """The tables cut where pages end, each with its page and its place in that."""
-    row = unit << UNIT_SHIFT
+    row, page_rows = unit << UNIT_SHIFT, 1 << plan.limits.page_bits
     for table in tables:
         taken = 0
         while taken < table.num_rows:
-            page, start = divmod(row + taken, _PAGE_ROWS)
-            length = min(table.num_rows - taken, _PAGE_ROWS - start)
+            page, start = divmod(row + taken, page_rows)
+            length = min(table.num_rows - taken, page_rows - start)
             yield page, start, table.slice(taken, length)
             taken += length
         row += table.num_rows

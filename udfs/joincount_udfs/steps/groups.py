@@ -15,7 +15,7 @@ from joincount_udfs.match.measures import measure_all
 from joincount_udfs.model.arrays import Array, spread
 from joincount_udfs.model.columns import take
 from joincount_udfs.model.plan import Operation, Output, Plan
-from joincount_udfs.model.rows import PAGE_SHIFT, Answers, take_states
+from joincount_udfs.model.rows import Answers, take_states
 from joincount_udfs.model.short_text import from_words
 from joincount_udfs.read.reader import Batch
 from joincount_udfs.read.typed import plain
@@ -31,7 +31,7 @@ def group_rows(
     shown: Iterable[pa.Table], unit: int, plan: Plan, answers: Store, check: Check = never_stop
 ) -> Iterator[Block]:
     """`shown` has the columns of the plan's grouping, for the unit's rows in the order of the scan."""
-    for page, parts in groupby(by_page(shown, unit), lambda part: part[0]):
+    for page, parts in groupby(by_page(shown, unit, plan), lambda part: part[0]):
         states, answered = states_of_page(answers[page], plan)
         for _, start, table in parts:
             check()
@@ -39,7 +39,7 @@ def group_rows(
             labels, nulls, is_grouped = encode_labels(Batch(table.num_rows, columns, []), plan.grouping)
             places = np.arange(start, start + table.num_rows)
             rows = Answers(
-                places + (page << PAGE_SHIFT),
+                places + (page << plan.limits.page_bits),
                 take_states(states, np.minimum(places, answered - 1)),
                 (*labels, *([] if nulls is None else [nulls])),
             )

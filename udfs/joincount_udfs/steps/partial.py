@@ -11,7 +11,7 @@ from joincount_udfs.match.matching import merge_groups, no_matches
 from joincount_udfs.match.packed import Tally
 from joincount_udfs.model.arrays import Column, empty
 from joincount_udfs.model.plan import Per, Plan
-from joincount_udfs.model.rows import PAGE_SHIFT, Answers, State, states_to_columns
+from joincount_udfs.model.rows import Answers, State, states_to_columns
 from joincount_udfs.shuffle.blocks import Block, Role
 
 
@@ -33,7 +33,7 @@ class Partial(NamedTuple):
     def hot_key_answers(self, plan: Plan) -> list[Block]:
         if plan.per != Per.KEY or not self.groups:
             return []
-        return [answer_block(merge_groups(self.groups, plan))]
+        return [answer_block(merge_groups(self.groups, plan), plan)]
 
 
 def merge(partials: Iterable[Partial]) -> Partial:
@@ -46,11 +46,11 @@ def merge(partials: Iterable[Partial]) -> Partial:
     )
 
 
-def answer_block(answers: Answers) -> Block:
+def answer_block(answers: Answers, plan: Plan) -> Block:
     """Addressed to the pages of t1 that have these rows."""
-    pages = np.right_shift(answers.numbers, PAGE_SHIFT)
+    pages = np.right_shift(answers.numbers, plan.limits.page_bits)
     columns = states_to_columns(answers.states)
-    columns["number"] = answers.numbers & ((1 << PAGE_SHIFT) - 1)  # the page says the rest
+    columns["number"] = answers.numbers & ((1 << plan.limits.page_bits) - 1)  # the page says the rest
     return Block.of_runs(Role.ANSWERS, {name: _to_keep(column) for name, column in columns.items()}, pages)
 
 

@@ -108,7 +108,7 @@ class _Reducer:
                 return [answers]
         elif is_whole and self.plan.per == Per.ROW:
             answers = answers._replace(states=tuple(self._rounded(answers)))
-        self.emit(answer_block(answers))
+        self.emit(answer_block(answers, self.plan))
         return []
 
     def _rounded(self, answers: Answers) -> Iterator[State]:
@@ -146,11 +146,11 @@ class _Reducer:
                 elif self.plan.keeps_keys_whole:
                     for answers in match_in_pieces(piece, self.plan, fitting // 2, self.check):
                         self.pairs += sums.total_of(answers.states[0])
-                        self.emit(answer_block(answers))
+                        self.emit(answer_block(answers, self.plan))
                 else:  # every key has the same hash
                     groups = self._in_memory(piece, is_whole)
         if is_whole and self.plan.per == Per.KEY and groups:
-            self.emit(answer_block(groups.pop()))
+            self.emit(answer_block(groups.pop(), self.plan))
         return groups
 
     def _sample(self, partition: Partition, role: Role, pieces: int, at_once: int) -> Iterator[Columns]:

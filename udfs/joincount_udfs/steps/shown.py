@@ -7,10 +7,11 @@ import numpy as np
 import pyarrow as pa
 
 from joincount_udfs.model.arrays import ArrowColumn, parts_of, pc, whole
+from joincount_udfs.model.datatypes import fold
 from joincount_udfs.model.errors import InputError, quoted
 from joincount_udfs.model.plan import T1, Output, Per, Plan
 from joincount_udfs.model.report import Report
-from joincount_udfs.model.units import POSITION, TableShard, Unit, fold
+from joincount_udfs.model.units import POSITION, TableShard, Unit
 from joincount_udfs.read.reader import Batch, Reader
 
 NOTHING = pa.schema([("", pa.null())])  # Arrow would lose count of the rows of a table with no columns

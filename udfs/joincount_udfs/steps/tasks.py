@@ -52,7 +52,9 @@ class ReduceTask(NamedTuple):
 
     def each_partition(self, store: Store, send: Send, check: Check = never_stop) -> Iterator[Partial]:
         def emit(block: Block) -> None:
-            for receiver, parcel in to_parcels(block, units_of_pages(block.addresses) % self.finishers):
+            for receiver, parcel in to_parcels(
+                block, units_of_pages(block.addresses, self.plan) % self.finishers
+            ):
                 send(receiver, parcel)
 
         for number in store.addresses():

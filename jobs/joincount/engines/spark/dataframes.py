@@ -11,10 +11,10 @@ from joincount.engines.spark.session import jobs
 from joincount.run import Run
 from joincount.sources.frames import places_of_columns
 from joincount.sources.tables import Shard, Table
-from joincount_udfs.model.datatypes import CsvOptions
+from joincount_udfs.model.datatypes import CsvOptions, fold
 from joincount_udfs.model.errors import InputError
 from joincount_udfs.model.report import TableReport
-from joincount_udfs.model.units import TableShard, fold
+from joincount_udfs.model.units import TableShard
 from joincount_udfs.spark.feeds import Feed
 
 _COMPARABLE = (types.NumericType, types.StringType, types.BinaryType, types.BooleanType, types.DateType)

@@ -10,9 +10,8 @@ from pyspark.sql import functions as sf
 
 from joincount.engines.spark.shipping import shipped
 from joincount.query.query import Presentation
-from joincount_udfs.model.datatypes import Term
+from joincount_udfs.model.datatypes import Term, fold
 from joincount_udfs.model.plan import T1, T2, Per, Plan, Window
-from joincount_udfs.model.units import fold
 from joincount_udfs.spark import grouped, joins, rank
 from joincount_udfs.spark.feeds import Feed, Work
 from joincount_udfs.spark.messages import MESSAGE_SCHEMA, Content

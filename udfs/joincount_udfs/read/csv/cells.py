@@ -255,7 +255,7 @@ def _not_a_word() -> str:
 def _openings(nulls: tuple[str, ...]) -> Array:
     """By its first two bytes, whether a cell could be anything but a word."""
     could = np.zeros((256, 256), bool)
-    could[list(b"0123456789+-.,?($% \\#\xc2\xe2")] = True
+    could[list(b"0123456789+-.,?($% \\#\xc2\xe2\xef")] = True
     words = (*dates.MONTHS, *dates.WEEKDAYS, *spellings.NULL_WORDS, "true", "false", "inf", "n.a.", "none")
     for word in map(str.lower, words):
         could[np.ix_(*(list((letter + letter.upper()).encode()) for letter in word[:2]))] = True

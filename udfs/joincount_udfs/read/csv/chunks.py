@@ -10,10 +10,10 @@ from typing import IO, NamedTuple, cast
 
 import pyarrow as pa
 
-from joincount_udfs.model.datatypes import Source
+from joincount_udfs.model.datatypes import Source, fold
 from joincount_udfs.model.errors import quoted
 from joincount_udfs.model.report import BadDataError
-from joincount_udfs.model.units import FileShard, Readable, fold
+from joincount_udfs.model.units import FileShard, Readable
 from joincount_udfs.read.csv.layout import Layout, find_layout
 from joincount_udfs.read.csv.records import (
     LINE_END,

@@ -9,10 +9,9 @@ from itertools import islice, product
 from string import ascii_lowercase
 from typing import NamedTuple
 
-from joincount_udfs.model.datatypes import CsvOptions, Family, Source
+from joincount_udfs.model.datatypes import CsvOptions, Family, Source, fold
 from joincount_udfs.model.errors import quoted
 from joincount_udfs.model.report import BadDataError
-from joincount_udfs.model.units import fold
 from joincount_udfs.read.csv.records import LINE_END, records
 from joincount_udfs.read.csv.spellings import USUAL_NULLS
 
@@ -265,7 +264,7 @@ def _not_the_header(rows: Sequence[_Row], needed: frozenset[str], source: Source
     message = unknown_column(source.name, needed - set(map(fold, row.cells)) or {""}, row.cells)
     if source.options.header is None and below and _could_be_data(row, below):
         message += " if this row is a header; if it is data, say --no-header"
-    return BadDataError(f"{message}. --on names the columns to join on", row.start)
+    return BadDataError(f"{message}. For a count, --on names the columns to join on", row.start)
 
 
 def _letters(width: int) -> tuple[str, ...]:

@@ -18,10 +18,9 @@ from joincount_udfs.model.arrays import (
     whole,
     without_nulls,
 )
-from joincount_udfs.model.datatypes import CsvOptions, Family, Reading, Source, Width
+from joincount_udfs.model.datatypes import CsvOptions, Family, Reading, Source, Width, fold
 from joincount_udfs.model.errors import quoted
 from joincount_udfs.model.report import BadDataError
-from joincount_udfs.model.units import fold
 from joincount_udfs.read.csv.chunks import Chunk
 from joincount_udfs.read.csv.layout import Layout
 from joincount_udfs.read.csv.records import LINE_END, Record, highest_byte, records
