@@ -31,6 +31,7 @@ from joincount_udfs.steps.shown import read_again, shown
 Item = TypeVar("Item")
 T = TypeVar("T")
 _THREAD_BYTES = 48 << 20  # the least that a thread works in
+_ROOMY_BYTES = 1 << 30  # with this much, what the allocators hold back is not worth watching
 _LIBRARY_BYTES = 60 << 20  # for code that is yet to be loaded, and what the allocators hold back
 
 
@@ -47,7 +48,7 @@ class LocalEngine(Engine[_Stored]):
         limit = self.options.memory_limit or resources.usable_memory() * 3 // 4
         in_use = resources.memory_in_use()
         budget = max(limit - in_use - _LIBRARY_BYTES, limit // 4)
-        self.tight_bytes = in_use + _LIBRARY_BYTES + budget // 2
+        self.tight_bytes = in_use + _LIBRARY_BYTES + budget // 2 if budget < _ROOMY_BYTES else None
         self.workers = max(
             1, min(self.options.threads or resources.usable_cores(), budget // 2 // _THREAD_BYTES)
         )
@@ -138,7 +139,7 @@ class LocalEngine(Engine[_Stored]):
     def _check(self) -> None:
         """Allocators keep freed memory for reuse, which a tight limit does not allow."""
         self.run.check()
-        if resources.memory_in_use() > self.tight_bytes:
+        if self.tight_bytes and resources.memory_in_use() > self.tight_bytes:
             pa.default_memory_pool().release_unused()
             pa.system_memory_pool().release_unused()  # NumPy's too
 
