@@ -27,8 +27,9 @@ run: $(VENV)/.run $(if $(filter data/t1-*.csv,$(T1)),data/t1-0.csv)
 		echo "Spark was left out, as it needs Java 17 or 21: apt install default-jre-headless, or brew install openjdk@21" >&2; \
 	fi
 
+# Three at a time even on two cores, since many tests wait for a server.
 test: $(VENV)/.test
-	"$(BIN)/pytest" -q -n 2 --dist loadfile
+	"$(BIN)/pytest" -q -n 3 --dist loadfile
 
 test-oldest: $(VENV)/.uv
 	"$(BIN)/python" -m uv venv --quiet --allow-existing --python "$(BIN)/python" $(VENV)-oldest

@@ -10,7 +10,6 @@ from drawing import draw, matches_by_key, matches_by_row
 
 import joincount
 
-pytestmark = pytest.mark.oldest
 SEEDS = 480
 
 

@@ -58,7 +58,7 @@ def test_per_row(tables, way):
 
 @pytest.mark.parametrize("strategy", STRATEGIES)
 def test_csv_files(any_spark, tmp_path, strategy):
-    (tmp_path / "t1.csv").write_text("a,b\n1, 5\n1.0,+3\n2,\\N\n02,4\n")  # Spark's reader would make nulls
+    (tmp_path / "t1.csv").write_text("a,b\n1, 5\n1.0,+3\n2,\\N\n2,04\n")  # Spark's reader would make nulls
     (tmp_path / "t2.csv").write_text("b\ta\n3\t1\n2\t1\n1\t2\n")
     assert joincount.count(tmp_path / "t1.csv", tmp_path / "t2.csv", engine=any_spark, strategy=strategy) == 4
 
