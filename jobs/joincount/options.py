@@ -1,7 +1,6 @@
 """The options, declared once for the command, the keywords of the API and the config file."""
 
 import codecs
-import csv as csv_module
 import os
 import re
 from collections.abc import Callable, Mapping
@@ -161,12 +160,27 @@ def _select_list(value: Any) -> str:
 
 
 def _names(value: Any) -> tuple[str, ...]:
-    """Commas part the names in one text, except in "double quotes"."""
+    """Commas part the names in one text, except in "double quotes" and inside an expression's brackets."""
     texts = [_text(str(item) if isinstance(item, int) else item) for item in _listed(value)]
     _expect(not any(set(text) & set("\r\n") for text in texts), "names of columns on one line")
-    names = [name.strip() for row in csv_module.reader(texts, skipinitialspace=True) for name in row or [""]]
+    names = [_unquoted(part.strip()) for text in texts for part in _parted(text)]
     _expect(all(names), "names of columns, as in carrier,month")
     return tuple(names)
+
+
+def _parted(text: str) -> list[str]:
+    parts, depth = [""], 0
+    for piece in re.findall(r"""(?:"[^"]*")|(?<!\w)'[^']*'|.""", text):
+        depth = max(depth + (piece == "(") - (piece == ")"), 0)
+        if piece == "," and not depth:
+            parts.append("")
+        else:
+            parts[-1] += piece
+    return text.split(",") if depth else parts  # a bracket that never closes is part of a name
+
+
+def _unquoted(name: str) -> str:
+    return name[1:-1].replace('""', '"').strip() if re.fullmatch(r'(?:"[^"]*")+', name) else name
 
 
 def _windows(value: Any) -> dict[str, str]:

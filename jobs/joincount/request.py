@@ -5,8 +5,9 @@ from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 from joincount.options import Options, flag
-from joincount.query.condition import HasColumn, Operand, parse_condition
-from joincount.query.query import MATCHES, Query
+from joincount.query.condition import DEFAULT, Condition, HasColumn, Operand
+from joincount.query.formulas import Formulas
+from joincount.query.query import Query
 from joincount.sources.tables import SessionTable
 from joincount_udfs.model.datatypes import fold
 from joincount_udfs.model.errors import InputError, quoted
@@ -42,21 +43,45 @@ def join_request(t1: object, t2: object, options: Options) -> Request:
     if len(options.by) > _MAX_GROUP_COLUMNS:
         raise InputError(f"--by has {len(options.by)} columns; the limit is {_MAX_GROUP_COLUMNS}")
     per = Per.GROUP if options.by else Per(options.per or Per.TOTAL)
-    by = tuple(dict.fromkeys(Operand(T1, fold(name).removeprefix("t1.")) for name in options.by))
 
     def query(has_column: HasColumn) -> Query:
-        condition = parse_condition(options.on, has_column)
+        formulas = Formulas()
+        condition = _condition(options.on, has_column, formulas)
         if per == Per.KEY and not condition.equalities:
             raise InputError(
                 "a count per key needs an equality in --on; without one, count per row or in all"
             )
+        labels = dict(_label(text, has_column, formulas) for text in options.by)
+        asked = Query(condition, formulas, per, by=tuple(labels), names=tuple(labels.values()))
         if options.select is None:
-            return Query(condition, per, (MATCHES,), is_number=per == Per.TOTAL, by=by)
-        from joincount.query.measures import parse_select
+            asked = asked._replace(is_number=per == Per.TOTAL)
+        else:
+            from joincount.query.measures import parse_select
 
-        return Query(condition, per, parse_select(options.select, condition, per, has_column), by=by)
+            asked = asked._replace(
+                aggregates=parse_select(options.select, condition, per, has_column, formulas)
+            )
+        return asked.per_key() if per == Per.KEY else asked
 
     return Request(t1, t2, query)
+
+
+def _condition(sql: str | None, has_column: HasColumn, formulas: Formulas) -> Condition:
+    if sql is None or sql == DEFAULT.text:
+        return DEFAULT
+    from joincount.query.parser import parse  # sqlglot takes longer to import than a small count
+
+    return parse(sql, has_column, formulas)
+
+
+def _label(text: str, has_column: HasColumn, formulas: Formulas) -> tuple[Operand, str | None]:
+    name = fold(text).removeprefix("t1.")
+    looks_computed = re.search(r"[-+*/%(<>=|:]|\s(as|is|in|when|like|div)\s", name)
+    if not looks_computed or has_column(T1, name):
+        return Operand(T1, name), None
+    from joincount.query.grouping import parse_label
+
+    return parse_label(text, has_column, formulas)
 
 
 def rolling_request(table: object, options: Options) -> Request:

@@ -10,7 +10,6 @@ from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar
 import pyarrow as pa
 
 from joincount.options import Options
-from joincount.planning.domains import Semantics
 from joincount.planning.estimates import Sample
 from joincount.planning.sizing import Capacity, limits_for
 from joincount.query.query import Presentation
@@ -18,6 +17,7 @@ from joincount.run import Run
 from joincount.sources.frames import library_of
 from joincount.sources.tables import SessionTable, Table
 from joincount_udfs.model.arrays import Column
+from joincount_udfs.model.datatypes import Semantics
 from joincount_udfs.model.errors import EngineError, InputError, quoted
 from joincount_udfs.model.plan import T2, Output, Plan
 from joincount_udfs.model.report import Report

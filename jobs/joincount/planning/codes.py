@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from joincount.planning.uses import Uses, connected
 from joincount.query.condition import ColumnId
 from joincount.query.query import Query
 from joincount_udfs.model.datatypes import Family, Kind, Reading
@@ -27,29 +28,23 @@ class Codes(NamedTuple):
     are_joined: bool  # or else only filtered
     may_be_text: bool  # whether nothing else in the condition needs them as numbers
     is_label: bool  # they name the keys or groups of the answer, where 02134 should keep its zero
+    is_wanted_as_text: bool  # as in substring(zip, 1, 3)
 
 
-def find_codes(query: Query) -> list[Codes]:
-    condition, labels = query.compared, {operand.id for operand in query.by}
-    self_compared = labels | query.measured_by("count distinct")
+def find_codes(query: Query, uses: Uses) -> list[Codes]:
+    labels = uses.under({operand.id for operand in query.by})
+    self_compared = labels | uses.under(query.measured_by("count distinct"))
     if query.per == Per.KEY or query.is_rolling:
-        labels |= {equality.left.id for equality in condition.equalities}
-    pairs = [{left.id, right.id} for left, _, right in condition.equalities]
-    for left, operator, right in condition.range:
-        if operator == "<>" and not (left.offset or right.offset):
-            pairs.append({left.id, right.id})
-    needs_numbers = {operand.id for operand in condition.range_operands} | query.quantities
+        labels |= {equality.left.id for equality in query.condition.equalities}
+    needs_numbers = set(uses.ordered)
     constants: dict[ColumnId, list[str]] = {}
-    for operand, operator, constant in condition.restrictions:
-        if operator in ("=", "<>") and constant.form == "text" and not operand.offset:
-            constants.setdefault(operand.id, []).append(constant.text.strip())
+    for operand, _, values in uses.restrictions:
+        if values[0].form == "text" and operand.id not in uses.ordered:
+            constants.setdefault(operand.id, []).extend(value.text.strip() for value in values)
         else:
             needs_numbers.add(operand.id)
-    groups: list[set[ColumnId]] = []
-    for columns in [*pairs, *({column} for column in [*constants, *sorted(self_compared)])]:
-        touched = [group for group in groups if group & columns]
-        groups = [group for group in groups if group not in touched]
-        groups.append(columns.union(*touched))
+    joined = [set(meeting.columns) for meeting in uses.meetings if meeting.is_equality]
+    alone = [*constants, *sorted(self_compared | (uses.in_formulas - needs_numbers))]
     return [
         Codes(
             columns=sorted(group),
@@ -57,8 +52,9 @@ def find_codes(query: Query) -> list[Codes]:
             are_joined=len(group) > 1 or bool(group & self_compared),
             may_be_text=not group & needs_numbers,
             is_label=bool(group & labels),
+            is_wanted_as_text=bool(group & uses.as_text),
         )
-        for group in groups
+        for group in connected([*joined, *({column} for column in alone)])
     ]
 
 
@@ -71,14 +67,16 @@ def read_as_codes(
     fits_text = codes.may_be_text and all(kind.family in (Family.TEXT, Family.NULL) for kind in typed)
     is_padded = any(censuses[column].most[spellings.PADDED] for column in numeric)
     has_words = any(_has_words_and_numbers(censuses[column]) for column in in_csv)
-    if numeric and fits_text and (has_words or (is_padded and codes.is_label)):
-        as_text = {column: Reading(Family.TEXT, doubts=_NEVER_CODES) for column in numeric}
+    if fits_text and (codes.is_wanted_as_text or (numeric and (has_words or (is_padded and codes.is_label)))):
+        as_text = dict.fromkeys(in_csv if codes.is_wanted_as_text else (), Reading(Family.TEXT))
+        as_text |= {column: Reading(Family.TEXT, doubts=_NEVER_CODES) for column in numeric}
         as_text |= {
             column: Reading(Family.TEXT) for column in in_csv if readings[column].family == Family.NULL
         }
         return {
             column: as_text.get(column, readings[column])._replace(is_code=True, shows_spelling=True)
             for column in in_csv
+            if numeric or readings[column].family != Family.TEXT
         }
     is_padded |= any(shape.width > shape.digits for shape in _constant_shapes(codes))
     return {

@@ -34,7 +34,9 @@ def choose_reading(
 def kind_of_reading(reading: Reading) -> Kind:
     if reading.family == Family.INSTANT:
         return Kind(reading.family, reading.scale, "timestamp with zone", "UTC")
-    return Kind(reading.family, reading.scale, str(reading.family))
+    fits_word = reading.family == Family.INTEGER and reading.width == Width.WORD
+    digits = 19 if fits_word else spellings.DECIMAL_DIGITS
+    return Kind(reading.family, reading.scale, str(reading.family), digits=digits)
 
 
 def kinds_of_column(reading: Reading, census: Census) -> list[Kind]:

@@ -3,19 +3,33 @@
 import re
 from collections.abc import Sequence
 from contextlib import suppress
+from fractions import Fraction
 from typing import NamedTuple
 
+import numpy as np
 import pyarrow as pa
 
 from joincount.planning.csv_types import choose_reading, kind_of_reading
 from joincount.query.condition import Constant
 from joincount_udfs.encode.text import UUID_PATTERN
 from joincount_udfs.encode.values import places_of
-from joincount_udfs.model.datatypes import CsvOptions, Domain, DomainKind, Family, Kind, Offset, Width
+from joincount_udfs.model.arrays import INT64_MAX, to_arrow
+from joincount_udfs.model.datatypes import (
+    CsvOptions,
+    Domain,
+    DomainKind,
+    Family,
+    Kind,
+    Offset,
+    Semantics,
+    Width,
+)
 from joincount_udfs.model.errors import InputError, quoted
 from joincount_udfs.model.report import Census
 from joincount_udfs.read.csv import cells
+from joincount_udfs.read.csv.spellings import TIME_UNITS
 from joincount_udfs.read.text import tidied
+from joincount_udfs.read.typed import kind_of
 
 _CLASSES = dict.fromkeys((Family.INTEGER, Family.DECIMAL, Family.DOUBLE, Family.FLOAT), "number")
 _CLASSES |= dict.fromkeys(cells.TIME_FAMILIES, "time") | {Family.BINARY: "text", Family.UUID: "text"}
@@ -27,17 +41,6 @@ class Member(NamedTuple):
     offset: Offset | None = None
     csv_column: str | None = None
     doubtful_words: tuple[str, ...] = ()  # such as NA, in CSV text
-
-
-class Semantics(NamedTuple):
-    """What a Spark session changes about comparisons."""
-
-    zone: str | None = None
-    is_ansi: bool | None = None  # None unless a table is a Spark DataFrame
-
-    @property
-    def has_session(self) -> bool:
-        return self.is_ansi is not None
 
 
 def class_of(kind: Kind) -> str:
@@ -75,13 +78,13 @@ def _is_instant(member: Member) -> bool:
 def _check(member: Member, first: Member) -> None:
     name, kind, offset, csv_column = member.name, member.kind, member.offset, member.csv_column
     if kind.family == Family.OTHER:
-        raise InputError(f"{name} is {kind.label}, which cannot be compared; cast it first")
+        raise InputError(f"{name} is {kind.label}, which cannot be compared; convert it in the table first")
     if class_of(kind) != class_of(first.kind):
         columns = [other.csv_column for other in (member, first) if other.csv_column]
         hint = (
             f"--type {quoted(columns[0] + '=text')}, or the type that you mean,"
             if columns
-            else "a cast of one side"
+            else "a cast of one side, such as cast(... as string),"
         )
         message = f"{first.name} ({first.kind.label}) and {name} ({kind.label}) have no common type"
         raise InputError(f"{message}; {hint} settles it")
@@ -95,26 +98,43 @@ def _check(member: Member, first: Member) -> None:
         if csv_column and offset.interval:
             hint += f"; --type {quoted(csv_column + '=date')} with --date-format reads it as dates"
         elif kind.family == Family.TEXT:
-            hint = "convert it to times or numbers first, as pandas.to_datetime does"
+            hint = "cast it first, as in cast(... as timestamp), or convert it as pandas.to_datetime does"
         raise InputError(f"{name} is {kind.label} and cannot take that offset: {hint}")
 
 
-def read_constant(constant: Constant, column: Member) -> tuple[pa.Table, Kind]:
-    """A constant as a table of one cell. As in SQL, quoted text takes the type of its column."""
-    form, text = constant
-    if form == "text":
+def read_constants(constants: Sequence[Constant], column: Member | None = None) -> tuple[pa.Table, Kind]:
+    """Those of one form, as a table of one column. As in SQL, quoted text takes the type of what it meets."""
+    form, texts = constants[0].form, [constant.text for constant in constants]
+    if form == "text" and column:
         column_class = class_of(column.kind)
         form = {"number": "decimal", "time": "timestamp", "boolean": "boolean"}.get(column_class, form)
-    cell, kind = pa.array([text], pa.large_string()), Kind(Family.TEXT, 0, "text")
+    cell, kind = pa.array(texts, pa.large_string()), Kind(Family.TEXT, 0, "text")
     if form == "uuid":
-        cell, kind = _uuid_cell(text), Kind(Family.UUID, 0, "uuid")
+        cell, kind = pa.concat_arrays(list(map(_uuid_cell, texts))), Kind(Family.UUID, 0, "uuid")
+    elif form == "interval":
+        cell = _duration_cell(constants[0])
+        kind = kind_of(cell.type)._replace(label="interval")
     elif form == "text":
-        cell = tidied(cell) if column.csv_column else cell
+        cell = tidied(cell) if column and column.csv_column else cell
     else:
-        if form == "decimal" and text.lstrip("-").isdigit():
+        if form == "decimal" and all(text.lstrip("-").isdigit() for text in texts):
             form = "integer"
-        cell, kind = _typed_cell(cell, Family(form), f"{quoted(text)}, compared with {column.name},")
+        met = f", compared with {column.name}," if column else ""
+        described = quoted(texts[0]) if len(texts) == 1 else f"one of {quoted(', '.join(texts))}"
+        cell, kind = _typed_cell(cell, Family(form), described + met)
     return pa.table([cell], names=["constant"]), kind
+
+
+def _duration_cell(interval: Constant) -> pa.Array:
+    assert interval.offset
+    places = -(-places_of(interval.offset.amount) // 3) * 3
+    ticks = int(Fraction(interval.offset.amount) * 10**places)
+    if interval.offset.months or places not in TIME_UNITS or abs(ticks) > INT64_MAX:
+        raise InputError(
+            f"the interval {quoted(interval.text)} has no fixed length that can be held; add it to one time "
+            "and compare with the other, as in t2.ts <= t1.ts + interval 1 month"
+        )
+    return to_arrow(np.array([ticks]), None, pa.duration(TIME_UNITS[places]))
 
 
 def _uuid_cell(text: str) -> pa.Array:

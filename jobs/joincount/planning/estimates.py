@@ -68,13 +68,18 @@ class Sample:
 
     @cached_property
     def _keys(self) -> KeyCounts:
-        keys = [concatenate(parts) for parts in zip(*(part.rows.keys for part in self.parts), strict=True)]
-        lengths = [table.encoded.length if table.encoded else 0 for table in self.tables]
+        tables = [self._first_layer(table.encoded) if table.encoded else None for table in self.tables]
+        keys = [concatenate(parts) for parts in zip(*(rows.keys for rows in tables if rows), strict=True)]
+        lengths = [rows.length if rows else 0 for rows in tables]
         ids, size = number_keys(keys, sum(lengths))
         members = np.empty(size, np.intp)
         members[ids] = np.arange(len(ids))
         counts = (np.bincount(its_ids, minlength=size) for its_ids in np.split(ids, [lengths[T1]]))
         return KeyCounts(tuple(take(key, members) for key in keys), tuple(counts))
+
+    def _first_layer(self, rows: Rows) -> Rows:
+        """Beside a <>, each row is there twice."""
+        return rows.take(np.flatnonzero(rows.keys[-1] == 0)) if self.plan.sides[T1].unequal else rows
 
     def distinct_keys(self, table: int) -> float:
         """Chao and Lin's lower bound: the keys seen once and twice tell how many were not seen.

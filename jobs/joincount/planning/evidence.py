@@ -1,15 +1,18 @@
 """What is known of the tables' types so far."""
 
 from joincount.options import Options
+from joincount.planning.binding import Binder
 from joincount.planning.builder import build_plan
 from joincount.planning.codes import find_codes, read_as_codes, refuse_two_spellings
 from joincount.planning.csv_types import choose_reading, kinds_of_column
-from joincount.planning.domains import Member, Semantics, class_of
+from joincount.planning.domains import Member, class_of
+from joincount.planning.moving import with_plain_ranges
 from joincount.planning.null_words import doubtful_words, refuse_doubtful_words
-from joincount.planning.terms import choose_terms
+from joincount.planning.terms import Columns, Terms
+from joincount.planning.uses import Uses
 from joincount.query.condition import ColumnId, Operand
 from joincount.query.query import Query
-from joincount_udfs.model.datatypes import TABLES, Family, Kind, Reading, Source, Width, fold
+from joincount_udfs.model.datatypes import TABLES, Family, Kind, Reading, Semantics, Source, Width, fold
 from joincount_udfs.model.errors import InputError, quoted
 from joincount_udfs.model.plan import Plan, Side
 from joincount_udfs.model.report import Census, Report
@@ -18,7 +21,7 @@ from joincount_udfs.model.report import Census, Report
 class Evidence:
     def __init__(self, query: Query, options: Options, semantics: Semantics) -> None:
         self.query, self.options, self.semantics = query, options, semantics
-        self.condition = query.compared
+        self.uses = Uses(query)
         self.columns = [ColumnId(table, column) for table in (0, 1) for column in query.columns(table)]
         self.declared = {
             ColumnId(table, fold(column)): Family(name)
@@ -28,7 +31,9 @@ class Evidence:
         if unused := {column for _, column in self.declared} - {column for _, column in self.columns}:
             raise InputError(f"--type names {quoted(min(unused))}, which the query does not use")
         # A stated type settles how its column is read, and so how those that it meets are.
-        self.codes = [codes for codes in find_codes(query) if not self.declared.keys() & codes.columns]
+        self.codes = [
+            codes for codes in find_codes(query, self.uses) if not self.declared.keys() & codes.columns
+        ]
         self.headers: list[tuple[tuple[str, ...], ...]] = [(), ()]
         self.clash: InputError | None = None
         self.forget()
@@ -60,7 +65,9 @@ class Evidence:
             for column, kinds in seen.kinds.items():
                 known = self.kinds.setdefault(ColumnId(table, column), [])
                 for kind in sorted(kinds):
-                    if not any(kind.compares_like(other) for other in known):
+                    # An expression also depends on how wide its numbers are.
+                    is_exact = ColumnId(table, column) in self.uses.in_formulas
+                    if kind not in known and (is_exact or not any(map(kind.compares_like, known))):
                         known.append(kind)
         for group in report.overflows:
             self.widths[group] = Width(self.widths.get(group, Width.WORD) + 1)
@@ -80,9 +87,13 @@ class Evidence:
         ]
         try:
             self.clash = None
-            members = {op: self._members(op, readings) for op in self.query.operands}
-            terms = choose_terms(self.query, sources, members, self.widths, self.semantics)
-            return build_plan(self.query, sources, terms)
+            binder = Binder(self.query.formulas, lambda one: self._members(one, readings), self.semantics)
+            query = with_plain_ranges(self.query, binder)
+            widths = {column: reading.width for column, reading in readings.items()}
+            columns = Columns(
+                binder.members, lambda one: widths.get(one, Width.WORD), self.widths, self.semantics
+            )
+            return build_plan(query, sources, Terms(query, columns), binder)
         except InputError as clash:
             if not self.censuses and len(self.kinds) == len(self.columns):
                 raise
@@ -105,22 +116,23 @@ class Evidence:
         words = {
             column: doubtful_words(censuses.get(column, Census()), readings[column]) for column in readings
         }
-        refuse_doubtful_words(self.query, words)
+        refuse_doubtful_words(self.query, self.uses, words)
 
     def _readings(self) -> dict[ColumnId, Reading]:
         readings = {column: self._own_reading(column) for column in self.columns}
-        for operand, _, constant in self.condition.restrictions:
-            family = readings[operand.id].family
-            is_word = family == Family.BOOLEAN and constant.text.strip().lower() not in ("true", "false")
+        for operand, _, constants in self.uses.restrictions:
+            family, words = readings[operand.id].family, {one.text.strip().lower() for one in constants}
+            is_word = family == Family.BOOLEAN and not words <= {"true", "false"}
             if (
-                constant.form == "text"
+                constants[0].form == "text"
+                and not (family == Family.NULL and operand.id in self.uses.in_formulas)
                 and (family == Family.NULL or is_word)
                 and operand.id not in self.declared
             ):
                 readings[operand.id] = Reading(Family.TEXT)
         for _ in range(2):  # a column may be in two groups, and pass on what one of them made of it
-            for group in self.condition.groups:
-                self._agree([operand.id for operand in group], readings)
+            for meeting in self.uses.meetings:
+                self._agree(meeting.columns, readings)
         for codes in self.codes:
             typed = [kind for column in codes.columns for kind in self.kinds.get(column, [])]
             readings |= read_as_codes(codes, readings, self.censuses, typed)
@@ -133,7 +145,7 @@ class Evidence:
         if column not in self.censuses and column not in self.declared:
             return Reading(Family.INTEGER)  # the first guess, and the cheapest to try
         census = self.censuses.get(column, Census())
-        is_ordered = column in self.condition.ordered_columns | self.query.quantities
+        is_ordered = column in self.uses.ordered
         return choose_reading(census, self.declared.get(column), prefers_decimal, is_ordered)
 
     def _agree(self, group: list[ColumnId], readings: dict[ColumnId, Reading]) -> None:
@@ -155,8 +167,8 @@ class Evidence:
     def _columns_whose_zone_matters(self, readings: dict[ColumnId, Reading]) -> set[ColumnId]:
         if self.semantics.has_session:
             return set()
-        found = {restriction.operand.id for restriction in self.condition.restrictions}
-        for group in self.condition.groups:
+        found = {restriction.operand.id for restriction in self.uses.restrictions} | self.uses.in_formulas
+        for group, _ in self.uses.meetings:
             kinds = [kind for operand in group for kind in self._kinds(operand.id, readings)]
             has_local_times = any(kind.family in (Family.DATE, Family.TIMESTAMP) for kind in kinds)
             for operand in group:

@@ -1,9 +1,11 @@
 """NA in a CSV text column may be a missing value, or Namibia. Where that matters, the user has to say."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from functools import partial
 from operator import eq, ge, gt, le, lt, ne
 
-from joincount.query.condition import ColumnId
+from joincount.planning.uses import Uses
+from joincount.query.condition import NULL_SAFE, ColumnId, Restriction
 from joincount.query.query import Query
 from joincount_udfs.model.datatypes import Family, Reading
 from joincount_udfs.model.errors import InputError, quoted
@@ -11,7 +13,7 @@ from joincount_udfs.model.plan import Per
 from joincount_udfs.model.report import Census
 from joincount_udfs.read.csv import spellings
 
-_TESTS = {"=": eq, "<>": ne, "<": lt, "<=": le, ">": gt, ">=": ge}
+_TESTS = {"=": eq, "in": eq, "<>": ne, "<": lt, "<=": le, ">": gt, ">=": ge}
 
 
 def doubtful_words(census: Census, reading: Reading) -> tuple[str, ...]:
@@ -20,27 +22,40 @@ def doubtful_words(census: Census, reading: Reading) -> tuple[str, ...]:
     return tuple(spellings.details(census, spellings.NULL_WORD))
 
 
-def refuse_doubtful_words(query: Query, words: Mapping[ColumnId, tuple[str, ...]]) -> None:
-    condition = query.compared
-
-    def refuse(column: ColumnId, found: Iterable[str], reason: str) -> None:
-        if found := list(found):
+def refuse_doubtful_words(query: Query, uses: Uses, words: Mapping[ColumnId, tuple[str, ...]]) -> None:
+    def refuse(column: ColumnId, reason: str, matters: Callable[[str], bool] = bool) -> None:
+        if found := list(filter(matters, words.get(column, ()))):
             raise InputError(refusal(column, found, reason))
 
-    for left, _, right in condition.equalities:
-        shared = [word for word in words[left.id] if word in words[right.id]]
-        refuse(left.id, shared, f"{right.id.label} has it too")
+    for equality in query.condition.equated:
+        left, right = equality.left.id, equality.right.id
+        refuse(left, f"{right.label} has it too", words.get(right, ()).__contains__)
         if query.per == Per.KEY:
-            refuse(left.id, words[left.id], "as text it would be a key of the answer")
-    for operand in condition.range_operands:
-        refuse(operand.id, words[operand.id], "as text it would take part in the range")
-    for operand, operator, constant in condition.restrictions:
-        passing = [word for word in words[operand.id] if _TESTS[operator](word, constant.text.strip())]
-        refuse(operand.id, passing, "as text it would pass the filter")
+            refuse(left, "as text it would be a key of the answer")
+        if (
+            equality.operator == NULL_SAFE
+            or equality == query.condition.unequal
+            or right.is_computed
+            or left.is_computed
+        ):
+            for column in (left, right):
+                refuse(column, "as text it would be compared like any other")
+    for operand in (operand for comparison in query.ranged for operand in comparison.operands):
+        refuse(operand.id, "as text it would take part in the range")
+    for restriction in query.restrictions:
+        refuse(restriction.operand.id, "as text it would pass the filter", partial(_passes, restriction))
     for operand in query.arguments:
-        refuse(operand.id, words[operand.id], "as text it would count in a measure")
+        refuse(operand.id, "as text it would count in a measure")
     for operand in query.by:
-        refuse(operand.id, words[operand.id], "as text it would be a group apart from the missing values")
+        refuse(operand.id, "as text it would be a group apart from the missing values")
+    for column in sorted(uses.in_formulas):
+        refuse(column, "an expression would tell the two apart")
+
+
+def _passes(restriction: Restriction, word: str) -> bool:
+    return any(
+        _TESTS[restriction.operator](word, constant.text.strip()) for constant in restriction.constants
+    )
 
 
 def refusal(column: ColumnId, words: Iterable[str], reason: str) -> str:

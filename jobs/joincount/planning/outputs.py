@@ -7,9 +7,9 @@ import pyarrow as pa
 
 from joincount.sources.tables import FileTable, Table
 from joincount_udfs.match.measures import DEFINITIONS
-from joincount_udfs.model.datatypes import Source, fold
+from joincount_udfs.model.datatypes import ZONES_APART, Source, fold
 from joincount_udfs.model.errors import InputError, quoted
-from joincount_udfs.model.plan import T1, T2, Measure, Operation, Output, Per, Plan
+from joincount_udfs.model.plan import T1, T2, Measure, Operation, Output, Per, Plan, Side
 from joincount_udfs.model.report import Report, TableReport
 from joincount_udfs.read.csv.spellings import DECIMAL_DIGITS, arrow_type
 from joincount_udfs.steps.shown import NOTHING
@@ -36,7 +36,7 @@ def measured_schema(plan: Plan, tables: Sequence[Table], report: Report, join_si
         term = None if measure.input is None else plan.sides[T2].inputs[measure.input].term
         column = pa.null()
         if term:
-            column = _field_of(term.column, tables[T2], report.tables[T2], plan.sides[T2].source).type
+            column = _field_of(term.column, tables[T2], report.tables[T2], plan.sides[T2]).type
         result = DEFINITIONS[measure.function].result_type(column)
         if result == pa.int64() and Operation.SUM in measure.folds and measure.input is not None:
             t1_rows, t2_rows = (seen.rows for seen in report.tables)
@@ -53,9 +53,12 @@ def output_of(t1: Table, seen: TableReport, plan: Plan, measured: pa.Schema, is_
     """`is_text` says that the answer is written as CSV."""
     source, checksums = plan.sides[T1].source, tuple(seen.checksums.values())
     if plan.per == Per.GROUP:
-        labels = pa.schema([_field_of(term.column, t1, seen, source) for term in plan.grouping.labels])
+        fields = (_field_of(term.column, t1, seen, plan.sides[T1]) for term in plan.grouping.labels)
+        labels = pa.schema(
+            [f.with_name(name or f.name) for f, name in zip(fields, plan.grouping.names, strict=True)]
+        )
         refuse_taken_names(labels.names, plan)
-        read = pa.schema(dict.fromkeys((term.column for term in plan.grouping.terms), pa.null()))
+        read = pa.schema(dict.fromkeys(plan.grouping.stored, pa.null()))
         return Output(read if read.names else NOTHING, measured, False, checksums, labels)
     if t1.is_spark and not isinstance(t1, FileTable):
         shown_by_name = t1.passed_through(key_columns(plan) if plan.per == Per.KEY else None)
@@ -63,17 +66,22 @@ def output_of(t1: Table, seen: TableReport, plan: Plan, measured: pa.Schema, is_
         return Output(pa.schema(dict.fromkeys(shown_by_name, pa.null())), measured, verbatim=True)
     verbatim = is_text and plan.per == Per.ROW
     if plan.per == Per.KEY:
-        shown = [_field_of(column, t1, seen, source) for column in key_columns(plan)]
+        shown = [_field_of(column, t1, seen, plan.sides[T1]) for column in key_columns(plan)]
     else:
         shown = list(_fields_of_files(t1, seen, source, verbatim).values())
     refuse_taken_names((field.name for field in shown), plan)
     return Output(pa.schema(shown), measured, verbatim, checksums)
 
 
-def _field_of(column: str, table: Table, seen: TableReport, source: Source) -> pa.Field:
+def _field_of(column: str, table: Table, seen: TableReport, side: Side) -> pa.Field:
     """Under the name that the table gives it, and with the type of its values, however they are stored."""
+    for step in side.steps:
+        if step.name == column:
+            kind = step.result.types[0]
+            has_several_zones = ZONES_APART in (getattr(kind, "tz", None) or "")
+            return pa.field(column.strip(), pa.timestamp(kind.unit, "UTC") if has_several_zones else kind)
     if isinstance(table, FileTable):
-        field = _fields_of_files(table, seen, source, verbatim=False)[column, 1]
+        field = _fields_of_files(table, seen, side.source, verbatim=False)[column, 1]
     else:
         field = table.field(column)
     if pa.types.is_dictionary(field.type) or pa.types.is_run_end_encoded(field.type):

@@ -152,4 +152,9 @@ def _readings(plan: Plan) -> list[object]:
 
 
 def _types(plan: Plan) -> list[object]:
-    return [*_readings(plan), *(side.terms for side in plan.sides), plan.grouping.terms, plan.windows]
+    return [
+        *_readings(plan),
+        *((side.terms, side.steps) for side in plan.sides),
+        plan.grouping.terms,
+        plan.windows,
+    ]

@@ -60,7 +60,7 @@ def with_cuts(sample: Sample, capacity: Capacity) -> Plan:
 def _with_pages(limits: Limits, sample: Sample) -> Limits:
     """A row of a hot key goes to a partition for each end of its windows, and gets an answer from each."""
     plan = sample.plan
-    copies = len({bound for window in plan.windows for bound in window.lower + window.upper}) + 1
+    copies = len(plan.bounds) + 1
     fitting = max(
         int(limits.partition_bytes / working_bytes(plan, sample.row_bytes) / copies), _FEWEST_IN_A_PAGE
     )

@@ -1,18 +1,32 @@
 """The type in which each column of a query is compared or measured."""
 
+from collections.abc import Callable, Sequence
 from fractions import Fraction
+from itertools import count
 from typing import NamedTuple
 
 from joincount.planning import null_words
-from joincount.planning.domains import Member, Semantics, choose_domain, class_of, read_constant
+from joincount.planning.domains import Member, choose_domain, class_of, read_constants
+from joincount.planning.uses import connected
 from joincount.planning.zones import zone_of_calendar, zone_of_local_times
-from joincount.query.condition import Operand, Restriction
+from joincount.query.condition import NULL_SAFE, ColumnId, Comparison, Operand, Restriction
+from joincount.query.formulas import COMPARISONS
 from joincount.query.query import Query
 from joincount_udfs.encode.times import DAY
 from joincount_udfs.match.measures import DEFINITIONS
-from joincount_udfs.model.datatypes import Domain, DomainKind, Family, Filter, Kind, Source, Term, Width
+from joincount_udfs.model.datatypes import (
+    Domain,
+    DomainKind,
+    Family,
+    Filter,
+    Kind,
+    Nulls,
+    Semantics,
+    Term,
+    Width,
+)
 from joincount_udfs.model.errors import InputError, quoted
-from joincount_udfs.model.plan import Per
+from joincount_udfs.model.plan import T1, Per
 
 _ROUNDED_KEY = (
     "t1.{} has keys that t2's floating-point keys cannot tell apart; cast one side, or count per row"
@@ -23,105 +37,123 @@ _ROUNDED_END = (
 )
 
 
-class Terms(NamedTuple):
-    keys: tuple[list[Term], ...]  # of t1, and of t2
-    values: dict[Operand, Term]  # the operands of the range
-    shifts: dict[
-        Operand, int
-    ]  # what their offsets add to every encoded value, where that is the same for all
-    filters: dict[Restriction, Filter]
-    columns: dict[Operand, Term]  # those whose values are measured or grouped by
+class Columns(NamedTuple):
+    """What is known of the columns, stored or computed."""
+
+    members: Callable[[Operand], list[Member]]
+    least_width: Callable[[ColumnId], Width]
+    widths: dict[int, Width]  # that scans have found some groups of terms to need
+    semantics: Semantics
 
 
-def choose_terms(
-    query: Query,
-    sources: list[Source],
-    members: dict[Operand, list[Member]],
-    widths: dict[int, Width],
-    semantics: Semantics,
-) -> Terms:
-    condition = query.compared
+class Terms:
+    def __init__(self, query: Query, columns: Columns) -> None:
+        self._columns, self._groups = columns, count()
+        self._members = columns.members
+        self.keys = self._keys(query.condition.equalities, is_shown=query.per == Per.KEY)  # of t1, and of t2
+        self.unequal = self._keys([query.condition.unequal] if query.condition.unequal else [])
+        self.values: dict[Operand, Term] = {}  # the operands of the ranges
+        for group in connected({one.left.id, one.right.id} for one in query.ranged):
+            self.values |= self._values([one for one in query.ranged if one.left.id in group])
+        # What their offsets add to every encoded value, where that is the same for all.
+        self.shifts = {
+            operand: _constant_shift(term, self._members(operand)) for operand, term in self.values.items()
+        }
+        self.filters = {restriction: self._filter(restriction) for restriction in query.restrictions}
+        self.tests: dict[ColumnId, Filter | tuple[Term, Term]] = {}  # the comparisons inside expressions
+        for column, formula in query.formulas.needed_by(query.operands).items():
+            if formula.restriction:
+                self.tests[column] = self._filter(formula.restriction)
+            elif formula.function in COMPARISONS:
+                self.tests[column] = self._pair(*formula.operands)
+        _require_numbers(query, self._members)
+        valued = query.quantities | query.measured_by("count distinct")
+        operands = [*(operand for operand in query.arguments if operand.id in valued), *query.by]
+        self.shown = {operand: self._shown(operand) for operand in operands}  # measured, or grouped by
 
-    def members_of(operands: list[Operand]) -> list[Member]:
-        return [member for operand in operands for member in members[operand]]
+    def _all_members(self, operands: Sequence[Operand]) -> list[Member]:
+        return [member for operand in operands for member in self._members(operand)]
 
-    def domain_of(group: int, comparisons: list[list[Operand]], *constants: Member) -> Domain:
+    def _domain(self, group: int, comparisons: list[list[Operand]], *constants: Member) -> Domain:
         operands = [operand for compared in comparisons for operand in compared]
-        readings = (sources[operand.table].readings[operand.column] for operand in operands)
-        width = max(widths.get(group, Width.WORD), *(reading.width for reading in readings))
-        domain = choose_domain([*members_of(operands), *constants], width, semantics)
+        _, least_width, widths, semantics = self._columns
+        width = max(widths.get(group, Width.WORD), *(least_width(operand.id) for operand in operands))
+        domain = choose_domain([*self._all_members(operands), *constants], width, semantics)
         if not domain.zoned:
             return domain
-        meetings = [[*members_of(compared), *constants] for compared in comparisons]
+        meetings = [[*self._all_members(compared), *constants] for compared in comparisons]
         return domain._replace(zone=zone_of_local_times(meetings, semantics))
 
-    def term_of(operand: Operand, group: int, domain: Domain, compared: list[Operand]) -> Term:
-        own = members[operand]
-        meets_csv = any(member.csv_column for member in members_of(compared))
+    def _term(self, operand: Operand, group: int, domain: Domain, compared: list[Operand]) -> Term:
+        own = self._members(operand)
+        meets_csv = any(member.csv_column for member in self._all_members(compared))
         has_typed_text = any(member.kind.family == Family.TEXT and not member.csv_column for member in own)
-        zone = zone_of_calendar(own, semantics) if domain.zoned and operand.offset else None
-        return Term(
-            operand.column, domain, group, operand.offset, zone=zone, tidies=meets_csv and has_typed_text
-        )
+        zone = zone_of_calendar(own, self._columns.semantics) if domain.zoned and operand.offset else None
+        tidies = meets_csv and has_typed_text
+        return Term(operand.column, domain, group, operand.offset, zone=zone, tidies=tidies, end=operand.end)
 
-    def key_of(operand: Operand, other: Operand, group: int, domain: Domain) -> Term:
-        term = term_of(operand, group, domain, [operand, other])
-        # No census is taken of typed text, so the scan looks in it for the words that the other key has.
-        words = tuple(word for member in members[other] for word in member.doubtful_words)
-        if term.tidies and words:
-            reason = null_words.refusal(other.id, words, f"{operand.id.label} has such text too")
-            return term._replace(refusal=reason, doubtful_words=words)
-        if query.per == Per.KEY and operand.table == 0:
-            return term._replace(refusal=_ROUNDED_KEY.format(operand.column))
-        return term
+    def _pair(self, left: Operand, right: Operand) -> tuple[Term, Term]:
+        group, both = next(self._groups), [left, right]
+        domain = self._domain(group, [both])
+        return self._term(left, group, domain, both), self._term(right, group, domain, both)
 
-    keys: tuple[list[Term], ...] = ([], [])
-    for group, (left, _, right) in enumerate(condition.equalities):
-        domain = domain_of(group, [[left, right]])
-        keys[0].append(key_of(left, right, group, domain))
-        keys[1].append(key_of(right, left, group, domain))
+    def _keys(self, equalities: Sequence[Comparison], is_shown: bool = False) -> tuple[list[Term], ...]:
+        keys: tuple[list[Term], ...] = ([], [])
+        for equality in equalities:
+            operands = equality.operands
+            for own, term, other in zip(keys, self._pair(*operands), reversed(operands), strict=True):
+                # No census is taken of typed text, so the scan looks in it for the other key's words.
+                words = tuple(word for member in self._members(other) for word in member.doubtful_words)
+                if term.tidies and words:
+                    reason = f"{operands[1 - other.table].id.label} has such text too"
+                    term = term._replace(
+                        refusal=null_words.refusal(other.id, words, reason), doubtful_words=words
+                    )
+                elif is_shown and other.table != T1:
+                    term = term._replace(refusal=_ROUNDED_KEY.format(term.column))
+                if equality.operator == NULL_SAFE:
+                    is_there = Term(term.column, Domain(DomainKind.EXACT), term.group, nulls=Nulls.FLAG)
+                    own += [term._replace(nulls=Nulls.ALIKE), is_there]
+                else:
+                    own.append(term)
+        return keys
 
-    group, values = len(condition.equalities), {}
-    if condition.range:
-        pairs = [[left, right] for left, _, right in condition.range]
-        domain = domain_of(group, pairs)
-        # SQL gives each comparison a type of its own. One for both agrees with it unless a value is rounded.
+    def _values(self, comparisons: list[Comparison]) -> dict[Operand, Term]:
+        """For comparisons that are linked by their columns, and so get one type."""
+        group, pairs = next(self._groups), [comparison.operands for comparison in comparisons]
+        operands = [operand for pair in pairs for operand in pair]
+        domain = self._domain(group, pairs)._replace(has_ends=any(operand.end for operand in operands))
+        # SQL gives each comparison a type of its own. One for all agrees with it unless a value is rounded.
         exact = {
-            operand for pair in pairs if domain_of(group, [pair]).kind == DomainKind.EXACT for operand in pair
+            one for pair in pairs if self._domain(group, [pair]).kind == DomainKind.EXACT for one in pair
         }
-        for operand in condition.range_operands:
-            term = term_of(operand, group, domain, condition.range_operands)
-            if operand in exact:
-                term = term._replace(refusal=_ROUNDED_END.format(operand.id.label))
-            values[operand] = term
+        values = {}
+        for operand in operands:
+            refusal = _ROUNDED_END.format(operand.id.label) if operand in exact else ""
+            values[operand] = self._term(operand, group, domain, operands)._replace(refusal=refusal)
+        return values
 
-    shifts = {operand: _constant_shift(term, members[operand]) for operand, term in values.items()}
+    def _filter(self, restriction: Restriction) -> Filter:
+        (operand, operator, constants), group = restriction, next(self._groups)
+        cells, kind = read_constants(
+            constants, next(iter(self._members(operand)), Member("", Kind(Family.NULL)))
+        )
+        domain = self._domain(group, [[operand]], Member(quoted(constants[0].text), kind))
+        return Filter(self._term(operand, group, domain, [operand]), operator, cells)
 
-    filters = {}
-    for number, restriction in enumerate(condition.restrictions, group + 1):
-        operand, operator, constant = restriction
-        cell, kind = read_constant(constant, next(iter(members[operand]), Member("", Kind(Family.NULL))))
-        domain = domain_of(number, [[operand]], Member(quoted(constant.text), kind))
-        filters[restriction] = Filter(term_of(operand, number, domain, [operand]), operator, cell)
-
-    _require_numbers(query, members)
-    valued = query.quantities | query.measured_by("count distinct")
-    operands = [*(operand for operand in query.arguments if operand.id in valued), *query.by]
-    columns = {}
-    for number, operand in enumerate(operands, group + 1 + len(filters)):
-        columns[operand] = Term(operand.column, domain_of(number, [[operand]]), number)
-        if columns[operand].domain.width == Width.UNBOUNDED:
+    def _shown(self, operand: Operand) -> Term:
+        group = next(self._groups)
+        domain = self._domain(group, [[operand]])
+        if domain.width == Width.UNBOUNDED:
             raise InputError(
                 f"{operand.id.label} has numbers of more than 38 digits, too many to measure or group by"
             )
-
-    constant_shifts = {operand: shift for operand, shift in shifts.items() if shift is not None}
-    return Terms(keys, values, constant_shifts, filters, columns)
+        return Term(operand.column, domain, group)
 
 
 def _constant_shift(term: Term, members: list[Member]) -> int | None:
     offset, domain = term.offset, term.domain
-    if not offset or offset.months or domain.kind != DomainKind.EXACT or not domain.is_word:
+    if not offset or term.end or offset.months or domain.kind != DomainKind.EXACT or not domain.is_word:
         return None
     amount, families = Fraction(offset.amount), {member.kind.family for member in members}
     days = int(amount / DAY) if domain.hours_make_days else offset.days
@@ -132,16 +164,16 @@ def _constant_shift(term: Term, members: list[Member]) -> int | None:
     return int(amount * 10**domain.scale)
 
 
-def _require_numbers(query: Query, members: dict[Operand, list[Member]]) -> None:
+def _require_numbers(query: Query, members: Callable[[Operand], list[Member]]) -> None:
     for aggregate in query.aggregates:
         if not (aggregate.argument and DEFINITIONS[aggregate.function].needs_numbers):
             continue
-        for name, kind, _, csv_column, _ in members[aggregate.argument]:
+        for name, kind, _, csv_column, _ in members(aggregate.argument):
             if class_of(kind) not in ("number", Family.NULL):
                 hint = (
                     f"--type {quoted(csv_column + '=decimal')} shows its first cell that is none"
                     if csv_column
-                    else "cast it first"
+                    else "cast it, as in cast(... as double)"
                 )
                 raise InputError(
                     f"{aggregate.function}({name}) needs numbers, and that column is {kind.label}; {hint}. "

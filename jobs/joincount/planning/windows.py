@@ -1,94 +1,120 @@
-"""From the comparisons of a range to the slices of t2 that hold its rows."""
+"""From the comparisons of the ranges to the slices of t2 that hold its rows."""
 
-from collections.abc import Sequence
-from typing import NamedTuple, TypeVar
+from collections import defaultdict
+from collections.abc import Hashable, Sequence
+from typing import NamedTuple, TypeAlias, TypeVar
 
 from joincount.planning.terms import Terms
-from joincount.query.condition import Comparison, Operand
+from joincount.query import ranges
+from joincount.query.condition import ColumnId, Comparison, Condition, Operand
 from joincount_udfs.model.arrays import INT64_MAX
 from joincount_udfs.model.datatypes import Term
 from joincount_udfs.model.errors import InputError
-from joincount_udfs.model.plan import T1, T2, Bound, Selection, Window
+from joincount_udfs.model.plan import T1, T2, Bound, Nonempty, Selection, Window
 
 Item = TypeVar("Item")
-_NEGATED = {"<": ">=", "<=": ">"}
+UNMOVABLE = (
+    "Put every offset on t1's side, as in t2.ts >= t1.ts - interval 1 month: months, days in a time zone and "
+    "doubles cannot be moved across exactly. A value with two open ends counts twice, unless a filter says "
+    "that it is not null"
+)
 
 
-class _Test(NamedTuple):
-    """t1's value, plus a constant, compared with t2's."""
+class _Shifted(NamedTuple):
+    """One of t1's values, plus a constant."""
 
-    left: Term
-    shift: int
-    operator: str
-    right: Term
+    term: Term
+    shift: int = 0
+
+
+_Test: TypeAlias = ranges.Test[_Shifted, Term]
 
 
 class Windows:
     """Collects the windows of a plan, and the values of each table that they compare."""
 
-    def __init__(self, terms: Terms) -> None:
-        self._terms = terms
+    def __init__(self, terms: Terms, condition: Condition, shares_values: bool) -> None:
+        """`shares_values` lets one column of t1 travel for all the bounds on it, whatever their shifts."""
+        self._terms, self._shares_values = terms, shares_values
+        self._movable = self._columns_whose_offsets_move()
+        self._t1_places: list[Hashable] = []
         self.values: tuple[list[Term], list[Term]] = ([], [])
         self.windows: list[Window] = []
-        self.nonempty: str | None = None
+        self._tests, self._excluded = (
+            list(map(self._test, c)) for c in (condition.range, condition.excluded)
+        )
 
-    def select(self, comparisons: Sequence[Comparison]) -> Selection:
-        tests = list(dict.fromkeys(map(self._test, comparisons)))
-        if len({test.right for test in tests}) > 1:
-            return self._inside_intervals(tests)
-        bounds = [test for test in tests if test.operator != "<>"]
-        for test in tests:
-            if test.operator == "<>":
-                return Selection(
-                    tuple(self._window([*bounds, test._replace(operator=sign)]) for sign in "<>")
-                )
-        return Selection((self._window(bounds),))
+    def select(self, narrowing: Sequence[Comparison] = ()) -> Selection:
+        """The condition's matches, or those of them that pass some more comparisons."""
+        boxes = ranges.boxes_of(self._tests, list(map(self._test, narrowing)), self._excluded)
+        if not boxes:
+            raise InputError(f"with these types the condition is more than two ranges. {UNMOVABLE}")
+        added, subtracted = (
+            [self._window(box) for box in boxes if box.is_added == sign] for sign in (True, False)
+        )
+        return Selection(tuple(added), tuple(subtracted))
 
-    def _inside_intervals(self, tests: list[_Test]) -> Selection:
-        """t1's value is inside t2's interval: the intervals that have begun, less those that have ended."""
-        begun, not_ended, *others = sorted(tests, key=lambda test: test.operator[0] != ">")
-        is_interval = begun.operator[0] == ">" and not_ended.operator in _NEGATED and not others
-        if not is_interval or (begun.left, begun.shift) != (not_ended.left, not_ended.shift):
-            raise InputError(
-                "a filter's range needs every offset on t1's side, as in t2.ts >= t1.ts - interval 1 month: "
-                "months, days in a time zone and doubles cannot be moved across exactly"
-            )
-        self.nonempty = "<=" if (begun.operator, not_ended.operator) == (">=", "<=") else "<"
-        ended = not_ended._replace(operator=_NEGATED[not_ended.operator])
-        return Selection((self._window([begun]),), (self._window([ended]),))
+    @property
+    def nonempty(self) -> tuple[Nonempty, ...]:
+        found = []
+        for begun, not_ended in ranges.intervals_in(self._tests):
+            operator = "<=" if (begun.operator, not_ended.operator) == (">=", "<=") else "<"
+            start, end = (self.values[T2].index(test.right) for test in (begun, not_ended))
+            found.append(Nonempty(start, operator, end))
+        return tuple(found)
+
+    def _columns_whose_offsets_move(self) -> set[ColumnId]:
+        """Of t2. Moving them to t1's side makes one range of several, but would part an interval's ends."""
+        operands: defaultdict[ColumnId, list[Operand]] = defaultdict(list)
+        for operand in self._terms.values:
+            if operand.table == T2:
+                operands[operand.id].append(operand)
+        return {
+            column
+            for column, its_own in operands.items()
+            if len({self._without_shift(one).term for one in its_own}) == 1
+            and (len(its_own) > 1 or len(operands) == 1)
+        }
 
     def _test(self, comparison: Comparison) -> _Test:
-        """Constant offsets become a shift, so that one column travels for all the bounds that use it."""
-        left, shift = self._without_shift(comparison.left)
-        right, other_shift = self._terms.values[comparison.right], 0
-        if self._has_one_t2_column():
-            right, other_shift = self._without_shift(comparison.right)
-        return _Test(left, shift - other_shift, comparison.operator, right)
+        left, right = self._without_shift(comparison.left), _Shifted(self._terms.values[comparison.right])
+        if comparison.right.id in self._movable and not comparison.left.end:
+            right = self._without_shift(comparison.right)
+        return ranges.Test(left._replace(shift=left.shift - right.shift), comparison.operator, right.term)
 
-    def _has_one_t2_column(self) -> bool:
-        """And one whose offsets can all be moved to t1's side."""
-        operands = [operand for operand in self._terms.values if operand.table == T2]
-        return len({self._without_shift(operand)[0] for operand in operands}) == 1
+    def _without_shift(self, operand: Operand) -> _Shifted:
+        term, shift = self._terms.values[operand], self._terms.shifts[operand]
+        if shift is None or abs(shift) > INT64_MAX // 4:
+            return _Shifted(term)
+        return _Shifted(term._replace(offset=None, zone=None), shift)
 
-    def _without_shift(self, operand: Operand) -> tuple[Term, int]:
-        term, shift = self._terms.values[operand], self._terms.shifts.get(operand)
-        if shift is None or abs(shift) > INT64_MAX // 2:
-            return term, 0
-        return term._replace(offset=None, zone=None), shift
+    def _window(self, box: ranges.Box[_Shifted, Term]) -> int:
+        places = sorted(place_in(self.values[T2], term) for term in box.values)
+        parts = [
+            self._range(place, [t for t in box.tests if t.right == self.values[T2][place]])
+            for place in places
+        ]
+        first, second, *_ = *parts, None, None
+        return place_in(self.windows, first._replace(second=second) if first else Window())
 
-    def _window(self, tests: list[_Test]) -> int:
-        """The tests all compare one value of t2."""
-        lower: list[Bound] = []
-        upper: list[Bound] = []
-        for left, shift, operator, _ in tests:
-            bound = Bound(place_in(self.values[T1], left), "=" in operator, shift)
-            (lower if operator[0] == "<" else upper).append(bound)
-        value = place_in(self.values[T2], tests[0].right) if tests else None
-        # Of the bounds on one value of t1, the tightest implies the others.
-        lower.sort(key=lambda bound: (bound.shift, not bound.inclusive))
-        upper.sort(key=lambda bound: (-bound.shift, not bound.inclusive))
-        lowest, highest = (tuple({bound.value: bound for bound in end}.values()) for end in (lower, upper))
-        return place_in(self.windows, Window(value, lowest, highest))
+    def _range(self, value: int, tests: list[_Test]) -> Window:
+        ends = []
+        for is_lower in (True, False):
+            own = [test for test in tests if (test.operator[0] == "<") == is_lower]
+            # Of the bounds on one value of t1, the tightest implies the others.
+            own.sort(
+                key=lambda test: (test.left.shift if is_lower else -test.left.shift, "=" not in test.operator)
+            )
+            tightest = {test.left.term: test for test in own}.values()
+            ends.append(tuple(self._bound(test, is_lower) for test in tightest))
+        return Window(value, ends[0], ends[1])
+
+    def _bound(self, test: _Test, is_lower: bool) -> Bound:
+        term, shift = test.left
+        place = place_in(self._t1_places, term if self._shares_values else (test.left, test.right, is_lower))
+        if place == len(self.values[T1]):
+            self.values[T1].append(term)
+        return Bound(place, "=" in test.operator, shift)
 
 
 def place_in(items: list[Item], item: Item) -> int:

@@ -3,12 +3,10 @@
 from collections.abc import Sequence
 from datetime import timezone
 
-from joincount.planning.domains import Member, Semantics
-from joincount_udfs.encode.times import find_zone
-from joincount_udfs.model.datatypes import Family
+from joincount.planning.domains import Member
+from joincount_udfs.encode.times import NAMES_OF_UTC, find_zone
+from joincount_udfs.model.datatypes import Family, Semantics
 from joincount_udfs.model.errors import InputError
-
-_UTC = ("UTC", "Etc/UTC", "GMT", "Etc/GMT", "Z", "+00:00")
 
 
 def zone_of_local_times(comparisons: Sequence[Sequence[Member]], semantics: Semantics) -> str | None:
@@ -48,7 +46,9 @@ def zone_of_calendar(members: Sequence[Member], semantics: Semantics) -> str | N
 
 
 def _one_zone(members: Sequence[Member], problem: str) -> str | None:
-    owners = {"UTC" if member.kind.zone in _UTC else member.kind.zone: member.name for member in members}
+    owners = {
+        "UTC" if member.kind.zone in NAMES_OF_UTC else member.kind.zone: member.name for member in members
+    }
     if len(owners) > 1:
         first, second, *_ = sorted(owners)
         raise InputError(
@@ -58,12 +58,12 @@ def _one_zone(members: Sequence[Member], problem: str) -> str | None:
 
 
 def _is_fixed(zone: str) -> bool:
-    return zone in _UTC or isinstance(find_zone(zone), timezone)
+    return zone in NAMES_OF_UTC or isinstance(find_zone(zone), timezone)
 
 
 def _checked(zone: str | None) -> str | None:
     """An unknown name is refused here, and not on a worker."""
-    if zone is None or zone in _UTC:
+    if zone is None or zone in NAMES_OF_UTC:
         return None
     find_zone(zone)
     return zone

@@ -3,25 +3,35 @@
 from collections.abc import Callable
 from typing import NamedTuple, TypeAlias
 
-from joincount_udfs.model.datatypes import TABLES, Offset
+from joincount_udfs.model.datatypes import TABLES, End, Offset
 
+BOTH, NEITHER = 2, 3  # in place of a table: an expression on the two of them, or on constants alone
 MIRRORED = {"=": "=", "<>": "<>", "<": ">", ">": "<", "<=": ">=", ">=": "<="}
+NEGATED = {"=": "<>", "<>": "=", "<": ">=", ">": "<=", "<=": ">", ">=": "<"}
+NULL_SAFE = "<=>"
 HasColumn: TypeAlias = Callable[[int, str], bool]  # whether a table has a column of this folded name
 
 
 class ColumnId(NamedTuple):
     table: int
-    name: str  # folded
+    name: str  # folded; or for a computed column, a space and then its expression
+
+    @property
+    def is_computed(self) -> bool:
+        return self.name.startswith(" ")
 
     @property
     def label(self) -> str:
-        return f"{TABLES[self.table]}.{self.name}"
+        if not self.is_computed:
+            return f"{TABLES[self.table]}.{self.name}"
+        return self.name.strip() + (f" of {TABLES[self.table]}" if self.table < BOTH else "")
 
 
 class Operand(NamedTuple):
     table: int
-    column: str  # folded
+    column: str  # as in ColumnId
     offset: Offset | None = None
+    end: End | None = None
 
     @property
     def id(self) -> ColumnId:
@@ -29,53 +39,54 @@ class Operand(NamedTuple):
 
 
 class Constant(NamedTuple):
-    form: str  # decimal, double, text, uuid, boolean, date or timestamp
+    form: str  # decimal, double, text, uuid, boolean, date, timestamp, interval or null
     text: str
+    offset: Offset | None = None  # of an interval
+
+
+Value: TypeAlias = Operand | Constant
+NULL, TRUE, FALSE = Constant("null", "null"), Constant("boolean", "true"), Constant("boolean", "false")
 
 
 class Comparison(NamedTuple):
-    """t1's operand is on the left."""
+    """t1's operand is on the left; or one of BOTH tables is, until the planner has moved it across."""
 
     left: Operand
     operator: str
     right: Operand
+    unless: tuple[Operand, ...] = ()  # booleans, at most one of each table, that make it hold anyway
+
+    @property
+    def operands(self) -> list[Operand]:
+        return [self.left, self.right]
 
 
 class Restriction(NamedTuple):
     operand: Operand
     operator: str
-    constant: Constant
+    constants: tuple[Constant, ...]  # of one form; several only if the operator is "in"
 
 
 class Condition(NamedTuple):
     text: str
-    equalities: tuple[Comparison, ...]
-    range: tuple[Comparison, ...]  # none, one, or a lower and an upper bound
+    equalities: tuple[Comparison, ...]  # by = or by NULL_SAFE
+    range: tuple[Comparison, ...]
     restrictions: tuple[Restriction, ...] = ()
+    unequal: Comparison | None = None  # an equality that must fail, as for `t1.id <> t2.id`
+    excluded: tuple[Comparison, ...] = ()  # which must not all hold, as for `abs(t1.x - t2.x) > 5`
+    filled: tuple[Operand, ...] = ()  # which must not be null, though no comparison above says so
 
     @property
-    def range_operands(self) -> list[Operand]:
-        return [operand for left, _, right in self.range for operand in (left, right)]
+    def equated(self) -> tuple[Comparison, ...]:
+        return (*self.equalities, self.unequal) if self.unequal else self.equalities
 
     @property
-    def ordered_columns(self) -> set[ColumnId]:
-        """Those whose order matters, and not only their equality."""
-        operands = [operand for operand, operator, _ in self.restrictions if operator not in ("=", "<>")]
-        for left, operator, right in self.range:
-            if operator != "<>":
-                operands += [left, right]
-        return {operand.id for operand in operands}
-
-    @property
-    def groups(self) -> list[list[Operand]]:
-        """The operands that get one type together: each equality's, the range's, each restriction's."""
-        groups = [[left, right] for left, _, right in self.equalities]
-        if self.range:
-            groups.append(self.range_operands)
-        return groups + [[restriction.operand] for restriction in self.restrictions]
-
-    def columns(self, table: int) -> list[str]:
-        return list(dict.fromkeys(op.column for group in self.groups for op in group if op.table == table))
+    def required(self) -> list[ColumnId]:
+        """The columns in which a null matches nothing."""
+        strict = [one for one in self.equated + self.range if one.operator != NULL_SAFE and not one.unless]
+        operands = [operand for one in strict for operand in one.operands]
+        operands += [*(restriction.operand for restriction in self.restrictions), *self.filled]
+        return list(dict.fromkeys(operand.id for operand in operands))
 
 
 DEFAULT = Condition(
@@ -83,11 +94,3 @@ DEFAULT = Condition(
     (Comparison(Operand(0, "a"), "=", Operand(1, "a")),),
     (Comparison(Operand(0, "b"), ">", Operand(1, "b")),),
 )
-
-
-def parse_condition(sql: str | None, has_column: HasColumn) -> Condition:
-    if sql is None or sql == DEFAULT.text:
-        return DEFAULT
-    from joincount.query.parser import parse  # sqlglot takes longer to import than a small count
-
-    return parse(sql, has_column)

@@ -5,30 +5,45 @@ from collections.abc import Sequence
 
 from sqlglot import exp
 
+from joincount.query import ranges
+from joincount.query.algebra import is_mixed
 from joincount.query.condition import Condition, HasColumn, Operand
-from joincount.query.operands import Scope
-from joincount.query.parser import read_parts
+from joincount.query.formulas import Formulas
+from joincount.query.parser import TOO_MANY_RANGES, Parts
 from joincount.query.query import Aggregate
-from joincount.query.syntax import Node, RefusalError, refusing, syntax_tree
+from joincount.query.scope import Scope
+from joincount.query.syntax import Node, RefusalError, Refusals, refusing, syntax_tree
 from joincount_udfs.match.measures import DEFINITIONS
 from joincount_udfs.model.datatypes import fold
 from joincount_udfs.model.plan import T2, Operation, Per
 
 MAX_MEASURES = 200
-FORMS = """A measure is over the matching rows of the second table:
-  count(*) as n, count(t2.x), count(distinct t2.x), sum(t2.x) as total, avg(t2.x), min(t2.x), max(t2.x)
+FORMS = """A measure is over the matching rows of the second table, of a column or of an expression:
+  count(*) as n, count(t2.x), count(distinct t2.x), sum(t2.x * t2.y) as total, avg(t2.x), min(t2.x), max(t2.x)
 Each may have a filter on that table, or one that narrows the range:
   sum(t2.x) filter (where t2.kind = 'a' and t2.ts >= t1.ts - interval 1 hour) as recent"""
-_OTHER_NAMES = {"mean": "avg"}
+NEEDS_ONE_SLICE = (
+    "needs a range on one column of the second table, and no <>; count, sum and avg take any range"
+)
+_OTHER_NAMES = {"mean": "avg", "count_if": "count"}
 
 
-def parse_select(sql: str, condition: Condition, per: Per, has_column: HasColumn) -> tuple[Aggregate, ...]:
+def parse_select(
+    sql: str, condition: Condition, per: Per, has_column: HasColumn, formulas: Formulas
+) -> tuple[Aggregate, ...]:
     with refusing("--select", FORMS):
         tree = syntax_tree(re.sub(r"(?i)^\s*select\b", "", sql), "--select", prefix="select ")
         clauses = [name for name, value in tree.args.items() if value and name != "expressions"]
         if not isinstance(tree, exp.Select) or clauses or not tree.expressions:
             raise RefusalError(sql, "is not a list of measures; a whole SELECT goes to joincount sql")
-        return read_aggregates(tree.expressions, condition, per, Scope(has_column, default_table=T2))
+        return read_aggregates(
+            tree.expressions, condition, per, Scope(has_column, formulas, default_table=T2)
+        )
+
+
+def has_measure(node: Node) -> bool:
+    names = (call.name.lower() for call in node.find_all(exp.Anonymous))
+    return any(_OTHER_NAMES.get(name, name) in DEFINITIONS for name in names)
 
 
 def read_aggregates(
@@ -37,43 +52,50 @@ def read_aggregates(
     if len(nodes) > MAX_MEASURES:
         raise RefusalError(nodes[MAX_MEASURES], f"is past the limit of {MAX_MEASURES} measures")
     aggregates: dict[str, Aggregate] = {}
+    refusals = Refusals()
     for node in nodes:
-        aggregate = _aggregate(node, scope)
-        if fold(aggregate.name) in aggregates:
-            raise RefusalError(node, f"is a second measure named {aggregate.name}; give each its own with AS")
-        aggregates[fold(aggregate.name)] = aggregate
-        _require_slices(node, aggregate, condition, list(aggregates.values()), per)
+        with refusals.noting():
+            parts = Parts(scope, refusals)
+            aggregate = _aggregate(node, parts, scope)
+            if fold(aggregate.name) in aggregates:
+                raise RefusalError(
+                    node, f"is a second measure named {aggregate.name}; give each its own with AS"
+                )
+            aggregates[fold(aggregate.name)] = aggregate
+            _require_slices(node, aggregate, condition, parts, per)
+    refusals.raise_any()
     return tuple(aggregates.values())
 
 
-def _aggregate(node: Node, scope: Scope) -> Aggregate:
+def _aggregate(node: Node, parts: Parts, scope: Scope) -> Aggregate:
     call = node.unalias().unnest()
-    parts = read_parts([call.expression.this] if isinstance(call, exp.Filter) else [], scope)
-    call = call.this if isinstance(call, exp.Filter) else call
+    if isinstance(call, exp.Filter):
+        parts.read([call.expression.this])
+        call = call.this
+    function, argument = _function_and_argument(call, parts, scope)
     if parts.equalities:
         raise RefusalError(
             node, "has an equality of the two tables in its filter; that belongs in the condition"
         )
     if any(restriction.operand.table != T2 for restriction in parts.restrictions):
         raise RefusalError(node, f"has a filter on {scope.aliases[0]} alone; group by that column instead")
-    function, argument = _function_and_argument(call, scope)
-    words = [*function.split(), *([argument.column] if argument else [])]
-    name = node.alias or "_".join(words)
-    return Aggregate(name, function, argument, tuple(parts.restrictions), tuple(parts.ranged))
+    if parts.excluded or any(equality.operator != "=" for equality in parts.unequal):
+        raise RefusalError(node, "has a filter that is no range; subtract the opposite one from the whole")
+    narrowing = (*parts.ranged, *(equality._replace(operator="<>") for equality in parts.unequal))
+    name = node.alias or "_".join([*function.split(), *([argument.column] if argument else [])])
+    if argument and argument.id.is_computed and not node.alias:
+        name = f"{function}({argument.column.strip()})".replace(" distinct(", "(distinct ", 1)
+    return Aggregate(name, function, argument, tuple(parts.restrictions), narrowing)
 
 
-def _function_and_argument(call: Node, scope: Scope) -> tuple[str, Operand | None]:
+def _function_and_argument(call: Node, parts: Parts, scope: Scope) -> tuple[str, Operand | None]:
     if isinstance(call, exp.Window):
         raise RefusalError(
             call, "is a window function; leave out OVER, since the condition says which rows count"
         )
-    if not isinstance(call, exp.Func):
+    if not isinstance(call, exp.Anonymous):
         raise RefusalError(call, "is not a measure")
-    if isinstance(call, exp.Anonymous):
-        function, arguments = call.name.lower(), call.expressions
-    else:
-        function, arguments = call.sql_name().lower(), list(call.iter_expressions())
-    function = _OTHER_NAMES.get(function, function)
+    function, arguments = _OTHER_NAMES.get(call.name.lower(), call.name.lower()), call.expressions
     if len(arguments) == 1 and isinstance(arguments[0], exp.Distinct):
         function, arguments = f"{function} distinct", list(arguments[0].iter_expressions())
     if function not in DEFINITIONS:
@@ -81,40 +103,29 @@ def _function_and_argument(call: Node, scope: Scope) -> tuple[str, Operand | Non
     if len(arguments) != 1:
         raise RefusalError(call, "must have one argument")
     argument = arguments[0].unnest()
-    is_everything = argument == exp.Star() or isinstance(argument, exp.Literal)
-    if function == "count" and is_everything:
+    if call.name.lower() == "count_if":
+        parts.read([argument])
         return function, None
-    if not isinstance(argument, exp.Column):
-        way_out = "use filter (where ...)" if isinstance(argument, exp.Case) else "compute it into one first"
-        raise RefusalError(call, f"must be of one column of {scope.aliases[T2]}; {way_out}")
-    if (operand := scope.column(argument)).table != T2:
+    if function == "count" and (argument == exp.Star() or isinstance(argument, exp.Literal)):
+        return function, None
+    value = parts.reader.read(argument)
+    if is_mixed(value):
+        way_out = "for a CASE that compares the tables, use filter (where ...)"
+        raise RefusalError(call, f"is of both tables, but measures are of {scope.aliases[T2]}; {way_out}")
+    if (operand := parts.of_a_table(value)).table != T2:
         raise RefusalError(
             call, f"is of {scope.aliases[0]}, but measures are of {scope.aliases[T2]}; swap the tables"
         )
     return function, operand
 
 
-def _require_slices(
-    node: Node, aggregate: Aggregate, condition: Condition, so_far: list[Aggregate], per: Per
-) -> None:
-    """Refuse a measure whose rows are not slices of one order of t2, or that cannot be made from those."""
-    compared = [*condition.range, *(comparison for other in so_far for comparison in other.range)]
-    if aggregate.range and len({comparison.right.column for comparison in compared}) > 1:
-        raise RefusalError(
-            node, "has a second range in its filter; every range must be on one column of the second table"
-        )
-    own = [*condition.range, *aggregate.range]
-    inequalities = sum(comparison.operator == "<>" for comparison in set(own))
-    if inequalities > 1:
-        raise RefusalError(node, "has a second <> in its filter")
+def _require_slices(node: Node, aggregate: Aggregate, condition: Condition, parts: Parts, per: Per) -> None:
+    boxes = ranges.boxes_of(*map(parts.tests_of, (condition.range, aggregate.range, condition.excluded)))
+    if not boxes:
+        raise RefusalError(node, f"with the condition {TOO_MANY_RANGES}")
     definition = DEFINITIONS[aggregate.function]
-    if definition.needs_one_slice and (
-        inequalities or len({comparison.right.column for comparison in own}) > 1
-    ):
-        raise RefusalError(
-            node,
-            "needs a range on one column of the second table, and no <>; count, sum and avg take any range",
-        )
+    if definition.needs_one_slice and (condition.unequal or not ranges.is_one_slice(boxes)):
+        raise RefusalError(node, NEEDS_ONE_SLICE)
     if Operation.REPEATS in definition.operations and per != Per.ROW:
         raise RefusalError(
             node, "can be answered only for each row: by count --per row, aggregate(per='row') or rolling"

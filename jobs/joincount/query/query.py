@@ -2,7 +2,9 @@
 
 from typing import NamedTuple
 
-from joincount.query.condition import ColumnId, Comparison, Condition, Operand, Restriction
+from joincount.query.algebra import Algebra
+from joincount.query.condition import FALSE, NULL_SAFE, ColumnId, Comparison, Condition, Operand, Restriction
+from joincount.query.formulas import Formulas
 from joincount_udfs.model.plan import Per
 
 
@@ -11,9 +13,10 @@ class Aggregate(NamedTuple):
 
     name: str
     function: str  # a key of joincount_udfs.match.measures.DEFINITIONS
-    argument: Operand | None = None  # a column of t2
+    argument: Operand | None = None  # of t2
     restrictions: tuple[Restriction, ...] = ()  # on t2
     range: tuple[Comparison, ...] = ()  # which narrows the condition's
+    counts_unmatched: bool = False  # in a left join, it includes the row of nulls that stands for no match
 
 
 MATCHES = Aggregate("matches", "count")
@@ -42,26 +45,27 @@ class Presentation(NamedTuple):
 
 class Query(NamedTuple):
     condition: Condition
+    formulas: Formulas
     per: Per = Per.TOTAL
     aggregates: tuple[Aggregate, ...] = (MATCHES,)
     is_number: bool = False  # the answer is the count alone, and not a table
     by: tuple[Operand, ...] = ()  # the columns of t1 that tell groups apart
+    names: tuple[str | None, ...] = ()  # that those have in the answer, where they were given one
     kept: tuple[Restriction, ...] = ()  # the WHERE of a left join: a row of t1 that fails it is in no group
     drops_unmatched: bool = False  # as in an inner join, a key or group without a match is left out
-    counts_unmatched: bool = False  # as in a left join, count(*) is 1 for a row of t1 without a match
     is_rolling: bool = False  # every measure has a window, and nothing is wanted of the condition's own
     presentation: Presentation | None = None
 
     @property
-    def compared(self) -> Condition:
-        """Every comparison of the query as if they were one condition, for choosing their types."""
-        ranged, restrictions = list(self.condition.range), [*self.condition.restrictions, *self.kept]
-        for aggregate in self.aggregates:
-            ranged += aggregate.range
-            restrictions += aggregate.restrictions
-        return self.condition._replace(
-            range=tuple(dict.fromkeys(ranged)), restrictions=tuple(dict.fromkeys(restrictions))
-        )
+    def ranged(self) -> list[Comparison]:
+        """Those of the condition and of every measure."""
+        narrowing = (comparison for aggregate in self.aggregates for comparison in aggregate.range)
+        return list(dict.fromkeys([*self.condition.range, *self.condition.excluded, *narrowing]))
+
+    @property
+    def restrictions(self) -> list[Restriction]:
+        of_measures = (restriction for aggregate in self.aggregates for restriction in aggregate.restrictions)
+        return list(dict.fromkeys([*self.condition.restrictions, *self.kept, *of_measures]))
 
     @property
     def arguments(self) -> list[Operand]:
@@ -69,11 +73,15 @@ class Query(NamedTuple):
 
     @property
     def operands(self) -> list[Operand]:
-        compared = [operand for group in self.compared.groups for operand in group]
-        return list(dict.fromkeys([*compared, *self.arguments, *self.by]))
+        """Not those inside expressions."""
+        comparisons = [*self.condition.equated, *self.ranged]
+        compared = [operand for one in comparisons for operand in (*one.operands, *one.unless)]
+        filtered = [restriction.operand for restriction in self.restrictions]
+        return list(dict.fromkeys([*compared, *filtered, *self.condition.filled, *self.arguments, *self.by]))
 
     def columns(self, table: int) -> list[str]:
-        return list(dict.fromkeys(operand.column for operand in self.operands if operand.table == table))
+        """Those that have to be read."""
+        return [column.name for column in self.formulas.stored_under(self.operands) if column.table == table]
 
     def measured_by(self, *functions: str) -> set[ColumnId]:
         return {one.argument.id for one in self.aggregates if one.argument and one.function in functions}
@@ -83,3 +91,15 @@ class Query(NamedTuple):
         """The columns of which a measure takes the size, and not only whether values are there or equal."""
         others = (one for one in self.aggregates if one.function not in ("count", "count distinct"))
         return {one.argument.id for one in others if one.argument}
+
+    def per_key(self) -> "Query":
+        """Where a key is not simply a stored value that its rows share, its rows are a group."""
+        equalities, algebra = self.condition.equalities, Algebra(self.formulas)
+        are_plain = all(one.operator != NULL_SAFE and not one.left.id.is_computed for one in equalities)
+        if are_plain and not self.condition.unequal:
+            return self._replace(per=Per.KEY)
+        strict = [one.left for one in equalities if one.operator != NULL_SAFE]
+        kept = tuple(Restriction(algebra.is_null(key), "=", (FALSE,)) for key in dict.fromkeys(strict))
+        return self._replace(
+            per=Per.GROUP, by=tuple(dict.fromkeys(one.left for one in equalities)), kept=kept
+        )

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from decimal import Decimal
 
 from joincount.query.condition import Comparison, Condition, HasColumn, Operand
+from joincount.query.formulas import Formulas
 from joincount.query.query import Aggregate, Query
 from joincount_udfs.model.datatypes import Offset, fold
 from joincount_udfs.model.errors import InputError, quoted
@@ -35,14 +36,15 @@ def rolling_query(
     now, then = Operand(T1, fold(time)), Operand(T2, fold(time))
     until = Comparison(now, ">=" if closed in ("right", "both") else ">", then)
     text = " and ".join(
-        f"t1.{left.column} {operator} t2.{right.column}" for left, operator, right in (*keys, until)
+        f"t1.{one.left.column} {one.operator} t2.{one.right.column}" for one in (*keys, until)
     )
     condition = Condition(f"{text}, within {', '.join(windows.values())}", keys, (until,))
+    formulas = Formulas()
     measures: Sequence[Aggregate] = [Aggregate("n", "count")]
     if select is not None:
         from joincount.query.measures import parse_select
 
-        measures = parse_select(select, condition, Per.ROW, has_column)
+        measures = parse_select(select, condition, Per.ROW, has_column, formulas)
     aggregates = []
     for name, length in windows.items():
         since = Comparison(
@@ -54,7 +56,7 @@ def rolling_query(
         raise InputError(
             f"two columns of the answer would be named {quoted(twice)}; rename a measure or a window"
         )
-    return Query(condition, Per.ROW, tuple(aggregates), is_rolling=True)
+    return Query(condition, formulas, Per.ROW, tuple(aggregates), is_rolling=True)
 
 
 def _back_by(length: str) -> Offset:

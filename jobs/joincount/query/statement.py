@@ -1,25 +1,26 @@
 """From a whole SELECT to a Query. Every part of it is either answered or refused by name."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
 from sqlglot import exp
 
-from joincount.query import measures, parser
-from joincount.query.condition import Comparison, HasColumn, Operand
-from joincount.query.operands import Scope
+from joincount.query import constants, measures, parser
+from joincount.query.condition import BOTH, FALSE, NULL, TRUE, Comparison, HasColumn, Operand, Value
+from joincount.query.expressions import conjuncts
+from joincount.query.formulas import Formulas, spelled
 from joincount.query.query import Aggregate, Ordered, Presentation, Query, Selected
+from joincount.query.scope import Scope
 from joincount.query.syntax import Node, RefusalError, refusing, syntax_tree
 from joincount_udfs.model.datatypes import fold
 from joincount_udfs.model.plan import T1, T2, Per
 
 OPTION = "the query"
-FORMS = f"""A query is one inner or left join of two named tables:
+FORMS = """A query is one inner or left join of two named tables:
   select a.carrier, count(*) as n, avg(b.delay) as delay
   from flights a left join flights b on a.origin = b.origin and b.ts < a.ts
-  where a.month = 1 group by a.carrier order by n desc limit 10
-{parser.FORMS}
-{measures.FORMS}"""
+  where a.month = 1 group by a.carrier order by n desc limit 10"""
 _CLAUSES = {"expressions", "from", "joins", "where", "group", "order", "limit"}
 _JOINS_TAKEN_FOR_ALIASES = ("positional", "paste", "any", "asof")
 _NAMES_OF_CLAUSES = {"laterals": "LATERAL", "windows": "WINDOW", "hint": "a hint"}
@@ -81,48 +82,86 @@ def _require_only(node: Node, allowed: set[str]) -> None:
 
 
 def statement_query(statement: Statement, has_column: HasColumn) -> Query:
-    tree, join = statement.tree, statement.join
-    with refusing(OPTION, FORMS):
-        using = tuple(fold(column.name) for column in join.args.get("using") or [])
-        scope = Scope(has_column, statement.aliases, shared=using)
-        parts = parser.read_parts([join.args["on"]] if join.args.get("on") else [], scope)
+    tree, join, formulas = statement.tree, statement.join, Formulas()
+    using = tuple(fold(column.name) for column in join.args.get("using") or [])
+    scope = Scope(has_column, formulas, statement.aliases, shared=using)
+    with refusing(OPTION, parser.FORMS):
+        parts = parser.Parts(scope)
+        parts.read([join.args["on"]] if join.args.get("on") else [])
         parts.equalities.extend(Comparison(Operand(T1, name), "=", Operand(T2, name)) for name in using)
-        where = parser.read_parts([tree.args["where"].this] if tree.args.get("where") else [], scope)
-        # A WHERE on the second table fails on the nulls of a left join, which makes it an inner one.
-        on_first = all(restriction.operand.table == T1 for restriction in where.restrictions)
-        is_left = join.side == "LEFT" and on_first and not (where.equalities or where.ranged)
-        if not is_left:
-            parts = parser.Parts(
-                parts.equalities + where.equalities,
-                parts.ranged | where.ranged,
-                parts.restrictions + where.restrictions,
-            )
-        condition = parser.condition_of(statement.text, parts)
+        kept = _read_where(tree, parts, scope, is_left=join.side == "LEFT")
+        condition = parts.condition(statement.text)
 
+    with refusing(OPTION, measures.FORMS):
         items = tree.expressions
-        columns = {place: node for place, node in enumerate(items) if isinstance(node.unalias(), exp.Column)}
-        measured = [node for place, node in enumerate(items) if place not in columns]
+        measured = [node for node in items if measures.has_measure(node) or node.find(exp.Window, exp.Filter)]
         if not measured or any(node.is_star for node in items):
+            for item in items:  # an aggregate that there is not is told as such
+                if isinstance(item.unalias(), exp.Anonymous):
+                    parts.reader.read(item.unalias())
             raise RefusalError(tree, "asks for the pairs themselves; select measures such as count(*)")
-        by = _group_columns(tree, list(columns.values()), scope)
         aggregates = measures.read_aggregates(measured, condition, Per.GROUP, scope)
-        presentation = _presentation(tree, by, dict(zip(map(id, measured), aggregates, strict=True)), scope)
+        if kept is not None:
+            aggregates = tuple(map(partial(_in_left_join, formulas), measured, aggregates))
 
-    if not is_left:
-        query = Query(condition, Per.TOTAL, aggregates, presentation=presentation)
-        if not by:
-            return query
-        if set(by) == {equality.left for equality in condition.equalities}:  # the quicker way to the same
-            return query._replace(per=Per.KEY, drops_unmatched=True)
-        return query._replace(per=Per.GROUP, by=by, drops_unmatched=True)
-    kept = tuple(where.restrictions)
-    return Query(
-        condition, Per.GROUP, aggregates, by=by, kept=kept, counts_unmatched=True, presentation=presentation
+    with refusing(OPTION, FORMS):
+        by = _group_columns(tree, [item for item in items if not any(item is one for one in measured)], parts)
+        presentation = _presentation(tree, by, dict(zip(map(id, measured), aggregates, strict=True)), parts)
+
+    query = Query(condition, formulas, Per.GROUP, aggregates, by=by, presentation=presentation)
+    if kept is not None:
+        return query._replace(kept=tuple(kept.restrictions))
+    if not by:
+        return query._replace(per=Per.TOTAL)
+    query = query._replace(drops_unmatched=True)
+    if set(by) == {equality.left for equality in condition.equalities}:  # the quicker way to the same
+        return query._replace(by=()).per_key()
+    return query
+
+
+def _read_where(tree: exp.Select, parts: parser.Parts, scope: Scope, is_left: bool) -> parser.Parts | None:
+    """Adds it to the condition; but if the join stays a left one, returns its filters on the first table."""
+    tests: list[tuple[Value, Node]] = []
+    for node in conjuncts(tree.args["where"].this) if tree.args.get("where") else ():
+        with parts.refusals.noting():
+            tests.append((parts.reader.read(node), node))
+    # A WHERE that fails on the nulls of a left join makes it an inner one.
+    is_left = is_left and not any(
+        isinstance(test, Operand)
+        and test.table in (T2, BOTH)
+        and scope.formulas.without_t2(test) in (NULL, FALSE)
+        for test, _ in tests
     )
+    target = parser.Parts(scope, parts.refusals, constants_table=T1) if is_left else parts
+    for test, node in tests:
+        with parts.refusals.noting():
+            if is_left and isinstance(test, Operand) and test.table in (T2, BOTH):
+                problem = "in WHERE may keep the rows of a left join that have no match"
+                way_out = "move it into ON, or count per row and keep the rows with 0 matches"
+                raise RefusalError(node, f"{problem}; {way_out}")
+            target.add(test, node)
+    return target if is_left else None
 
 
-def _group_columns(tree: exp.Select, selected: Sequence[Node], scope: Scope) -> tuple[Operand, ...]:
-    group = tree.args.get("group")
+def _in_left_join(formulas: Formulas, node: Node, aggregate: Aggregate) -> Aggregate:
+    """A row without a match stands beside one row of nulls, which a measure includes unless that is null."""
+    tests = [formulas.without_t2(restriction.operand) for restriction in aggregate.restrictions]
+    value = formulas.without_t2(aggregate.argument) if aggregate.argument else TRUE
+    if value == NULL or {NULL, FALSE} & set(tests) or any(not one.unless for one in aggregate.range):
+        return aggregate
+    adds_nothing = aggregate.function in ("sum", "avg") and value and constants.amount_of(value) == 0
+    are_true = all(
+        one.operator == "=" and one.constants == (test,)
+        for one, test in zip(aggregate.restrictions, tests, strict=True)
+    )
+    if aggregate.range or not are_true or not (adds_nothing or (value and aggregate.function == "count")):
+        problem = "would take a value from the row of nulls that a left join gives a row without a match"
+        raise RefusalError(node, f"{problem}; add filter (where ... is not null) on a column of that table")
+    return aggregate._replace(counts_unmatched=True)
+
+
+def _group_columns(tree: exp.Select, selected: Sequence[Node], parts: parser.Parts) -> tuple[Operand, ...]:
+    group, scope = tree.args.get("group"), parts.reader.scope
     if group:
         _require_only(group, {"expressions", "all"})
     nodes = selected if group and group.args.get("all") else group.expressions if group else []
@@ -130,10 +169,9 @@ def _group_columns(tree: exp.Select, selected: Sequence[Node], scope: Scope) -> 
     for node in nodes:
         # As in Spark SQL, a name here is a table's column before it is an alias.
         hides_alias = _is_alias(node, tree) and any(scope.has_column(t, fold(node.name)) for t in (T1, T2))
-        column = (node if hides_alias else _referred_to(node, tree)).unalias().unnest()
-        if not isinstance(column, exp.Column):
-            raise RefusalError(node, "in GROUP BY is not a column; compute it into one first")
-        if (operand := scope.column(column)).table != T1:
+        is_selected = any(node is item for item in selected)
+        expression = (node if hides_alias or is_selected else _referred_to(node, tree)).unalias()
+        if (operand := parts.of_a_table(parts.reader.read(expression), T1)).table != T1:
             raise RefusalError(
                 node,
                 "in GROUP BY is of the second table; group by its equal in the first, or swap the tables",
@@ -160,27 +198,30 @@ def _referred_to(node: Node, tree: exp.Select) -> Node:
 
 
 def _presentation(
-    tree: exp.Select, by: Sequence[Operand], aggregates: dict[int, Aggregate], scope: Scope
+    tree: exp.Select, by: Sequence[Operand], aggregates: dict[int, Aggregate], parts: parser.Parts
 ) -> Presentation:
     """`aggregates` are by the identity of their items in the select list."""
 
     def source_of(node: Node) -> str:
         bare = node.unalias().unnest()
-        if isinstance(bare, exp.Column):
-            if (operand := scope.column(bare)) not in by:
+        if not measures.has_measure(bare):
+            if (operand := parts.of_a_table(parts.reader.read(bare), T1)) not in by:
                 raise RefusalError(node, "is neither in GROUP BY nor inside a measure")
-            return operand.column
+            return fold(operand.column)
         same = [item for item in tree.expressions if item is node] or [
-            item for item in tree.expressions if item.unalias().unnest() == bare
+            item for item in tree.expressions if item.unalias().unnest().sql() == bare.sql()
         ]
         if not same:
             raise RefusalError(node, "in ORDER BY is not in the select list")
         return fold(aggregates[id(same[0])].name)
 
-    columns = [
-        Selected(source_of(item), aggregates[id(item)].name if id(item) in aggregates else item.alias_or_name)
-        for item in tree.expressions
-    ]
+    def name_of(item: Node) -> str:
+        if id(item) in aggregates:
+            return aggregates[id(item)].name
+        is_named = item.alias or isinstance(item, exp.Column)
+        return item.alias_or_name if is_named else spelled(parts.reader.read(item))
+
+    columns = [Selected(source_of(item), name_of(item)) for item in tree.expressions]
     names = [fold(column.name) for column in columns]
     for item, name in zip(tree.expressions, names, strict=True):
         if names.count(name) > 1:

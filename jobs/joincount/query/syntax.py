@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from itertools import accumulate
 from typing import TYPE_CHECKING, ClassVar
 
-from sqlglot import TokenType, exp, tokens
+from sqlglot import TokenType, exp, parser, tokens
 from sqlglot.dialects.dialect import Dialect
 from sqlglot.errors import SqlglotError
 
@@ -19,8 +19,9 @@ if TYPE_CHECKING:
 else:
     Node = exp.Expression  # older versions lack the other name
 
-__all__ = ["Node", "RefusalError", "refusing", "syntax_tree"]
+__all__ = ["Node", "RefusalError", "Refusals", "refusing", "syntax_tree"]
 MAX_LENGTH, MAX_NESTING = 10_000, 20
+_MOST_TOLD = 20
 
 
 class RefusalError(Exception):
@@ -30,37 +31,76 @@ class RefusalError(Exception):
         super().__init__(f"{quoted(part if isinstance(part, str) else part.sql(), 200)} {problem}")
 
 
+class Refusals:
+    """Gathers them, so that one message can tell every part that has to change."""
+
+    def __init__(self) -> None:
+        self._found: list[RefusalError] = []
+
+    @contextmanager
+    def noting(self) -> Iterator[None]:
+        try:
+            yield
+        except RefusalError as refusal:
+            self._found.append(refusal)
+
+    def raise_any(self) -> None:
+        if self._found:
+            raise ExceptionGroup("refused", self._found)
+
+
 @contextmanager
 def refusing(option: str, forms: str) -> Iterator[None]:
     """A refusal in the block names the option, and shows the forms that it takes."""
     try:
         yield
-    except RefusalError as refusal:
-        raise InputError(f"{option}: {refusal}.\n{forms}") from None
+    except (RefusalError, ExceptionGroup) as refused:
+        problems = list(dict.fromkeys(map(str, getattr(refused, "exceptions", [refused]))))
+        lines = [f"{problem}." for problem in problems[:_MOST_TOLD]]
+        if len(problems) > 1:
+            lines = [f"{len(problems)} parts cannot be answered:", *(f"  - {line}" for line in lines)]
+        raise InputError("\n".join([f"{option}: {lines[0]}", *lines[1:], forms])) from None
+    except RecursionError:
+        raise _too_deep(option) from None
+
+
+def _too_deep(option: str) -> InputError:
+    return InputError(f"{option} is nested more than {MAX_NESTING} deep, which is the limit")
 
 
 class _JoinCountSql(Dialect):
     class Tokenizer(tokens.Tokenizer):
         IDENTIFIERS: ClassVar[list[str | tuple[str, str]]] = ['"', "`"]
+        KEYWORDS: ClassVar = {**tokens.Tokenizer.KEYWORDS, "//": TokenType.DIV}
+
+    class Parser(parser.Parser):
+        """Functions keep the names and arguments that were written, in every version of sqlglot."""
+
+        FUNCTIONS: ClassVar = {}
+        FUNCTION_PARSERS: ClassVar = {
+            name: parser.Parser.FUNCTION_PARSERS[name]
+            for name in ("CAST", "TRY_CAST", "EXTRACT", "SUBSTRING", "TRIM")
+        }
+        TRIM_PATTERN_FIRST = True  # as in Spark SQL
 
 
 def syntax_tree(sql: str, option: str, into: type[Node] | None = None, prefix: str = "") -> Node:
     """One statement, or one node of the class `into`. `prefix` is SQL of our own that the text continues."""
     if len(sql) > MAX_LENGTH:
         raise InputError(f"{option} has {len(sql):,} characters; the limit is {MAX_LENGTH:,}")
-    too_deep = InputError(f"{option} is nested more than {MAX_NESTING} deep, which is the limit")
+    too_deep = _too_deep(option)
     dialect, text = _JoinCountSql(), prefix + sql
     try:
         found = dialect.tokenize(text)
         steps = {TokenType.L_PAREN: 1, TokenType.R_PAREN: -1}
         if max(accumulate(steps.get(token.token_type, 0) for token in found), default=0) > MAX_NESTING:
             raise too_deep
-        found, parser = with_whole_intervals(found), dialect.parser()
+        found, reader = with_whole_intervals(found), dialect.parser()
         if not into and found and found[0].token_type not in (TokenType.SELECT, TokenType.WITH):
             raise RefusalError(sql, "does not start with SELECT")
         trees = [
             tree
-            for tree in (parser.parse_into(into, found, text) if into else parser.parse(found, text))
+            for tree in (reader.parse_into(into, found, text) if into else reader.parse(found, text))
             if tree
         ]
     except IntervalError as error:
@@ -74,9 +114,20 @@ def syntax_tree(sql: str, option: str, into: type[Node] | None = None, prefix: s
         ) from None
     if len(trees) != 1:
         raise RefusalError(sql, "is not one condition" if into else "is not one SELECT")
-    nodes = trees[0].walk(prune=lambda node: isinstance(node, exp.And))
-    if any(node.depth > 10 * MAX_NESTING for node in nodes):
+    if _depth(trees[0]) > 10 * MAX_NESTING:
         raise too_deep
     for interval in list(trees[0].find_all(exp.RawString)):
         interval.replace(exp.Interval(this=exp.Literal.string(interval.name)))
     return trees[0]
+
+
+def _depth(tree: Node) -> int:
+    """A run of ANDs, or of ORs, is one level."""
+    deepest, pending = 0, [(tree, 0)]
+    while pending:
+        node, depth = pending.pop()
+        deepest = max(deepest, depth)
+        for child in node.iter_expressions():
+            is_run = isinstance(node, exp.Connector) and type(child) is type(node)
+            pending.append((child, depth if is_run else depth + 1))
+    return deepest

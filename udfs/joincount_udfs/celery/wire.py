@@ -11,13 +11,13 @@ import numpy as np
 import pyarrow as pa
 
 from joincount_udfs.match import packed
-from joincount_udfs.model import datatypes, plan, report, rows, units
+from joincount_udfs.model import datatypes, formulas, plan, report, rows, units
 from joincount_udfs.model.arrays import table_from_bytes, table_to_bytes
 from joincount_udfs.steps import partial, tasks
 
 _RECORDS = {
     name: kind
-    for module in (datatypes, plan, report, rows, units, packed, partial, tasks)
+    for module in (datatypes, formulas, plan, report, rows, units, packed, partial, tasks)
     for name, kind in vars(module).items()
     if isinstance(kind, type)
     and (hasattr(kind, "_fields") or dataclasses.is_dataclass(kind) or issubclass(kind, Enum))

@@ -17,7 +17,7 @@ def encode_bytes(values: pa.Array, term: Term) -> pa.Array:
     if is_text and term.tidies:
         values = tidied(values)
     if term.domain.spells_uuids:
-        values = _with_standard_uuids(values) if is_text else _spelled_out(values)
+        values = _with_standard_uuids(values) if is_text else spelled_out(values)
     return values.view(pa.large_binary())
 
 
@@ -28,7 +28,7 @@ def holds_doubtful_word(values: pa.Array, term: Term) -> bool:
     return bool(pc.any(pc.is_in(tidied(values.drop_null()), words)).as_py())
 
 
-def _spelled_out(uuids: pa.Array) -> pa.Array:
+def spelled_out(uuids: pa.Array) -> pa.Array:
     """Sixteen bytes each, as text in lower case. That keeps their order."""
     digits = np.frombuffer(parts_of(uuids)[1].tobytes().hex().encode(), np.uint8)
     text = np.full((len(uuids), _UUID_LENGTH), ord("-"), np.uint8)

@@ -12,6 +12,7 @@ from joincount_udfs.model.errors import InputError, quoted
 
 DAY = 86400
 CALENDAR_CYCLE = 146097 * DAY  # 400 years, after which dates and weekdays repeat
+NAMES_OF_UTC = ("UTC", "Etc/UTC", "GMT", "Etc/GMT", "Z", "+00:00")
 _FIRST, _LAST = -62135596800 + 2 * DAY, 253402300799 - 2 * DAY  # the years that Python knows
 _SPAN = 256 * DAY  # a zone's changes are looked up for this much time at once
 _EPOCH = datetime.fromtimestamp(0, UTC)
@@ -118,7 +119,7 @@ def to_instants(local: Array, zone: str, preferred: Array | None = None) -> Arra
     return instants
 
 
-def move_in_zone(instants: Array, zone: str, months: int, days: int) -> Array:
+def move_in_zone(instants: Array, zone: str, months: int, days: int | Array) -> Array:
     offsets = utc_offsets(instants, zone)
     local = add_months(instants + offsets, months) if months else instants + offsets
     return to_instants(local + days * DAY, zone, offsets)

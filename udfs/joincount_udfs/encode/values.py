@@ -21,8 +21,11 @@ from joincount_udfs.model.arrays import (
     pc,
     to_arrow,
 )
-from joincount_udfs.model.datatypes import DomainKind, Family, Offset, Term, Width
-from joincount_udfs.read.typed import kind_of
+from joincount_udfs.model.columns import compare
+from joincount_udfs.model.datatypes import DomainKind, Family, Filter, Offset, Term, Width
+from joincount_udfs.read.typed import kind_of, plain
+
+_NAN = 0x7FF8 << 48  # one NaN, above every number
 
 
 class TooWideError(Exception):
@@ -50,7 +53,7 @@ def encode(values: pa.Array, term: Term) -> Column:
     if values.type == pa.uint32() and numbers_of(values).max() < 2**31:
         values = values.view(pa.int32())
     if domain.kind != DomainKind.EXACT:
-        return _ordered_bits(_doubles(values, term))
+        return ordered_bits(as_doubles(values, term))
     exact = _exact(values, term, domain.scale)
     if domain.width == Width.WORD:
         encoded = _as_words(exact)
@@ -59,6 +62,17 @@ def encode(values: pa.Array, term: Term) -> Column:
     if encoded is None:
         raise TooWideError(term.group)
     return encoded
+
+
+def passes(encoded: Column, restriction: Filter) -> Array:
+    constants = encode(plain(restriction.constant.column(0)), restriction.term._replace(offset=None))
+    if restriction.operator != "in":
+        return compare(encoded, restriction.operator, constants)
+    if isinstance(encoded, np.ndarray):
+        encoded, constants = (
+            to_arrow(column.astype(np.int64, copy=False)) for column in (encoded, constants)
+        )
+    return flags_of(pc.is_in(encoded, constants))
 
 
 def places_of(number: str) -> int:
@@ -175,12 +189,12 @@ def _as_unbounded(exact: _Sum) -> pa.Array:
     return pa.array(map(ordered_bytes, _integers(exact)), pa.large_binary())
 
 
-def _doubles(values: pa.Array, term: Term) -> Array:
+def as_doubles(values: pa.Array, term: Term) -> Array:
     offset = term.offset or Offset()
     precision: np.dtype[np.floating] = np.dtype("f4" if term.domain.kind == DomainKind.FLOAT else "f8")
     if pa.types.is_floating(values.type) or offset.double:
         is_float = pa.types.is_floating(values.type)
-        doubles = numbers_of(values) if is_float else _doubles(values, term._replace(offset=None))
+        doubles = numbers_of(values) if is_float else as_doubles(values, term._replace(offset=None))
         with np.errstate(all="ignore"):
             doubles = doubles.astype(precision) + precision.type(offset.amount)  # adding 0.0 also ends -0.0
         return np.asarray(doubles, np.float64)
@@ -197,11 +211,11 @@ def _doubles(values: pa.Array, term: Term) -> Array:
     return np.array([float(f"{Decimal(number)}e-{scale}") + 0.0 for number in _integers(exact)])
 
 
-def _ordered_bits(doubles: Array) -> Array:
+def ordered_bits(doubles: Array) -> Array:
     bits = doubles.view(np.int64)
     ordered: Array = bits ^ ((bits >> 63) & INT64_MAX)
     if np.isnan(doubles.max()):
-        ordered[np.isnan(doubles)] = INT64_MAX  # one NaN, above every number
+        ordered[np.isnan(doubles)] = _NAN
     return ordered
 
 

@@ -5,15 +5,16 @@ from collections.abc import Callable, Mapping, Sequence
 import numpy as np
 
 from joincount_udfs.match import folds, sums
+from joincount_udfs.match.boxes import Ends, TwoOrders
 from joincount_udfs.match.keys import KeyNumbers, number_keys
 from joincount_udfs.match.slices import Slices, SortedValues
-from joincount_udfs.match.sorting import as_integers, sort_order
+from joincount_udfs.match.sorting import as_integers, drawn_in, sort_order
 from joincount_udfs.model.arrays import INT64_MAX, Array, Column
 from joincount_udfs.model.columns import concatenate, take
 from joincount_udfs.model.plan import Bound, Operation, Plan, Quantity, Window
 from joincount_udfs.model.rows import Answers, Rows, State, take_states
 
-# Gives a quantity over some windows of one order, by the windows' numbers.
+# Gives a quantity over some windows that compare the same values of t2, by the windows' numbers.
 Measurer = Callable[[Quantity, Sequence[int]], list[State]]
 
 
@@ -32,14 +33,43 @@ def match(
         keys = keys or [concatenate(pair) for pair in zip(t1.keys, t2.keys, strict=True)]
         ids, size = number_keys(keys, t1.length + t2.length)
         t1_ids, t2_ids = ids[: t1.length], ids[t1.length :]
-    measurers = {}
-    for place, value in enumerate(plan.orders):
+    t1_keys, measurers = KeyNumbers(t1_ids, size), {}
+    for values in dict.fromkeys(window.values for window in plan.windows):
+        windows = {number: window for number, window in enumerate(plan.windows) if window.values == values}
+        if t1.idle is not None and all(t1.idle[:, number].all() for number in windows):
+            measurers[values] = _measuring_nothing(plan, t1.length)
+            continue
         rows, row_ids = t2, t2_ids
-        if t2.idle is not None and t2.idle[:, place].any():
-            active = np.flatnonzero(~t2.idle[:, place])
+        if t2.idle is not None and (is_idle := idle_in(t2, plan, values)).any():
+            active = np.flatnonzero(~is_idle)
             rows, row_ids = t2.take(active), t2_ids.take(active)
-        measurers[value] = _SortedRows(rows, row_ids, t1, KeyNumbers(t1_ids, size), plan, value).measure
-    return fold_windows(plan, measurers), KeyNumbers(t1_ids, size)
+        kind = _OneRange if len(values) == 1 else _TwoRanges
+        measurers[values] = kind(rows, row_ids, t1, t1_keys, windows).measure
+    return signed(fold_windows(plan, measurers), t1), t1_keys
+
+
+def idle_in(t2: Rows, plan: Plan, values: Sequence[int | None]) -> Array:
+    """The rows that take no part in a window over these values."""
+    if t2.idle is None:
+        return np.zeros(t2.length, bool)
+    flags: Array = np.logical_or.reduce([t2.idle[:, plan.orders.index(value)] for value in values])
+    return flags
+
+
+def _measuring_nothing(plan: Plan, length: int) -> Measurer:
+    def measure(quantity: Quantity, windows: Sequence[int]) -> list[State]:
+        if quantity.operation == Operation.COUNT:
+            return [{0: np.zeros(length, np.int64)} for _ in windows]
+        return [folds.of_nothing(plan, quantity, length) for _ in windows]
+
+    return measure
+
+
+def signed(states: tuple[State, ...], t1: Rows) -> tuple[State, ...]:
+    if t1.negated is None:
+        return states
+    signs = 1 - 2 * t1.negated.astype(np.int64)
+    return tuple({exponent: part * signs for exponent, part in state.items()} for state in states)
 
 
 def no_matches(plan: Plan, length: int) -> tuple[State, ...]:
@@ -50,14 +80,14 @@ def has_matches(states: Sequence[State], length: int) -> Array:
     return ~sums.is_zero(states[0], length)
 
 
-def fold_windows(plan: Plan, measurers: Mapping[int | None, Measurer]) -> tuple[State, ...]:
+def fold_windows(plan: Plan, measurers: Mapping[tuple[int | None, ...], Measurer]) -> tuple[State, ...]:
     """Each quantity is prepared once for all the windows that want it."""
     found: dict[tuple[Quantity, int], State] = {}
     for quantity in plan.quantities:
         selections = [fold.selection for fold in plan.folds if fold.quantity == quantity]
         windows = sorted({window for chosen in selections for window in chosen.added + chosen.subtracted})
-        for value, measure in measurers.items():
-            if theirs := [window for window in windows if plan.windows[window].value == value]:
+        for values, measure in measurers.items():
+            if theirs := [window for window in windows if plan.windows[window].values == values]:
                 for window, state in zip(theirs, measure(quantity, theirs), strict=True):
                     found[quantity, window] = state
     return tuple(
@@ -70,52 +100,96 @@ def fold_windows(plan: Plan, measurers: Mapping[int | None, Measurer]) -> tuple[
     )
 
 
-class _SortedRows:
-    """t2 in order of key and one value, with the slices of the windows over that value."""
+class _Order:
+    """t2 in order of key and one value, in which the ends of some ranges on that value are looked up."""
 
     def __init__(
-        self, t2: Rows, t2_ids: Array, t1: Rows, t1_keys: KeyNumbers, plan: Plan, value: int | None
+        self, t2: Rows, t2_ids: Array, t1: Rows, t1_keys: KeyNumbers, ranges: Sequence[Window]
     ) -> None:
-        windows = {number: window for number, window in enumerate(plan.windows) if window.value == value}
-        bounds = list({bound for window in windows.values() for bound in window.lower + window.upper})
+        value, bounds = ranges[0].value, list({bound for part in ranges for bound in part.bounds})
         if value is None:
-            values, self.bounds = np.zeros(t2.length, np.int64), {}
+            values, self._bounds = np.zeros(t2.length, np.int64), {}
         else:
-            values, *wanted = as_integers([t2.values[value], *map(t1.bound, bounds)])
-            self.bounds = dict(zip(bounds, wanted, strict=True))
-        order = None if value is None and not t2.inputs else sort_order([t2_ids, values])
-        self.index, self.ids = SortedValues(t2_ids, values, t1_keys.size, order), t1_keys.ids
-        self.keys = self.index.own_keys if self.ids is t2_ids else self.index.keys(self.ids)
-        self.searches: dict[tuple[Bound, bool], Array] = {}
-        self.slices = {
-            number: self._slices(window, None if t1.idle is None else t1.idle[:, number])
-            for number, window in windows.items()
-        }
-        self.rows = Rows(t2.length)
-        if order is not None:
-            inputs = tuple(take(column, order) for column in t2.inputs)
-            excluded = tuple(take(flags, order) if flags.any() else flags for flags in t2.excluded)
-            self.rows = Rows(t2.length, inputs=inputs, excluded=excluded)
+            values, *wanted = drawn_in(as_integers([t2.values[value], *map(t1.bound, bounds)]))
+            self._bounds = dict(zip(bounds, wanted, strict=True))
+        is_needed = value is not None or t2.inputs
+        self.order = sort_order([t2_ids, values]) if is_needed else None
+        self._index = SortedValues(t2_ids, values, t1_keys.size, self.order)
+        self._keys = self._index.own_keys if t1_keys.ids is t2_ids else self._index.keys(t1_keys.ids)
+        self._searches: dict[tuple[Bound, bool], Array] = {}
+        self.key_starts = self._index.key_starts
 
-    def _slices(self, window: Window, is_idle: Array | None) -> Slices:
-        starts = [self._search(bound, after_equal=not bound.inclusive) for bound in window.lower]
-        stops = [self._search(bound, after_equal=bound.inclusive) for bound in window.upper]
-        start = latest(starts) if starts else self.index.key_starts.take(self.ids, mode="wrap")
-        stop = earliest(stops) if stops else self.index.key_starts[1:].take(self.ids, mode="wrap")
-        if starts and stops:
-            stop = np.maximum(start, stop)
-        return Slices(start, stop if is_idle is None else np.where(is_idle, start, stop))
+    def ends(self, part: Window) -> Ends:
+        starts = [self._search(bound, after_equal=not bound.inclusive) for bound in part.lower]
+        stops = [self._search(bound, after_equal=bound.inclusive) for bound in part.upper]
+        start, stop = latest(starts) if starts else None, earliest(stops) if stops else None
+        return Ends(start, stop if start is None or stop is None else np.maximum(start, stop))
 
     def _search(self, bound: Bound, after_equal: bool) -> Array:
-        if (bound, after_equal) not in self.searches:
-            self.searches[bound, after_equal] = self.index.search(self.keys, self.bounds[bound], after_equal)
-        return self.searches[bound, after_equal]
+        if (bound, after_equal) not in self._searches:
+            found = self._index.search(self._keys, self._bounds[bound], after_equal)
+            self._searches[bound, after_equal] = found
+        return self._searches[bound, after_equal]
+
+    def inputs(self, t2: Rows) -> Rows:
+        """What is measured, in this order."""
+        if self.order is None:
+            return Rows(t2.length)
+        inputs = tuple(take(column, self.order) for column in t2.inputs)
+        excluded = tuple(take(flags, self.order) if flags.any() else flags for flags in t2.excluded)
+        return Rows(t2.length, inputs=inputs, excluded=excluded)
+
+
+class _OneRange:
+    """Windows over one value of t2. Each is a slice."""
+
+    def __init__(
+        self, t2: Rows, t2_ids: Array, t1: Rows, t1_keys: KeyNumbers, windows: Mapping[int, Window]
+    ) -> None:
+        order = _Order(t2, t2_ids, t1, t1_keys, list(windows.values()))
+        self.rows, self.slices = order.inputs(t2), {}
+        for number, window in windows.items():
+            starts, stops = order.ends(window)
+            starts = order.key_starts.take(t1_keys.ids, mode="wrap") if starts is None else starts
+            stops = order.key_starts[1:].take(t1_keys.ids, mode="wrap") if stops is None else stops
+            if t1.idle is not None:
+                stops = np.where(t1.idle[:, number], starts, stops)
+            self.slices[number] = Slices(starts, stops)
 
     def measure(self, quantity: Quantity, windows: Sequence[int]) -> list[State]:
         wanted = [self.slices[window] for window in windows]
         if quantity.operation == Operation.COUNT:
             return [{0: slices.stops - slices.starts} for slices in wanted]
         return folds.over_slices(quantity.operation, folds.of_rows(quantity, self.rows), wanted)
+
+
+class _TwoRanges:
+    """Windows over two values of t2. Each is a box, of which there are counts and sums only."""
+
+    def __init__(
+        self, t2: Rows, t2_ids: Array, t1: Rows, t1_keys: KeyNumbers, windows: Mapping[int, Window]
+    ) -> None:
+        along = zip(*(window.ranges for window in windows.values()), strict=True)
+        first, second = (_Order(t2, t2_ids, t1, t1_keys, ranges) for ranges in along)
+        assert first.order is not None and second.order is not None
+        self.orders = TwoOrders(first.order, second.order, first.key_starts, t1_keys.ids)
+        self.rows, self.idle = first.inputs(t2), t1.idle
+        self.boxes = {
+            number: self.orders.box(first.ends(window.ranges[0]), second.ends(window.ranges[1]))
+            for number, window in windows.items()
+        }
+
+    def measure(self, quantity: Quantity, windows: Sequence[int]) -> list[State]:
+        boxes = [self.boxes[window] for window in windows]
+        if quantity.operation == Operation.COUNT:
+            states = self.orders.count(boxes)
+        else:
+            states = self.orders.add_up(folds.of_rows(quantity, self.rows), boxes)
+        if self.idle is not None:
+            for window, state in zip(windows, states, strict=True):
+                for part in state.values():
+                    part[self.idle[:, window]] = 0
+        return states
 
 
 def latest(places: Sequence[Array]) -> Array:

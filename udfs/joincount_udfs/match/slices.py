@@ -37,14 +37,14 @@ class SortedValues:
         self._low, self._high = _usual_range(values)
         value_bits = (self._high - self._low).bit_length()
         key_rows = np.bincount(ids, minlength=keys)
-        self.key_starts = _starts_of(key_rows)  # and the end of the last
+        self.key_starts = starts_of(key_rows)  # and the end of the last
         bucket_bits = np.minimum(bit_lengths(key_rows * buckets_a_row), value_bits)
-        self._first_buckets = _starts_of(1 << bucket_bits)
+        self._first_buckets = starts_of(1 << bucket_bits)
         self._shifts = (value_bits - bucket_bits).view(np.uint64)
         values = values.astype(np.int64, copy=False)
         self.own_keys = self.keys(ids)
         buckets = self._buckets(self.own_keys.first_buckets, self.own_keys.shifts, values)
-        self._starts = _starts_of(np.bincount(buckets, minlength=self._first_buckets[-1]))
+        self._starts = starts_of(np.bincount(buckets, minlength=self._first_buckets[-1]))
         # One spare value comes first, so that the value before any place can be taken.
         self._before = np.empty(len(values) + 1, np.int64)
         if order is None:
@@ -108,7 +108,7 @@ def bit_lengths(numbers: Array) -> Array:
     return lengths
 
 
-def _starts_of(sizes: Array) -> Array:
+def starts_of(sizes: Array) -> Array:
     starts = np.zeros(len(sizes) + 1, np.intp)
     np.cumsum(sizes, out=starts[1:])
     return starts

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from joincount_udfs.model.arrays import Array, Column, numbers_of, pc
+from joincount_udfs.model.arrays import HIGHEST_VALUE, LOWEST_VALUE, Array, Column, numbers_of, pc
 
 
 class _Cropped(NamedTuple):
@@ -90,3 +90,28 @@ def as_integers(columns: Sequence[Column]) -> list[Array]:
         return list(columns)
     ranks, _ = ranked(pa.concat_arrays(columns))
     return np.split(ranks, np.cumsum([len(column) for column in columns[:-1]], dtype=int))
+
+
+def drawn_in(columns: Sequence[Array]) -> list[Array]:
+    """t2's values, and then bounds on them, which compare as before but without the far values of open ends.
+
+    Those would leave few bits of a word, and few buckets, to tell all the other values apart.
+    """
+    values = columns[0]
+    if values.dtype != np.int64 or not len(values):
+        return list(columns)
+    lowest, highest = int(values.min()), int(values.max())
+    if lowest >= LOWEST_VALUE and highest <= HIGHEST_VALUE:
+        return list(columns)
+    usual = values[(values >= LOWEST_VALUE) & (values <= HIGHEST_VALUE)]
+    low, high = (int(usual.min()) - 1, int(usual.max()) + 1) if len(usual) else (0, 0)
+    if low < LOWEST_VALUE or high > HIGHEST_VALUE:
+        return list(columns)
+
+    def nearer(column: Array) -> Array:
+        column = column.astype(np.int64, copy=False)
+        beyond = column - column.clip(LOWEST_VALUE, HIGHEST_VALUE)
+        moved: Array = column.clip(low, high) + beyond
+        return moved
+
+    return list(map(nearer, columns))

@@ -17,6 +17,7 @@ Column: TypeAlias = Array | pa.LargeBinaryArray
 ArrowColumn: TypeAlias = pa.Array | pa.ChunkedArray
 
 INT64_MIN, INT64_MAX = -(2**63), 2**63 - 1
+LOWEST_VALUE, HIGHEST_VALUE = INT64_MIN + 2, INT64_MAX - 2  # beside open ends; see encode/open_ends.py
 
 
 class _Compute:

@@ -8,6 +8,7 @@ if TYPE_CHECKING:  # the command reads its options before it loads Arrow
     import pyarrow as pa
 
 TABLES = ("t1", "t2")
+ZONES_APART = " and "  # in the zone of computed times that have several, and so no calendar
 
 
 class Family(StrEnum):
@@ -50,6 +51,7 @@ class Kind(NamedTuple):
     scale: int = 0  # decimal places of a number, or of a time's seconds
     label: str = ""
     zone: str = ""  # of an instant: a name, or an offset such as -05:00
+    digits: int = 0  # the most that an exact number has
 
     def compares_like(self, other: "Kind") -> bool:
         return (self.family, self.scale, self.zone) == (other.family, other.scale, other.zone)
@@ -114,10 +116,26 @@ class Domain(NamedTuple):
     zoned: bool = False  # whether times without a zone meet times with one
     hours_make_days: bool = False  # as in a Spark session, where 24 hours are a day of the calendar
     spells_uuids: bool = False  # UUIDs meet text, and are compared as text
+    has_ends: bool = False  # some of its terms are open ends
 
     @property
     def is_word(self) -> bool:
         return self.kind != DomainKind.BYTES and self.width == Width.WORD
+
+
+class Nulls(StrEnum):
+    """What a null is in a key. A null-safe equality has a key of each of the last two kinds."""
+
+    UNKNOWN = "unknown"  # the row matches nothing
+    ALIKE = "alike"  # all nulls are one value, which a real one may share
+    FLAG = "flag"  # the key is only whether the value is there
+
+
+class End(NamedTuple):
+    """A side of a comparison that holds anyway where one side is open; see encode/open_ends.py."""
+
+    is_upper: bool  # whether this side is to be the greater
+    open_when: str | None = None  # a column of booleans; None if only the other side can be open
 
 
 class Term(NamedTuple):
@@ -129,12 +147,29 @@ class Term(NamedTuple):
     zone: str | None = None  # in which instants take the offset's days and months; None is UTC
     tidies: bool = False  # the column's text meets CSV text, and is trimmed and normalised as that is
     doubtful_words: tuple[str, ...] = ()  # such as NA, which the CSV column that it meets has too
+    nulls: Nulls = Nulls.UNKNOWN
+    end: End | None = None
+
+    @property
+    def columns(self) -> list[str]:
+        return [self.column, self.end.open_when] if self.end and self.end.open_when else [self.column]
 
 
 class Filter(NamedTuple):
     term: Term
     operator: str
-    constant: "pa.Table"  # of one cell
+    constant: "pa.Table"  # of one cell, unless the operator is "in"
+
+
+class Semantics(NamedTuple):
+    """What a Spark session changes about comparisons and expressions."""
+
+    zone: str | None = None
+    is_ansi: bool | None = None  # None unless a table is a Spark DataFrame
+
+    @property
+    def has_session(self) -> bool:
+        return self.is_ansi is not None
 
 
 def fold(name: str) -> str:

@@ -13,6 +13,10 @@ class InputError(JoinCountError):
     exit_status = 2
 
 
+class NoValueError(InputError):
+    """An expression has no value for a row that counts."""
+
+
 class EngineError(JoinCountError):
     """The engine or the machine failed, or something has to be installed."""
 

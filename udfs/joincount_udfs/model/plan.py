@@ -7,6 +7,7 @@ import pyarrow as pa
 
 from joincount_udfs.model.arrays import Array, Column
 from joincount_udfs.model.datatypes import Filter, Source, Term
+from joincount_udfs.model.formulas import Step
 
 T1, T2 = 0, 1
 
@@ -28,20 +29,31 @@ class Input(NamedTuple):
     filters: tuple[Filter, ...] = ()
 
 
+class Nonempty(NamedTuple):
+    """Two values of t2 that are the ends of an interval, and how they compare unless it is empty."""
+
+    start: int
+    operator: str
+    end: int
+
+
 class Side(NamedTuple):
     source: Source
     keys: tuple[Term, ...] = ()
     values: tuple[Term, ...] = ()  # what the windows compare
     filters: tuple[Filter, ...] = ()
     required: tuple[str, ...] = ()  # the columns in which a null keeps a row from matching at all
-    nonempty: str | None = None  # if t2's rows are intervals: how their two values compare unless empty
+    nonempty: tuple[Nonempty, ...] = ()
     inputs: tuple[Input, ...] = ()
+    steps: tuple[Step, ...] = ()  # which compute columns from those that are read
+    unequal: tuple[Term, ...] = ()  # a pair that is equal in these too is taken off again; see encode/rows.py
 
     @property
     def terms(self) -> list[Term]:
         filters = [*self.filters, *(restriction for wanted in self.inputs for restriction in wanted.filters)]
         measured = [wanted.term for wanted in self.inputs if wanted.term]
-        return [*self.keys, *self.values, *(restriction.term for restriction in filters), *measured]
+        compared = [*self.keys, *self.unequal, *self.values]
+        return [*compared, *(restriction.term for restriction in filters), *measured]
 
 
 class Bound(NamedTuple):
@@ -58,6 +70,20 @@ class Window(NamedTuple):
     value: int | None = None  # which of t2's values; None takes every row of the key
     lower: tuple[Bound, ...] = ()
     upper: tuple[Bound, ...] = ()
+    second: "Window | None" = None  # on a later value of t2; the rows have to be in it too
+
+    @property
+    def ranges(self) -> tuple["Window", ...]:
+        """One for each value of t2 that it compares."""
+        return (self._replace(second=None), self.second) if self.second else (self,)
+
+    @property
+    def values(self) -> tuple[int | None, ...]:
+        return tuple(part.value for part in self.ranges)
+
+    @property
+    def bounds(self) -> tuple[Bound, ...]:
+        return self.lower + self.upper + (self.second.bounds if self.second else ())
 
 
 class Selection(NamedTuple):
@@ -102,6 +128,9 @@ class Measure(NamedTuple):
 class Grouping(NamedTuple):
     labels: tuple[Term, ...] = ()  # the columns of t1 that tell the groups apart
     filters: tuple[Filter, ...] = ()  # a row of t1 that fails one is in no group
+    steps: tuple[Step, ...] = ()  # those of t1's that these need
+    stored: tuple[str, ...] = ()  # the columns that have to be read for them
+    names: tuple[str | None, ...] = ()  # of the labels in the answer, where not the table's own
 
     @property
     def terms(self) -> list[Term]:
@@ -183,7 +212,16 @@ class Plan(NamedTuple):
     @property
     def orders(self) -> list[int | None]:
         """The values by which t2 has to be sorted."""
-        return list(dict.fromkeys(window.value for window in self.windows))
+        return list(dict.fromkeys(value for window in self.windows for value in window.values))
+
+    @property
+    def pairings(self) -> list[tuple[int | None, ...]]:
+        """The pairs of those values that some window compares together."""
+        return list(dict.fromkeys(window.values for window in self.windows if window.second))
+
+    @property
+    def bounds(self) -> list[Bound]:
+        return list(dict.fromkeys(bound for window in self.windows for bound in window.bounds))
 
     @property
     def quantities(self) -> list[Quantity]:
@@ -203,7 +241,10 @@ class Plan(NamedTuple):
         compared = {term.column for term in (*t1.values, *t2.values)}
         if not set(t1.required) == set(t2.required) >= compared:
             return False
-        pairs = [*zip(t1.keys, t2.keys, strict=True), *zip(t1.values, t2.values, strict=False)]
+        pairs = [
+            *zip(t1.keys + t1.unequal, t2.keys + t2.unequal, strict=True),
+            *zip(t1.values, t2.values, strict=False),
+        ]
         return len(t2.values) <= len(t1.values) and all(
             one._replace(refusal="") == other._replace(refusal="") for one, other in pairs
         )
@@ -214,6 +255,5 @@ class Plan(NamedTuple):
         t1 = self.sides[T1]
         if self.per != Per.TOTAL or len(self.folds) != 1 or len(self.windows) != 1:
             return False
-        bounds = self.windows[0].lower + self.windows[0].upper
         are_words = all(term.domain.is_word for term in (*t1.keys, *t1.values))
-        return len(bounds) <= 1 and len(t1.keys) <= 1 and are_words
+        return len(self.windows[0].bounds) <= 1 and len(t1.keys) <= 1 and are_words and not t1.unequal

@@ -27,6 +27,7 @@ class Rows(NamedTuple):
     numbers: Array | None = None  # of t1, unless only a total is wanted
     # A flag for each row and each window (t1) or order (t2) in which it takes no part here; None if no flag.
     idle: Array | None = None
+    negated: Array | None = None  # of t1: the rows whose matches are subtracted
 
     @property
     def nbytes(self) -> int:
@@ -52,6 +53,8 @@ class Rows(NamedTuple):
             columns["number"] = self.numbers
         if self.idle is not None:
             columns["idle"] = self.idle
+        if self.negated is not None:
+            columns["negated"] = self.negated
         if not (self.keys or self.values):  # some column has to tell how many rows there are
             columns["blank"] = np.zeros(self.length, np.uint8)
         return columns
@@ -60,8 +63,8 @@ class Rows(NamedTuple):
     def from_columns(cls, columns: Columns) -> "Rows":
         groups = (_in_order(columns, name) for name in ("key", "value", "input", "excluded"))
         keys, values, inputs, excluded = groups
-        numbers, idle = columns.get("number"), columns.get("idle")
-        return cls(length_of(columns), keys, values, inputs, excluded, numbers, idle)
+        numbers, idle, negated = map(columns.get, ("number", "idle", "negated"))
+        return cls(length_of(columns), keys, values, inputs, excluded, numbers, idle, negated)
 
     @classmethod
     def concatenate(cls, parts: Sequence["Rows"]) -> "Rows":

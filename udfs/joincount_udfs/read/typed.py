@@ -14,6 +14,9 @@ from joincount_udfs.read.csv.layout import unknown_column
 BATCH_ROWS = 1 << 17
 _BATCH_BYTES = 4 << 20
 _SCALES = {"s": 0, "ms": 3, "us": 6, "ns": 9}
+# An unsigned integer counts as the next signed one, which Spark reads it as.
+_DIGITS = {pa.int8(): 3, pa.int16(): 5, pa.int32(): 10, pa.int64(): 19}
+_DIGITS |= {pa.uint8(): 5, pa.uint16(): 10, pa.uint32(): 19, pa.uint64(): 20}
 _WIDE_TYPES = {
     Family.TEXT: pa.large_string(),
     Family.BINARY: pa.large_binary(),
@@ -44,7 +47,8 @@ def kind_of(arrow_type: pa.DataType) -> Kind:
         if any(getattr(pa.types, f"is_{test}")(arrow_type) for test in tests):
             scale = getattr(arrow_type, "scale", _SCALES.get(getattr(arrow_type, "unit", "s"), 0))
             zone = getattr(arrow_type, "tz", None) or ""
-            return Kind(Family.INSTANT if zone else family, scale, str(arrow_type), zone)
+            digits = getattr(arrow_type, "precision", _DIGITS[arrow_type] if family == Family.INTEGER else 0)
+            return Kind(Family.INSTANT if zone else family, scale, str(arrow_type), zone, digits)
     return Kind(Family.OTHER, 0, str(arrow_type))
 
 

@@ -4,19 +4,20 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-import pyarrow as pa
 
 from joincount_udfs.match.keys import number_keys
+from joincount_udfs.match.matching import idle_in
 from joincount_udfs.match.sorting import as_integers, sort_order
 from joincount_udfs.model.arrays import Array, Column
 from joincount_udfs.model.columns import concatenate, take
-from joincount_udfs.model.plan import T2, Cuts, Packing, Plan, RangeCuts
+from joincount_udfs.model.plan import Cuts, Packing, Plan, RangeCuts
 from joincount_udfs.model.rows import Rows
 from joincount_udfs.shuffle import packing
 from joincount_udfs.shuffle.blocks import Role
 
 _MOST_HOT_KEYS = 1024
 _MOST_SPANNING = 32
+_MOST_PIECES_OF_A_GRID = 64  # along each value; one that comes out too large is cut again
 
 
 class Sampled(NamedTuple):
@@ -46,6 +47,8 @@ def choose_cuts(
     members[ids], hot_numbers[hot] = np.arange(len(ids)), np.arange(len(hot))
     hot_ids = np.split(hot_numbers.take(ids), np.cumsum(lengths)[:-1])
     pieces = np.ceil(key_rows[hot] / share).astype(int)
+    if plan.pairings:
+        pieces = pieces.clip(max=_MOST_PIECES_OF_A_GRID)
     ranges = tuple(_range_cuts(samples, hot_ids, pieces, plan, order) for order in range(len(plan.orders)))
     hashed = max(1, round((weights.sum() - key_rows[hot].sum()) / share))
     spanning = min(max(1, int(pieces.sum()) // 4), _MOST_SPANNING)
@@ -65,8 +68,7 @@ def _range_cuts(
             values.append(take(column, wanted))
             weights.append(np.full(len(wanted), weight))
     if not sum(map(len, ids)):
-        is_word = value is None or plan.sides[T2].values[value].domain.is_word
-        return RangeCuts(np.empty(0, int), np.empty(0, int) if is_word else pa.array([], pa.large_binary()))
+        return RangeCuts(np.empty(0, int), np.empty(0, int))
 
     all_ids, all_values = np.concatenate(ids), concatenate(values)
     (ranks,) = as_integers([all_values])
@@ -87,15 +89,16 @@ def _range_cuts(
 def _compared(rows: Rows, role: Role, plan: Plan, order: int) -> list[tuple[Column, Array]]:
     """The columns that are compared along this order, each with the rows that are idle in it."""
     value = plan.orders[order]
-    idle = np.zeros((rows.length, len(plan.windows)), bool) if rows.idle is None else rows.idle
     if role == Role.T2:
         assert value is not None
-        return [(rows.values[value], idle[:, order])]
+        return [(rows.values[value], idle_in(rows, plan, [value]))]
+    idle = np.zeros((rows.length, len(plan.windows)), bool) if rows.idle is None else rows.idle
     return [
         (rows.bound(bound), idle[:, number])
         for number, window in enumerate(plan.windows)
-        if window.value == value
-        for bound in window.lower + window.upper
+        for part in window.ranges
+        if part.value == value
+        for bound in part.bounds
     ]
 
 

@@ -9,50 +9,42 @@ An even cell is a partition. An odd cell is one value, so its rows need no sorti
 is what keeps a million equal values cheap. For the window from 5 to 20, a row of t1 *visits* cell 0, where
 the window starts, and *spans* cells 1 to 3, which it holds whole. Each scan of t2 sends a summary of every
 cell to the spanning partitions, and there a span is a slice of the summaries.
+
+With two ranges a key is cut along both values, and a row of t2 goes to a partition of each. A box then has
+three parts:
+
+    second   +---+-------+---+    1  the cells of the first value in which the box ends: visited
+    value    |   | 2     |   |    2  the cells of the second value in which it ends: visited, but only for
+             | 1 +-------+ 1 |       the rows that 1 has not counted. There the first value is its cell
+             |   | 3     |   |    3  what it spans in both: taken from a grid of summaries
+             +---+-------+---+
+                first value
 """
 
-from collections.abc import Iterable, Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import product
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from joincount_udfs.match import folds
-from joincount_udfs.match.matching import earliest, fold_windows, latest, no_matches
-from joincount_udfs.match.slices import Slices, SortedValues
-from joincount_udfs.match.sorting import as_integers
+from joincount_udfs.match import folds, sums
+from joincount_udfs.match.matching import earliest, fold_windows, idle_in, latest, no_matches, signed
+from joincount_udfs.match.slices import Slices
 from joincount_udfs.model.arrays import Array, Column
 from joincount_udfs.model.columns import Columns, concatenate_columns, take
-from joincount_udfs.model.plan import Bound, Cuts, Per, Plan, Quantity, Window
+from joincount_udfs.model.plan import Bound, Cuts, Per, Plan, Quantity, Selection, Window
 from joincount_udfs.model.rows import Answers, Rows, State, states_from_columns, states_to_columns
 from joincount_udfs.shuffle.blocks import Block, Role
+from joincount_udfs.shuffle.cells import Cells, cell_count, grids_of
 
 
 class Visits(NamedTuple):
+    """Some rows on their way to the partitions of one order."""
+
+    rows: Rows
     places: Array
     partitions: Array
     idle: Array  # as in Rows
-
-
-class _Cells:
-    """The cells along one order of t2. They are numbered on from those of the orders before it."""
-
-    def __init__(self, cuts: Cuts, order: int, ids: Array) -> None:
-        self.ranges, self.ids, self.hot_count = cuts.ranges[order], ids, cuts.hot_count
-        self.first_partition = sum(len(ranges.keys) + cuts.hot_count for ranges in cuts.ranges[:order])
-        cuts_before = self.ranges.keys.searchsorted(np.arange(cuts.hot_count + 1))
-        self.key_starts = 2 * (self.first_partition + cuts_before + np.arange(cuts.hot_count + 1))
-
-    def of(self, values: Column) -> Array:
-        cut_values, wanted = as_integers([self.ranges.values, values])
-        index = SortedValues(self.ranges.keys, cut_values, self.hot_count, buckets_a_row=64)
-        places = index.search(index.keys(self.ids), wanted, after_equal=False)
-        cells: Array = 2 * (self.first_partition + places + self.ids)
-        cells += index.equals(places, self.ids, wanted)
-        return cells
-
-
-def cell_count(cuts: Cuts) -> int:
-    return 2 * sum(len(ranges.keys) + cuts.hot_count for ranges in cuts.ranges)
 
 
 def key_of_partition(cuts: Cuts, partition: int) -> tuple[Column, ...]:
@@ -66,18 +58,31 @@ def key_of_partition(cuts: Cuts, partition: int) -> tuple[Column, ...]:
 
 def locate_t2(rows: Rows, ids: Array, plan: Plan, cuts: Cuts) -> tuple[list[Visits], list[Block]]:
     """The partitions that the rows go to, and the summaries of their cells."""
-    visits, summaries = [], []
+    cells = {}
     for order, value in enumerate(plan.orders):
-        along = _Cells(cuts, order, ids)
-        cells = along.key_starts.take(ids) + 1 if value is None else along.of(rows.values[value])
-        active = np.arange(rows.length) if rows.idle is None else np.flatnonzero(~rows.idle[:, order])
-        if len(active) < rows.length:
-            cells = cells.take(active)
-        if len(active):
-            summaries.append(_summaries(rows if rows.idle is None else rows.take(active), cells, plan, cuts))
-        even = np.flatnonzero(cells & 1 == 0)
-        idle = np.tile(np.arange(len(plan.orders)) != order, (len(even), 1))
-        visits.append(Visits(active.take(even), cuts.hashed + (cells.take(even) >> 1), idle))
+        along = Cells(cuts, order)
+        cells[value] = along.key_starts.take(ids) + 1 if value is None else along.of(ids, rows.values[value])
+    visits = []
+    for value in plan.orders:
+        places = np.flatnonzero((cells[value] & 1 == 0) & ~idle_in(rows, plan, [value]))
+        compared = {value}.union(*(pair for pair in plan.pairings if value in pair))
+        idle = np.tile([other not in compared for other in plan.orders], (len(places), 1))
+        if rows.idle is not None:
+            idle |= take(rows.idle, places)
+        as_cells = {first: 2 * cells[first] for first, second in plan.pairings if second == value}
+        visitors = _with_values(rows, as_cells)
+        visits.append(Visits(visitors, places, cuts.hashed + (cells[value].take(places) >> 1), idle))
+
+    grids, summaries = grids_of(plan, cuts), []
+    for values in dict.fromkeys(window.values for window in plan.windows):
+        its_cells = cells[values[0]]
+        if values in grids:
+            its_cells = grids[values].cell(ids, its_cells + 1, cells[values[1]])
+        active = np.flatnonzero(~idle_in(rows, plan, values))
+        if len(active) == rows.length:
+            summaries.append(_summaries(rows, its_cells, plan, cuts))
+        elif len(active):
+            summaries.append(_summaries(rows.take(active), its_cells.take(active), plan, cuts))
     if not summaries:
         return visits, []
     copies = concatenate_columns(summaries * cuts.spanning)
@@ -85,8 +90,12 @@ def locate_t2(rows: Rows, ids: Array, plan: Plan, cuts: Cuts) -> tuple[list[Visi
     return visits, [Block.of_bounds(Role.SUMMARIES, copies, cuts.partitions - cuts.spanning, bounds)]
 
 
+def _with_values(rows: Rows, changed: Mapping[Any, Array]) -> Rows:
+    return rows._replace(values=tuple(changed.get(place, column) for place, column in enumerate(rows.values)))
+
+
 def _summaries(rows: Rows, cells: Array, plan: Plan, cuts: Cuts) -> Columns:
-    size = cell_count(cuts)
+    size = cell_count(plan, cuts)
     states = [
         folds.by_group(quantity.operation, folds.of_rows(quantity, rows), cells, size)
         for quantity in plan.quantities
@@ -98,37 +107,75 @@ def _summaries(rows: Rows, cells: Array, plan: Plan, cuts: Cuts) -> Columns:
 def locate_t1(rows: Rows, ids: Array, plan: Plan, cuts: Cuts) -> tuple[list[Visits], list[Block]]:
     """The partitions in which the rows' windows end, and the cells that those span."""
     visits: list[Visits] = []
-    spans: Columns = {}
-    is_spanning = np.full(rows.length, plan.per == Per.KEY)  # then each row has to bring its key somewhere
+    cells: dict[int | None, dict[Bound, Array]] = {}
+    spanned: dict[tuple[int, int | None], Slices] = {}
     for order, value in enumerate(plan.orders):
-        along = _Cells(cuts, order, ids)
-        windows = {number: window for number, window in enumerate(plan.windows) if window.value == value}
-        bounds = {bound for window in windows.values() for bound in window.lower + window.upper}
-        cells = {bound: along.of(rows.bound(bound)) for bound in bounds}
-        ends: dict[int, list[Array]] = {}
-        for number, window in windows.items():
-            ends[number], (starts, stops) = _ends_and_span(window, cells, along)
+        along, ranges = Cells(cuts, order), _ranges_on(value, plan)
+        bounds = {bound for part in ranges.values() for bound in part.bounds}
+        cells[value] = {bound: along.of(ids, rows.bound(bound)) for bound in bounds}
+    for order, value in enumerate(plan.orders):
+        along, ends = Cells(cuts, order), {}
+        for number, part in _ranges_on(value, plan).items():
+            ends[number], (starts, stops) = _ends_and_span(part, cells[value], along.key_starts, ids)
             if rows.idle is not None:
                 ends[number] = [np.where(rows.idle[:, number], 1, end) for end in ends[number]]
                 stops = np.where(rows.idle[:, number], starts, stops)
-            is_spanning |= stops > starts
-            spans |= {f"start {number}": starts.astype(np.int32), f"stop {number}": stops.astype(np.int32)}
-        visits += _visits(ends, plan, cuts)
-    visits.append(Visits(np.empty(0, int), np.empty(0, int), np.empty((0, len(plan.windows)), bool)))
+            spanned[number, value] = Slices(starts, stops)
+        visits += _visits(_with_bounds_as_cells(rows, value, cells, plan), ends, plan, cuts)
+    return visits, _spans(rows, ids, spanned, plan, cuts)
+
+
+def _ranges_on(value: int | None, plan: Plan) -> dict[int, Window]:
+    """By the numbers of their windows."""
+    numbered = enumerate(plan.windows)
+    return {number: part for number, window in numbered for part in window.ranges if part.value == value}
+
+
+def _with_bounds_as_cells(
+    rows: Rows, value: int | None, cells: Mapping[int | None, Mapping[Bound, Array]], plan: Plan
+) -> Rows:
+    """For the partitions of a second value, where t2 has twice its cell in place of the first value.
+
+    A bound in an even cell moves off it, inwards, since that cell is visited. With two ranges no two bounds
+    share a value of t1, unless they differ only in being inclusive.
+    """
+    changed = {}
+    for first in (first for first, second in plan.pairings if second == value):
+        for part in _ranges_on(first, plan).values():
+            for bounds, inwards in ((part.lower, 1), (part.upper, -1)):
+                for bound in bounds:
+                    cell = cells[first][bound]
+                    changed[bound.value] = 2 * cell + inwards * (~cell & 1) - bound.shift
+    return _with_values(rows, changed)
+
+
+def _spans(
+    rows: Rows, ids: Array, spanned: Mapping[tuple[int, int | None], Slices], plan: Plan, cuts: Cuts
+) -> list[Block]:
+    grids = grids_of(plan, cuts)
+    spans: Columns = {}
+    is_spanning = np.full(rows.length, plan.per == Per.KEY)  # then each row has to bring its key somewhere
+    for number, window in enumerate(plan.windows):
+        extents = [spanned[number, value] for value in window.values]
+        is_spanning |= np.logical_and.reduce([stops > starts for starts, stops in extents])
+        slices = grids[window.values].slices(ids, *extents) if window.second else extents
+        for place, (starts, stops) in enumerate(slices):
+            spans[f"start {number} {place}"] = starts.astype(np.int32)
+            spans[f"stop {number} {place}"] = stops.astype(np.int32)
     if not is_spanning.any():
-        return visits, []
-    if plan.per != Per.TOTAL:
-        spans |= Rows(
-            rows.length, rows.keys if plan.per == Per.KEY else (), numbers=rows.numbers
-        ).to_columns()
+        return []
+    keys = rows.keys if plan.per == Per.KEY else ()
+    spans |= Rows(rows.length, keys, numbers=rows.numbers, negated=rows.negated).to_columns()
     if not is_spanning.all():
         spanning = np.flatnonzero(is_spanning)
         spans = {name: take(column, spanning) for name, column in spans.items()}
     bounds_of_shares = np.linspace(0, np.count_nonzero(is_spanning), cuts.spanning + 1).astype(int)
-    return visits, [Block.of_bounds(Role.SPANS, spans, cuts.partitions - cuts.spanning, bounds_of_shares)]
+    return [Block.of_bounds(Role.SPANS, spans, cuts.partitions - cuts.spanning, bounds_of_shares)]
 
 
-def _ends_and_span(window: Window, cells: dict[Bound, Array], along: _Cells) -> tuple[list[Array], Slices]:
+def _ends_and_span(
+    window: Window, cells: Mapping[Bound, Array], key_starts: Array, ids: Array
+) -> tuple[list[Array], Slices]:
     """The cells in which the window ends, and those that it holds whole."""
     ends = []
     if window.lower:
@@ -136,16 +183,16 @@ def _ends_and_span(window: Window, cells: dict[Bound, Array], along: _Cells) -> 
         # The cell of the bound itself is held whole if it is one value, and the bound includes that.
         starts = latest([cells[b] | 1 if b.inclusive else cells[b] + 1 for b in window.lower])
     else:
-        starts = along.key_starts.take(along.ids)
+        starts = key_starts.take(ids)
     if window.upper:
         ends.append(earliest([cells[bound] for bound in window.upper]))
         stops = earliest([cells[b] + (cells[b] & 1) if b.inclusive else cells[b] for b in window.upper])
     else:
-        stops = along.key_starts[1:].take(along.ids)
+        stops = key_starts[1:].take(ids)
     return ends, Slices(starts, np.maximum(starts, stops))
 
 
-def _visits(ends: dict[int, list[Array]], plan: Plan, cuts: Cuts) -> Iterator[Visits]:
+def _visits(rows: Rows, ends: dict[int, list[Array]], plan: Plan, cuts: Cuts) -> Iterator[Visits]:
     """A row visits each partition once, however many of its windows end there, and only for those."""
     earlier: list[Array] = []
     for end in (end for its_ends in ends.values() for end in its_ends):
@@ -157,12 +204,12 @@ def _visits(ends: dict[int, list[Array]], plan: Plan, cuts: Cuts) -> Iterator[Vi
         cells, idle = end.take(places), np.ones((len(places), len(plan.windows)), bool)
         for number, its_ends in ends.items():
             idle[:, number] = np.logical_and.reduce([other.take(places) != cells for other in its_ends])
-        yield Visits(places, cuts.hashed + (cells >> 1), idle)
+        yield Visits(rows, places, cuts.hashed + (cells >> 1), idle)
 
 
 def merge_summaries(parts: Iterable[Columns], plan: Plan, cuts: Cuts) -> dict[Quantity, State]:
     """Each quantity in each cell, over all of t2."""
-    size = cell_count(cuts)
+    size = cell_count(plan, cuts)
     merged: list[Columns] = []
     for columns in parts:
         together = concatenate_columns([*merged, columns])
@@ -174,16 +221,34 @@ def merge_summaries(parts: Iterable[Columns], plan: Plan, cuts: Cuts) -> dict[Qu
         merged = [{"cell": np.arange(size)} | states_to_columns(by_cell)]
     if not merged:
         return {}
-    return dict(zip(plan.quantities, states_from_columns(merged[0], len(plan.quantities)), strict=True))
+    found = dict(zip(plan.quantities, states_from_columns(merged[0], len(plan.quantities)), strict=True))
+    grids = list(grids_of(plan, cuts).values())
+    for quantity in {fold.quantity for fold in plan.folds if _has_two_ranges(fold.selection, plan)}:
+        found[quantity] = sums.with_room(found[quantity], size)
+        for grid, part in product(grids, found[quantity].values()):
+            grid.accumulate(part)
+    return found
+
+
+def _has_two_ranges(selection: Selection, plan: Plan) -> bool:
+    return any(plan.windows[window].second for window in selection.added + selection.subtracted)
 
 
 def answer_spans(spans: Columns, summaries: dict[Quantity, State], plan: Plan) -> Answers:
     def measure(quantity: Quantity, windows: Sequence[int]) -> list[State]:
-        ends = ([spans[f"{end} {window}"].astype(np.intp) for end in ("start", "stop")] for window in windows)
-        return folds.over_slices(quantity.operation, summaries[quantity], [Slices(*pair) for pair in ends])
+        def over(place: int) -> list[State]:
+            ends = (
+                [spans[f"{end} {n} {place}"].astype(np.intp) for end in ("start", "stop")] for n in windows
+            )
+            return folds.over_slices(quantity.operation, summaries[quantity], [Slices(*e) for e in ends])
+
+        if not plan.windows[windows[0]].second:
+            return over(0)
+        return [sums.combined([added], [taken]) for added, taken in zip(over(0), over(1), strict=True)]
 
     rows = Rows.from_columns(spans)
     numbers = np.zeros(rows.length, np.int64) if rows.numbers is None else rows.numbers
     if not summaries:
         return Answers(numbers, no_matches(plan, rows.length), rows.keys)
-    return Answers(numbers, fold_windows(plan, dict.fromkeys(plan.orders, measure)), rows.keys)
+    states = fold_windows(plan, {window.values: measure for window in plan.windows})
+    return Answers(numbers, signed(states, rows), rows.keys)

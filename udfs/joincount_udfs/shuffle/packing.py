@@ -20,7 +20,7 @@ _MOST_SELECTIONS = 16  # for more cuts than this, sorting is quicker than select
 def t2_bit(plan: Plan) -> int:
     """Among equal values, t2's rows sort first if they match."""
     (window,) = plan.windows
-    return int(any(not bound.inclusive for bound in window.lower + window.upper))
+    return int(any(not bound.inclusive for bound in window.bounds))
 
 
 def _key_and_value(rows: Rows, role: Role, plan: Plan) -> tuple[Array, Array]:
@@ -30,7 +30,7 @@ def _key_and_value(rows: Rows, role: Role, plan: Plan) -> tuple[Array, Array]:
     key = rows.keys[0] if rows.keys else zeros
     if window.value is None:
         return key, zeros
-    value = rows.bound(*window.lower, *window.upper) if role == Role.T1 else rows.values[window.value]
+    value = rows.bound(*window.bounds) if role == Role.T1 else rows.values[window.value]
     return key, ~value if window.lower else value
 
 

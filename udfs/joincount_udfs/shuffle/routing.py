@@ -1,6 +1,7 @@
 """Send each row to the partition in which it meets its matches."""
 
 from collections.abc import Iterator
+from itertools import groupby
 
 import numpy as np
 
@@ -71,23 +72,26 @@ def _route_to_cells(rows: Rows, ids: Array, role: Role, plan: Plan, cuts: Cuts) 
     if role != Role.T2:
         t1 = rows._replace(inputs=(), excluded=())
         visits, spans = hot_keys.locate_t1(t1, ids, plan, cuts)
-        yield from _visiting(t1, visits, Role.T1, cuts)
+        yield from _visiting(visits, Role.T1, cuts)
         yield from spans
     if role != Role.T1:
-        t2 = rows._replace(numbers=None)
+        t2 = rows._replace(numbers=None, negated=None)
         visits, summaries = hot_keys.locate_t2(t2, ids, plan, cuts)
-        yield from _visiting(t2, visits, Role.T2, cuts)
+        yield from _visiting(visits, Role.T2, cuts)
         yield from summaries
 
 
-def _visiting(rows: Rows, visits: list[hot_keys.Visits], role: Role, cuts: Cuts) -> Iterator[Block]:
-    places, partitions, idle = (np.concatenate(parts) for parts in zip(*visits, strict=True))
-    if len(places):
-        order, bounds = _in_order(partitions, cuts.partitions)
-        # A partition of a hot key has that key alone, so the key itself is left out.
-        visitors = rows._replace(keys=(), idle=None).take(places.take(order))
-        visitors = visitors._replace(idle=take(idle, order) if idle.any() else None)
-        yield Block.of_bounds(role, visitors.to_columns(), 0, bounds)
+def _visiting(visits: list[hot_keys.Visits], role: Role, cuts: Cuts) -> Iterator[Block]:
+    for _, grouped in groupby(visits, lambda visit: id(visit.rows)):
+        alike = list(grouped)
+        places = concatenate([visit.places for visit in alike])
+        if len(places):
+            order, bounds = _in_order(concatenate([visit.partitions for visit in alike]), cuts.partitions)
+            idle = concatenate([visit.idle for visit in alike])
+            # A partition of a hot key has that key alone, so the key itself is left out.
+            visitors = alike[0].rows._replace(keys=(), idle=None).take(places.take(order))
+            visitors = visitors._replace(idle=take(idle, order) if idle.any() else None)
+            yield Block.of_bounds(role, visitors.to_columns(), 0, bounds)
 
 
 def _route_packed(rows: Rows, role: Role, plan: Plan, cuts: Cuts) -> Iterator[Block]:

@@ -10,6 +10,7 @@ from urllib.parse import unquote, urlsplit
 import numpy as np
 import pyarrow as pa
 
+from joincount_udfs.encode.computed import with_steps
 from joincount_udfs.encode.rows import encode_batch
 from joincount_udfs.match.keys import find_keys
 from joincount_udfs.model.arrays import Column, flags_of, numbers_of, parts_of, pc, to_arrow
@@ -61,7 +62,7 @@ def read_units(
 
 
 def _chosen(batch: Batch, table: int, work: Work) -> Batch:
-    rows, flags = encode_batch(batch, work.plan, table)
+    rows, flags = encode_batch(with_steps(batch, work.plan.sides[table].steps), work.plan, table)
     is_hot = find_keys(rows.keys, work.hot_keys) >= 0
     if flags.has_key is not None:
         is_hot &= flags.has_key

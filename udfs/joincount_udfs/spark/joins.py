@@ -5,18 +5,14 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 import pyarrow as pa
 
+from joincount_udfs.encode.computed import with_steps
 from joincount_udfs.encode.rows import encode_batch
 from joincount_udfs.model.arrays import Array, ArrowColumn, Column, spread, to_arrow
 from joincount_udfs.model.columns import take
-from joincount_udfs.model.plan import T1, Bound, Plan
+from joincount_udfs.model.plan import T1
 from joincount_udfs.read.reader import Batch
 from joincount_udfs.spark.feeds import Feed, Work, read_units
 from joincount_udfs.steps.shown import require_unchanged, shown
-
-
-def bounds_of(plan: Plan) -> list[Bound]:
-    """Spark gets one column of t1 for each of these."""
-    return list(dict.fromkeys(bound for window in plan.windows for bound in window.lower + window.upper))
 
 
 def encode_udf(
@@ -29,8 +25,8 @@ def encode_udf(
 
 
 def _columns(batch: Batch, table: int, work: Work) -> list[ArrowColumn]:
-    rows, flags = encode_batch(batch, work.plan, table)
-    values = [rows.bound(bound) for bound in bounds_of(work.plan)] if table == T1 else rows.values
+    rows, flags = encode_batch(with_steps(batch, work.plan.sides[table].steps), work.plan, table)
+    values = [rows.bound(bound) for bound in work.plan.bounds] if table == T1 else rows.values
     everywhere = np.ones(batch.rows, bool)
     can_match = everywhere if flags.can_match is None else flags.can_match
     if table != T1 or not work.output:

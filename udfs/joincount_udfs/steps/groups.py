@@ -7,6 +7,7 @@ from itertools import groupby
 import numpy as np
 import pyarrow as pa
 
+from joincount_udfs.encode.computed import with_steps
 from joincount_udfs.encode.decoding import decode
 from joincount_udfs.encode.rows import encode_labels
 from joincount_udfs.match import keys
@@ -36,7 +37,8 @@ def group_rows(
         for _, start, table in parts:
             check()
             columns = dict(zip(table.column_names, map(plain, table.columns), strict=True))
-            labels, nulls, is_grouped = encode_labels(Batch(table.num_rows, columns, []), plan.grouping)
+            batch = with_steps(Batch(table.num_rows, columns, []), plan.grouping.steps)
+            labels, nulls, is_grouped = encode_labels(batch, plan.grouping)
             places = np.arange(start, start + table.num_rows)
             rows = Answers(
                 places + (page << plan.limits.page_bits),

@@ -11,7 +11,7 @@ from joincount_udfs.match.keys import KeyNumbers, number_keys
 from joincount_udfs.match.matching import group, match, merge_groups, states_by_group
 from joincount_udfs.match.packed import Tally, tally_words
 from joincount_udfs.model.columns import Columns, length_of, take
-from joincount_udfs.model.plan import Cuts, Per, Plan
+from joincount_udfs.model.plan import T1, Cuts, Per, Plan
 from joincount_udfs.model.rows import Answers, Rows, State
 from joincount_udfs.shuffle import hot_keys, packing
 from joincount_udfs.shuffle.blocks import Block, Role
@@ -29,7 +29,8 @@ _MOST_ROUNDS = 20  # of cutting again; only keys that were made to defeat the ha
 
 def working_bytes(plan: Plan, row_bytes: float) -> float:
     """About the memory that a row takes while its partition is matched."""
-    return 3 * row_bytes + 48 + 16 * len(plan.windows) + 16 * len(plan.folds)
+    for_boxes = sum(48 + 24 * len(window.bounds) for window in plan.windows if window.second)
+    return 3 * row_bytes + 48 + 16 * len(plan.windows) + 16 * len(plan.folds) + for_boxes
 
 
 def reduce(
@@ -106,7 +107,7 @@ class _Reducer:
             answers = group(answers, key_numbers, self.plan)
             if not is_whole:
                 return [answers]
-        elif is_whole and self.plan.per == Per.ROW:
+        elif is_whole and self.plan.per == Per.ROW and not self.plan.sides[T1].unequal:
             answers = answers._replace(states=tuple(self._rounded(answers)))
         self.emit(answer_block(answers, self.plan))
         return []

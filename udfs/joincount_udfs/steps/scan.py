@@ -5,8 +5,10 @@ from typing import TypeAlias
 
 import numpy as np
 
+from joincount_udfs.encode.computed import with_computed
 from joincount_udfs.encode.rows import encode_rows
 from joincount_udfs.encode.values import TooWideError, is_refused
+from joincount_udfs.model.errors import NoValueError
 from joincount_udfs.model.plan import T1, T2, Operation, Plan
 from joincount_udfs.model.report import Fault, Report
 from joincount_udfs.model.rows import UNIT_SHIFT, Rows
@@ -80,12 +82,19 @@ def encoded_rows(
         for role in roles if plan.windows else ():  # without windows, the types are not settled yet
             table = T2 if role == Role.T2 else T1
             try:
-                rows, skipped = encode_rows(batch, plan, table, first_row)
+                computed = with_computed(batch, plan, table)
+                if role == Role.BOTH:
+                    computed = with_computed(computed, plan, T2)
+                rows, skipped = encode_rows(computed, plan, table, first_row)
             except TooWideError as error:
                 report.overflows.add(error.group)
                 continue
-            for term in (*plan.sides[table].keys, *plan.sides[table].values):
-                if term.refusal and is_refused(batch.columns[term.column], term):
+            except NoValueError as error:  # a misfit, since it may have a value once the types are known
+                report.misfit = report.misfit or Fault(unit, "", 0, 0, str(error))
+                continue
+            side = plan.sides[table]
+            for term in (*side.keys, *side.unequal, *side.values):
+                if term.refusal and is_refused(computed.columns[term.column], term):
                     report.fault = Fault(unit, "", 0, 0, term.refusal)
             for seen in report.tables if role == Role.BOTH else [report.tables[table]]:
                 seen.skipped += skipped

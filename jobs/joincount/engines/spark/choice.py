@@ -11,10 +11,9 @@ from joincount.engines.spark.dataframes import SparkTable
 from joincount.options import Options
 from joincount.planning.estimates import Sample
 from joincount.sources.tables import Table
-from joincount_udfs.model.datatypes import DomainKind, Family, Term
+from joincount_udfs.model.datatypes import DomainKind, Family, Nulls, Term
 from joincount_udfs.model.errors import InputError
 from joincount_udfs.model.plan import T1, T2, Operation, Per, Plan
-from joincount_udfs.spark.joins import bounds_of
 
 _BROADCAST_BYTES, _BROADCAST_ROWS = 8 << 30, 340_000_000  # Spark's own limits
 
@@ -34,10 +33,14 @@ def choose(
     if not _is_plain_count(plan):
         if strategy in HASH_JOINS:
             raise InputError(
-                f"--strategy {strategy} only counts, in all, per key or per row; use rank or auto"
+                f"--strategy {strategy} only counts, in all, per key or per row, and over one range; "
+                "use rank or auto"
             )
         if strategy == "auto":
-            strategy, reason = "rank", "the hash joins only count, in all, per key or per row"
+            strategy, reason = (
+                "rank",
+                "the hash joins only count, in all, per key or per row, and over one range",
+            )
     elif strategy == "auto":
         estimates = costs.Estimates(rows, *sample.pairs(), is_plain and is_total, fits)
         strategy, reason = costs.choose_strategy(estimates, has_key, cores)
@@ -54,7 +57,10 @@ def choose(
 
 
 def _is_plain_count(plan: Plan) -> bool:
-    return len(plan.folds) == len(plan.measures) == 1 and plan.per != Per.GROUP and not plan.drops_unmatched
+    is_one_count = len(plan.folds) == len(plan.measures) == 1 and plan.per != Per.GROUP
+    is_complement = bool(plan.bounds) and None in plan.orders  # as for abs(t1.x - t2.x) > 5
+    is_one_range = not (plan.pairings or plan.sides[T1].unequal or is_complement)
+    return is_one_count and is_one_range and not plan.drops_unmatched
 
 
 def _can_broadcast(spark: SparkSession, rows: float, sample: Sample) -> bool:
@@ -74,6 +80,9 @@ def _summed(plan: Plan) -> list[Term]:
 
 def _is_plain(plan: Plan) -> bool:
     """Whether columns meet only columns of their own type, as they are, so that no value can overflow."""
+    terms = [term for side in plan.sides for term in side.terms]
+    if any(side.steps for side in plan.sides) or any(term.nulls != Nulls.UNKNOWN for term in terms):
+        return False
     kinds: dict[int, set[tuple[str, int]]] = {}
     for side in plan.sides:
         for term in side.terms:
@@ -86,11 +95,7 @@ def _is_plain(plan: Plan) -> bool:
     for term in plan.grouping.labels:
         kinds[term.group] = {(kind.family, kind.scale) for kind in plan.sides[T1].source.kinds[term.column]}
     has_offsets = any(term.offset for side in plan.sides for term in side.values)
-    if (
-        has_offsets
-        or any(bound.shift for bound in bounds_of(plan))
-        or any(side.filters for side in plan.sides)
-    ):
+    if has_offsets or any(bound.shift for bound in plan.bounds) or any(side.filters for side in plan.sides):
         return False
     families = {family for found in kinds.values() for family, _ in found}
     return all(len(found) == 1 for found in kinds.values()) and Family.DECIMAL not in families

@@ -60,9 +60,11 @@ class SparkTable(Table):
             message = (
                 f"{name} is {declared or kind.simpleString()}, and joincount compares text by code point"
             )
-            raise InputError(f"{message}; cast it to a plain string, after lower() or rtrim() as it needs")
+            raise InputError(
+                f"{message}; in the DataFrame, cast it to a plain string, after lower() or rtrim()"
+            )
         if not isinstance(kind, _COMPARABLE + _ALSO_COMPARABLE) and "time(" not in kind.simpleString():
-            raise InputError(f"{name} is {kind.simpleString()}, which cannot be compared; cast it first")
+            raise InputError(f"{name} is {kind.simpleString()}, which cannot be compared; convert it first")
 
     def describe(self) -> str:
         return "Spark DataFrame"

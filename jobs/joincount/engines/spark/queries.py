@@ -112,7 +112,7 @@ def murmur3(number: int) -> int:
 def join_terms(plan: Plan, table: int) -> dict[str, Term]:
     """The columns that a hash join has of a table: its keys, and t1's bounds or t2's values."""
     side = plan.sides[table]
-    values = [side.values[bound.value] for bound in joins.bounds_of(plan)] if table == T1 else side.values
+    values = [side.values[bound.value] for bound in plan.bounds] if table == T1 else side.values
     keys = {f"{side.source.name}_key{n}": term for n, term in enumerate(side.keys)}
     return keys | {f"{side.source.name}_value{n}": term for n, term in enumerate(values)}
 
@@ -148,7 +148,7 @@ def hash_joined(t1: DataFrame, t2: DataFrame, plan: Plan, strategy: str, built: 
 
 
 def _range_tests(plan: Plan) -> list[Column]:
-    bounds = {bound: sf.col(f"t1_value{n}") for n, bound in enumerate(joins.bounds_of(plan))}
+    bounds = {bound: sf.col(f"t1_value{n}") for n, bound in enumerate(plan.bounds)}
 
     def holds(window: Window) -> Column:
         value = sf.col(f"t2_value{window.value}")

@@ -19,11 +19,12 @@ from pyspark.sql import functions as sf
 from joincount import resources
 from joincount.guard import current_guard
 from joincount.options import Options
-from joincount.planning.domains import Semantics
 from joincount.run import Run
 from joincount.sources.frames import library_of
 from joincount.sources.listing import without_secrets
 from joincount.streams import quiet_children
+from joincount_udfs.encode.times import NAMES_OF_UTC
+from joincount_udfs.model.datatypes import Semantics
 from joincount_udfs.model.errors import EngineError, InputError, JoinCountError
 
 _BROADCAST_FAILURES = (
@@ -131,7 +132,7 @@ def setting(spark: SparkSession, name: str, default: str) -> str:
 def semantics_of(spark: SparkSession) -> Semantics:
     zone = setting(spark, "spark.sql.session.timeZone", "UTC")
     is_ansi = setting(spark, "spark.sql.ansi.enabled", "true").lower() == "true"
-    return Semantics(None if zone in ("UTC", "Etc/UTC", "GMT", "Z") else zone, is_ansi)
+    return Semantics(None if zone in NAMES_OF_UTC else zone, is_ansi)
 
 
 def parallelism_of(spark: SparkSession) -> int:

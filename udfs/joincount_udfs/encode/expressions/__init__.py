@@ -1,0 +1,1 @@
+"""Expressions on one table, with the meaning that Spark SQL gives them."""
