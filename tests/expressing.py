@@ -14,7 +14,9 @@ import pyarrow as pa
 
 _DOUBLES = [0.0, -0.0, 0.1, 0.2, 0.3, 0.7, -0.1, 1.0, 1.1, 2.5, -2.5, 2.675, 100.1, 1e-9]
 _DAYS = [date(2024, 1, 31) + timedelta(days) for days in (0, 1, 2, 3, 29, 30, 31, 39, 40, 60, -31)]
-_TIMES = [datetime(2024, 3, 10, 1) + timedelta(minutes=n) for n in (0, 1, 29.5, 30, 60, 360, 1380, 1440, -61, -1500)]
+_TIMES = [
+    datetime(2024, 3, 10, 1) + timedelta(minutes=n) for n in (0, 1, 29.5, 30, 60, 360, 1380, 1440, -61, -1500)
+]
 POOLS = {
     "k": (pa.int64(), [1] * 6 + [2, 3]),
     "i": (pa.int32(), [-7, -2, -1, 0, 1, 2, 3, 5, 9, 30]),
@@ -24,7 +26,10 @@ POOLS = {
     "y": (pa.float64(), [*_DOUBLES, math.nan, math.inf, -math.inf]),
     "f": (pa.float32(), _DOUBLES),
     "s": (pa.string(), ["a", "A", "ab", " a ", "", "b%", "Éa", "éa", "a_c", "abc"]),
-    "n": (pa.string(), ["1", " 2 ", "-3", "+4", "2.5", "1e1", "x", "", "true", "2024-02-01", "2024-3-10 02:30:00.5"]),
+    "n": (
+        pa.string(),
+        ["1", " 2 ", "-3", "+4", "2.5", "1e1", "x", "", "true", "2024-02-01", "2024-3-10 02:30:00.5"],
+    ),
     "b": (pa.bool_(), [True, False]),
     "d": (pa.date32(), _DAYS),
     "e": (pa.date32(), _DAYS),
@@ -55,7 +60,7 @@ _FORMS = {
         cast(<decimal> as string); cast(y as string); cast(<time> as string); cast(<bool> as string)""",
     "date": """d; e; date '2024-02-29'; cast(<time> as date); coalesce(<date>, date '9999-12-31');
         least(<date>, <date>); (<date> + 2) | date_add(<date>, i); add_months(<date>, 1); trunc(<date>, 'month');
-        (<date> - interval 1 month); try_cast(n as date); coalesce(<date>, '2024-03-01'); to_date(<time>)""",
+        (<date> - interval 1 month); try_cast(n as date); date(coalesce(<date>, '2024-03-01')); to_date(<time>)""",
     "time": """ts; te; (<time> + interval 30 minutes); (<time> - interval '1' day); date_trunc('hour', <time>);
         coalesce(<time>, <time>); greatest(<time>, <time>); (<time> + interval 1 month)
         | date_trunc('week', <time>); date_trunc('quarter', <date>); cast(<date> as timestamp);
@@ -76,7 +81,7 @@ _RANGES = """A.i ? B.l; A.x ? B.y; A.s ? B.s; A.ts ? B.d; A<int> ? B<decimal>; A
     A.i - B.l ? 2; A.l - B.i between -1 and 3; abs(A.i - B.i) ? 2; A.m + B.m ? 1.3; abs(A.m - B.i) ~ A.m;
     A.i - B.i ? B.l; 3 ? A.l - B.l + 1; A.i - B.i = 1; A.l - B.i <> 2; (A.l - B.l) / 4 ? 0.5; (A.i - B.l) * 3 ? 7;
     A.x - B.x ? 0.2; A.y - B.y between -0.1 and 0.1; abs(A.y - B.y) ? 0.2; A.x + B.y ? 0.3; abs(A.x - B.y) ~ A.x;
-    abs(A.x - B.x) / (abs(B.x) + 1) ? 0.1; A.i - B.l ? A.x; A.x - B.i ? 0.1; A.y - B.x = 0.1; 1 - (A.x - B.y) ? 0.9;
+    abs(A.x - B.x) / (abs(B.x) + 1) ~ 0.1; A.i - B.l ? A.x; A.x - B.i ? 0.1; A.y - B.x = 0.1; 1 - (A.x - B.y) ? 0.9;
     datediff[A.d, B.e] ? 1; abs(datediff[A.d, B.d]) ? 30; datediff[A.d, B.d] between 1 and 30;
     A.ts - B.ts ? interval 30 minutes; A.te - B.ts between interval 0 hours and interval 24 hours;
     (A.d ? B.e or B.e is null); A.d >= B.d and (A.d < B.e or B.e is null); (A.i ? B.l or A.i is null or B.b);
@@ -99,7 +104,9 @@ def table(chance, rows):
     columns = {"id": pa.array(range(rows), pa.int64())}
     for name, (kind, pool) in POOLS.items():
         nulls = chance.choice([0, 0.2, 0.2])
-        columns[name] = pa.array([None if chance.random() < nulls else chance.choice(pool) for _ in range(rows)], kind)
+        columns[name] = pa.array(
+            [None if chance.random() < nulls else chance.choice(pool) for _ in range(rows)], kind
+        )
     return pa.table(columns)
 
 
@@ -109,8 +116,12 @@ class Writer:
 
     def _one_of(self, forms, is_leaf=False):
         portable, _, others = re.sub(r"\s+", " ", forms).replace(" | ", "\0").partition("\0")
-        choices = [form.strip() for form in (portable if self.is_portable else f"{portable};{others}").split(";")]
-        return self.chance.choice([form for form in choices if form and not (is_leaf and re.search(r"<\w+>", form))])
+        choices = [
+            form.strip() for form in (portable if self.is_portable else f"{portable};{others}").split(";")
+        ]
+        return self.chance.choice(
+            [form for form in choices if form and not (is_leaf and re.search(r"<\w+>", form))]
+        )
 
     def expression(self, kind, table, depth=2):
         form = self._one_of(_FORMS[kind], is_leaf=depth == 0)
@@ -125,9 +136,19 @@ class Writer:
 
     def _across(self, forms):
         tables = dict(zip("AB", self.chance.sample(["t1", "t2"], 2), strict=True))
-        form = re.sub(r"[?~]", lambda sign: self.chance.choice(["<", "<=", ">", ">="][: 4 if sign[0] == "?" else 2]), self._one_of(forms))
+        form = re.sub(
+            r"[?~]",
+            lambda sign: self.chance.choice(["<", "<=", ">", ">="][: 4 if sign[0] == "?" else 2]),
+            self._one_of(forms),
+        )
         form = re.sub(r"\b([AB])\.", lambda found: f"{tables[found[1]]}.", form)
         return re.sub(r"\b([AB])<(\w+)>", lambda found: self.on_table(found[2], tables[found[1]], 1), form)
+
+    def range(self):
+        """One that a measure's filter takes, since it is no complement of a range."""
+        while re.search(r"abs\(.* >=? |<>|is null|coalesce", found := self._across(_RANGES)):
+            pass
+        return found
 
     def condition(self):
         chance = self.chance

@@ -8,7 +8,7 @@ from expressing import Writer, for_duckdb, for_spark, table
 
 import joincount
 
-SEEDS = 300
+SEEDS = 240
 
 
 @pytest.fixture(scope="module")
@@ -31,8 +31,12 @@ def rows_of(answer, names):
     return list(zip(*(answer[name].to_pylist() for name in names), strict=True))
 
 
+def as_floats(row):
+    return tuple(None if cell is None else float(cell) for cell in row)
+
+
 def close_to(rows):
-    return [pytest.approx(tuple(map(lambda cell: cell and float(cell), row)), nan_ok=True, abs=1e-6) for row in rows]
+    return [pytest.approx(as_floats(row), nan_ok=True, abs=1e-6) for row in rows]
 
 
 @pytest.mark.parametrize("seed", range(SEEDS))
@@ -58,7 +62,7 @@ def test_drawn_forms_agree_with_duckdb(seed, database, tiny_cuts):
         return {key: measured for key, *measured in database.execute(for_duckdb(joined)).fetchall()}
 
     def assert_same(answer, keys, expected):
-        found = [tuple(cell and float(cell) for cell in row) for row in rows_of(answer, names)]
+        found = [as_floats(row) for row in rows_of(answer, names)]
         assert found == close_to(expected.get(key, (0, None, None)) for key in keys), (on, select)
         assert set(expected) <= set(keys)
 

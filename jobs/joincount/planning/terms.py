@@ -46,19 +46,24 @@ class Columns(NamedTuple):
     semantics: Semantics
 
 
+class Value(NamedTuple):
+    term: Term
+    shift: int | None  # what its offset adds to every encoded value, where that is the same for all
+
+
 class Terms:
     def __init__(self, query: Query, columns: Columns) -> None:
         self._columns, self._groups = columns, count()
         self._members = columns.members
         self.keys = self._keys(query.condition.equalities, is_shown=query.per == Per.KEY)  # of t1, and of t2
         self.unequal = self._keys([query.condition.unequal] if query.condition.unequal else [])
-        self.values: dict[Operand, Term] = {}  # the operands of the ranges
+        self.values: dict[Comparison, tuple[Value, Value]] = {}  # the two sides of each, in the ranges
         for group in connected({one.left.id, one.right.id} for one in query.ranged):
-            self.values |= self._values([one for one in query.ranged if one.left.id in group])
-        # What their offsets add to every encoded value, where that is the same for all.
-        self.shifts = {
-            operand: _constant_shift(term, self._members(operand)) for operand, term in self.values.items()
-        }
+            linked = [one for one in query.ranged if one.left.id in group]
+            # Times without a zone that meet only each other must not be read in one, where an hour is skipped.
+            in_zone = [one for one in linked if self._domain(0, [one.operands]).zone]
+            for comparisons in filter(None, (in_zone, [one for one in linked if one not in in_zone])):
+                self.values |= self._values(comparisons)
         self.filters = {restriction: self._filter(restriction) for restriction in query.restrictions}
         self.tests: dict[ColumnId, Filter | tuple[Term, Term]] = {}  # the comparisons inside expressions
         for column, formula in query.formulas.needed_by(query.operands).items():
@@ -118,7 +123,7 @@ class Terms:
                     own.append(term)
         return keys
 
-    def _values(self, comparisons: list[Comparison]) -> dict[Operand, Term]:
+    def _values(self, comparisons: list[Comparison]) -> dict[Comparison, tuple[Value, Value]]:
         """For comparisons that are linked by their columns, and so get one type."""
         group, pairs = next(self._groups), [comparison.operands for comparison in comparisons]
         operands = [operand for pair in pairs for operand in pair]
@@ -127,11 +132,13 @@ class Terms:
         exact = {
             one for pair in pairs if self._domain(group, [pair]).kind == DomainKind.EXACT for one in pair
         }
-        values = {}
-        for operand in operands:
+
+        def value_of(operand: Operand) -> Value:
             refusal = _ROUNDED_END.format(operand.id.label) if operand in exact else ""
-            values[operand] = self._term(operand, group, domain, operands)._replace(refusal=refusal)
-        return values
+            term = self._term(operand, group, domain, operands)._replace(refusal=refusal)
+            return Value(term, _constant_shift(term, self._members(operand)))
+
+        return {one: (value_of(one.left), value_of(one.right)) for one in comparisons}
 
     def _filter(self, restriction: Restriction) -> Filter:
         (operand, operator, constants), group = restriction, next(self._groups)

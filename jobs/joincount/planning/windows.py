@@ -1,12 +1,12 @@
 """From the comparisons of the ranges to the slices of t2 that hold its rows."""
 
-from collections import defaultdict
+from collections import Counter
 from collections.abc import Hashable, Sequence
 from typing import NamedTuple, TypeAlias, TypeVar
 
-from joincount.planning.terms import Terms
+from joincount.planning.terms import Terms, Value
 from joincount.query import ranges
-from joincount.query.condition import ColumnId, Comparison, Condition, Operand
+from joincount.query.condition import Comparison, Condition
 from joincount_udfs.model.arrays import INT64_MAX
 from joincount_udfs.model.datatypes import Term
 from joincount_udfs.model.errors import InputError
@@ -36,7 +36,7 @@ class Windows:
     def __init__(self, terms: Terms, condition: Condition, shares_values: bool) -> None:
         """`shares_values` lets one column of t1 travel for all the bounds on it, whatever their shifts."""
         self._terms, self._shares_values = terms, shares_values
-        self._movable = self._columns_whose_offsets_move()
+        self._movable = self._terms_whose_offsets_move()
         self._t1_places: list[Hashable] = []
         self.values: tuple[list[Term], list[Term]] = ([], [])
         self.windows: list[Window] = []
@@ -63,30 +63,18 @@ class Windows:
             found.append(Nonempty(start, operator, end))
         return tuple(found)
 
-    def _columns_whose_offsets_move(self) -> set[ColumnId]:
+    def _terms_whose_offsets_move(self) -> set[Term]:
         """Of t2. Moving them to t1's side makes one range of several, but would part an interval's ends."""
-        operands: defaultdict[ColumnId, list[Operand]] = defaultdict(list)
-        for operand in self._terms.values:
-            if operand.table == T2:
-                operands[operand.id].append(operand)
-        return {
-            column
-            for column, its_own in operands.items()
-            if len({self._without_shift(one).term for one in its_own}) == 1
-            and (len(its_own) > 1 or len(operands) == 1)
-        }
+        values = {right for _, right in self._terms.values.values()}
+        uses = Counter(_without_shift(value).term for value in values)
+        return {term for term, offsets in uses.items() if offsets > 1 or len(uses) == 1}
 
     def _test(self, comparison: Comparison) -> _Test:
-        left, right = self._without_shift(comparison.left), _Shifted(self._terms.values[comparison.right])
-        if comparison.right.id in self._movable and not comparison.left.end:
-            right = self._without_shift(comparison.right)
+        first, second = self._terms.values[comparison]
+        left, right = _without_shift(first), _without_shift(second)
+        if right.term not in self._movable or first.term.end:
+            right = _Shifted(second.term)
         return ranges.Test(left._replace(shift=left.shift - right.shift), comparison.operator, right.term)
-
-    def _without_shift(self, operand: Operand) -> _Shifted:
-        term, shift = self._terms.values[operand], self._terms.shifts[operand]
-        if shift is None or abs(shift) > INT64_MAX // 4:
-            return _Shifted(term)
-        return _Shifted(term._replace(offset=None, zone=None), shift)
 
     def _window(self, box: ranges.Box[_Shifted, Term]) -> int:
         places = sorted(place_in(self.values[T2], term) for term in box.values)
@@ -115,6 +103,12 @@ class Windows:
         if place == len(self.values[T1]):
             self.values[T1].append(term)
         return Bound(place, "=" in test.operator, shift)
+
+
+def _without_shift(value: Value) -> _Shifted:
+    if value.shift is None or abs(value.shift) > INT64_MAX // 4:
+        return _Shifted(value.term)
+    return _Shifted(value.term._replace(offset=None, zone=None), value.shift)
 
 
 def place_in(items: list[Item], item: Item) -> int:

@@ -71,7 +71,7 @@ def _too_deep(option: str) -> InputError:
 class _JoinCountSql(Dialect):
     class Tokenizer(tokens.Tokenizer):
         IDENTIFIERS: ClassVar[list[str | tuple[str, str]]] = ['"', "`"]
-        KEYWORDS: ClassVar = {**tokens.Tokenizer.KEYWORDS, "//": TokenType.DIV}
+        KEYWORDS: ClassVar = tokens.Tokenizer.KEYWORDS | {"//": TokenType.DIV, "<=>": TokenType.NULLSAFE_EQ}
 
     class Parser(parser.Parser):
         """Functions keep the names and arguments that were written, in every version of sqlglot."""

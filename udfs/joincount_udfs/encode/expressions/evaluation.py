@@ -60,7 +60,10 @@ class Evaluated:
         return pa.repeat(argument.column(0)[0], self.rows)
 
     def _call(self, step: Step, arguments: list[pa.Array]) -> tuple[pa.Array, Array | None]:
-        function, call = FUNCTIONS[step.function], Call(step.result.types[0], step.detail, step.semantics)
+        semantics = step.semantics
+        if step.is_try and semantics.has_session:  # it is null wherever ANSI would raise
+            semantics = semantics._replace(is_ansi=True)
+        function, call = FUNCTIONS[step.function], Call(step.result.types[0], step.detail, semantics)
         if step.function == "cast" and arguments[0].type == call.result:
             return arguments[0], None
         places, first = None, arguments[0]

@@ -20,7 +20,9 @@ def _recased(
     text: pa.Array, of_ascii: Callable[[pa.Array], pa.Array], change: Callable[[str], str]
 ) -> pa.Array:
     """Arrow maps each letter to one letter. Java, and so Spark, makes ß into SS, as Python does."""
-    if parts_of(text)[1].max(initial=0) < 128:
+    offsets, content = parts_of(text)
+    text = binary_of(offsets, content).view(text.type)  # Arrow's ASCII kernels need offsets from zero
+    if content.max(initial=0) < 128:
         return of_ascii(text)
     is_other = pc.invert(pc.string_is_ascii(text))
     return pc.replace_with_mask(
