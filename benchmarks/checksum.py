@@ -37,6 +37,9 @@ def digest(answer: int | pa.Table, question: Question) -> Digest:
         cs.integer().cast(pl.Int64), cs.datetime().dt.replace_time_zone(None).dt.cast_time_unit("ns")
     )
     names = sorted(rows.columns)
+    if question.ranges:  # a peer runs another version of Polars, whose hash differs
+        weighed = (rows["b"] % 8191 + rows["e"] % 131 * 8191 + 1) * rows["matches"]
+        return Digest(f"{len(rows)} rows of {', '.join(names)}, weighed sum {weighed.sum()}")
     inexact = [output.name for output in question.outputs if output.measure in ("sum", "avg")]
     hashes = rows.select(pl.col(name).is_null() if name in inexact else name for name in names).hash_rows()
     weights = hashes / 2.0**64 + 1

@@ -24,6 +24,7 @@ from joincount.generate import bounded_zipf
 YEAR_START, YEAR_SECONDS = 1_704_067_200, 366 * 86_400  # 2024
 TICKS_A_SECOND = {"time-s": 1, "time-us": 10**6, "time-ns": 10**9}
 HUGE = 10**18
+LONGEST_INTERVAL = 20_000
 
 
 def fingerprint(description: object) -> str:
@@ -74,8 +75,13 @@ def numbers(table: Table, side: int, shard: int) -> dict[str, NDArray[np.int64]]
         b[random.integers(size)] += HUGE
     columns = {"a": a, "b": b}
     for name in list(table.types)[2:]:
-        limit = {"c": table.second_key, "x": 2**53}.get(name, 100_000)
+        limit = {"c": table.second_key, "x": 2**53, "e": LONGEST_INTERVAL}.get(name, 100_000)
         columns[name] = random.integers(limit, size=size)
+    if table.e == "end":
+        columns["e"] += b + 1
+    elif table.e == "correlated":  # in units of 2**-50, so that no two tie
+        first, noise = (random.normal(size=(2, size)) * 2**50).astype(np.int64)
+        columns["b"], columns["e"] = first, first + noise
     return columns
 
 
@@ -107,6 +113,8 @@ def _dress(table: Table, columns: dict[str, NDArray[np.int64]]) -> pa.Table:
             dressed[name] = _keys(table.a, columns[name])
         elif name == "x":
             dressed[name] = pa.array(columns[name] / 2**53 * 100)
+        elif table.e == "correlated":
+            dressed[name] = pa.array(columns[name] / 2**50)
         elif kind == "float":
             dressed[name] = pa.array(columns[name] / 1_000)
         elif kind == "text":

@@ -19,6 +19,7 @@ TITLES = {
     "frames": "frames in memory",
     "parquet": "Parquet files",
     "measures": "sums, means and maxima",
+    "ranges": "overlaps and concordance",
     "shapes": "odd shapes of CSV",
     "memory": "larger than memory",
     "spark": "Spark, against Spark SQL",

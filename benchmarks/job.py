@@ -10,7 +10,9 @@ ColumnType = Literal["int8", "int16", "int32", "int", "float", "text", "time-s",
 FrameKind = Literal["arrow", "pandas", "polars", "spark"]
 Measure = Literal["count", "sum", "avg", "max"]
 Per = Literal["total", "key", "row"]
+TwoRanges = Literal["overlapping", "concordant"]
 
+_TWO_RANGES = {"overlapping": "t1.b < t2.e and t2.b < t1.e", "concordant": "t1.b < t2.b and t1.e < t2.e"}
 MEASURE_NAMES: dict[Measure, str] = {"count": "n", "sum": "total", "avg": "mean", "max": "top"}
 
 
@@ -51,10 +53,11 @@ class Question:
     windows: tuple[Window, ...] = ()  # always asked per row
     measures: tuple[Measure, ...] = ()  # with none, there is one window and its count is named `matches`
     self_join: bool = False
+    ranges: TwoRanges | None = None  # in place of the smaller `b`
 
     @property
     def columns(self) -> list[str]:
-        return [*self.keys, "b"]
+        return [*self.keys, "b", "e"] if self.ranges else [*self.keys, "b"]
 
     @property
     def t1_columns(self) -> list[str]:
@@ -77,6 +80,8 @@ class Question:
 
     @property
     def condition(self) -> str:
+        if self.ranges:
+            return self.equal_keys_and(_TWO_RANGES[self.ranges])
         if self.windows:
             return self.equal_keys_and(f"t2.b between t1.b - {self.widest.interval} and t1.b")
         return self.equal_keys_and("t1.b > t2.b")

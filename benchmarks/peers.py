@@ -6,6 +6,7 @@ from importlib.util import find_spec
 from typing import NamedTuple
 
 from benchmarks.job import FrameKind, Question
+from benchmarks.process import BIO_PYTHON
 from benchmarks.workloads import Workload
 
 PACKAGES = {
@@ -15,6 +16,7 @@ PACKAGES = {
     "DataFusion": "datafusion",
     "chDB": "chdb",
 }
+SPECIALISTS = {"SciPy": "scipy"}
 FEW_PAIRS = 10  # a row; up to here a plain join is likely to win
 HOPELESS_PAIRS = 10_000  # a row; a plain join would need minutes at the least
 
@@ -24,12 +26,20 @@ class Entry(NamedTuple):
     form: str
 
 
+_TWO_RANGES = {
+    "overlapping": [Entry("Polars", "search_sorted"), Entry("polars-bio", "count_overlaps")],
+    "concordant": [Entry("SciPy", "kendalltau")],
+}
+
+
 def entries(workload: Workload, question: Question, frames: FrameKind | None, every: bool) -> list[Entry]:
     """The installed peers, the likely winner first: its time caps the others.
 
     Forms that have never come close on such a workload are left out, unless `every` is set.
     """
     pairs = workload.pairs_per_row(question.keys)
+    if question.ranges:
+        return [entry for entry in _TWO_RANGES[question.ranges] if _can_run(entry, workload, frames)]
     if question.windows:
         likely, unlikely = _window_forms(question), []
         plain = [Entry("DuckDB", "plain")]
@@ -70,4 +80,6 @@ def _window_forms(question: Question) -> list[Entry]:
 def _can_run(entry: Entry, workload: Workload, frames: FrameKind | None) -> bool:
     if entry.engine == "Hyper" and (frames or workload.t1.b == "time-ns"):
         return False  # it reads only files, and its times end at microseconds
-    return find_spec(PACKAGES[entry.engine]) is not None
+    if entry.engine == "polars-bio":
+        return BIO_PYTHON.exists()
+    return find_spec((PACKAGES | SPECIALISTS)[entry.engine]) is not None

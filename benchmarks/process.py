@@ -19,6 +19,7 @@ from benchmarks.job import OverCap
 
 ROOT = Path(__file__).resolve().parent.parent
 CHILD = [sys.executable, "-m", "benchmarks.child"]
+BIO_PYTHON = Path(f"{sys.prefix}-bio", "bin", "python")  # `make benchmark` installs polars-bio there
 
 
 class Crashed(Exception):

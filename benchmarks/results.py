@@ -14,7 +14,7 @@ from typing import Any, Literal
 
 from benchmarks.checksum import Digest
 from benchmarks.contenders import cores
-from benchmarks.peers import PACKAGES
+from benchmarks.peers import PACKAGES, SPECIALISTS
 
 FOLDER = Path(__file__).resolve().parent / "results"
 LIBRARIES = [
@@ -23,6 +23,7 @@ LIBRARIES = [
     "pyarrow",
     "pandas",
     *PACKAGES.values(),
+    *SPECIALISTS.values(),
     "pyspark",
     "distributed",
     "celery",

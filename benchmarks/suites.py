@@ -83,6 +83,10 @@ SUITES: dict[str, list[Case]] = {
         _busy("40-in-a-window", Window(3)),
         _busy("400-in-a-window", Window(30)),
     ],
+    "ranges": [
+        Case(w.OVERLAPS, question=Question(per="row", ranges="overlapping"), frames="polars"),
+        Case(w.CONCORDANCE, question=Question(keys=(), self_join=True, ranges="concordant"), frames="arrow"),
+    ],
     "shapes": [
         Case(w.INTEGERS, "no-key", question=Question(keys=())),
         Case(w.SEVERAL_KEYS, question=Question(keys=("a", "c"))),

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from benchmarks.checksum import Digest
 from benchmarks.job import Job, OverCap, Refused
-from benchmarks.process import CHILD, Crashed, Process
+from benchmarks.process import BIO_PYTHON, CHILD, Crashed, Process
 from benchmarks.results import Timing
 
 PATIENCE = 600.0  # seconds, for anything without a cap
@@ -56,7 +56,9 @@ class Runner:
 
     def _once(self, cap: float) -> float:
         if not self._process:
-            self._process = Process(CHILD)
+            self._process = Process(
+                [str(BIO_PYTHON), *CHILD[1:]] if self.job.engine == "polars-bio" else CHILD
+            )
             self._process.call("start", self.job.engine, timeout=PATIENCE)
         if not self._prepared:
             self._process.call("prepare", self.job, timeout=PATIENCE)

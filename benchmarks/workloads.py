@@ -25,6 +25,8 @@ class Table:
     outliers: bool = False  # one huge `a` and one huge `b` in every shard
     second_key: int = 0  # how many values a second key, `c`, is drawn from
     amounts: bool = False  # a column of doubles, `x`
+    # A second value, `e`: the end of an interval that begins at `b`, or a measurement that tends to match.
+    e: Literal["end", "correlated"] | None = None
     unused_columns: int = 0
     sort: bool = False
     shard_rows: int = 125_000
@@ -49,6 +51,8 @@ class Table:
             types["b"] = self.b
         if self.second_key:
             types["c"] = self._narrowest(self.second_key)
+        if self.e:
+            types["b"] = types["e"] = "int32" if self.e == "end" else "float"
         if self.amounts:
             types["x"] = "float"
         for number in range(self.unused_columns):
@@ -143,6 +147,10 @@ NINE_MEASURES = Workload("nine-measures", SHORT_TEXT.t1, replace(SHORT_TEXT.t2, 
 FEATURES = SHORT_TEXT.vary("features", amounts=True)
 ZIPF_FEATURES = FEATURES.vary("zipf-features", rows=4 * M, zipf=1.2)
 BUSY_KEYS = FEATURES.vary("busy-keys", distinct=1_000)  # about 40 rows of a key in three days
+
+_INTERVALS = Table(5 * M, 24, 150 * M, a="text-id", e="end", zipf=0.5, suffix=".parquet")
+OVERLAPS = Workload("overlaps", _INTERVALS, _INTERVALS)
+CONCORDANCE = alike("concordance", 2 * M, 1, b="any-int64", e="correlated", suffix=".parquet")
 
 SEVERAL_KEYS = INTEGERS.vary("several-keys", distinct=500, second_key=100)
 SHAPES = [

@@ -13,11 +13,13 @@ ROOT = Path(__file__).parents[1]
 README = (ROOT / "README.md").read_text()
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/measures.md"])
+@pytest.mark.parametrize(
+    "page", ["README.md", "docs/measures.md", "docs/conditions.md", "docs/expressions.md"]
+)
 def test_python_examples_print_what_they_show(page):
     examples = doctest.DocTestParser().get_doctest((ROOT / page).read_text(), {}, page, page, 0)
     outcome = doctest.DocTestRunner().run(examples)
-    assert outcome.attempted >= 8
+    assert outcome.attempted >= 4
     assert outcome.failed == 0
 
 

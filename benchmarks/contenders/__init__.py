@@ -26,6 +26,8 @@ ENGINES = {
     "Arrow parse": "arrow.Parse",
     "DuckDB": "duckdb.DuckDB",
     "Polars": "polars.Polars",
+    "polars-bio": "bio.PolarsBio",
+    "SciPy": "scipy.SciPy",
     "Hyper": "hyper.Hyper",
     "chDB": "chdb.ChDB",
     "DataFusion": "datafusion.DataFusion",

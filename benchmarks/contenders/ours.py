@@ -26,7 +26,7 @@ def ask(job: Job, frames: Mapping[str, object], **engine_options: object) -> Ans
     question = job.question
     tables = list(frames.values()) or [files.folder for files in job.tables.values()]
     keywords: dict[str, object] = {**job.options, **engine_options}
-    if question.self_join:
+    if question.self_join and question.windows:
         function = "rolling"
         keywords.update(
             by=list(question.keys),
@@ -41,4 +41,5 @@ def ask(job: Job, frames: Mapping[str, object], **engine_options: object) -> Ans
     else:
         function = {"total": "count", "key": "count_per_key", "row": "count_per_row"}[question.per]
         keywords.update(on=question.condition)
+        tables *= 2 if question.self_join else 1
     return getattr(joincount, function)(*tables, **keywords)

@@ -22,7 +22,9 @@ class Polars(Contender):
     def run(self, job: Job, cap: float | None) -> Answer:
         question = job.question
         tables = list(map(_lazy, self.frames.values()) if job.frames else map(_scan, job.tables.values()))
-        if job.form.startswith("rolling"):
+        if question.ranges:
+            query = _overlapping(tables[0], tables[1], question)
+        elif job.form.startswith("rolling"):
             query = _sliding(tables, question, job.form)
         else:
             t1, t2 = (table.select(question.columns) for table in tables)
@@ -100,6 +102,18 @@ def _grouped(t1: pl.LazyFrame, t2: pl.LazyFrame, question: Question, packed: boo
     if question.per == "key":
         return rows.group_by(keys).agg(pl.sum("matches"))
     return rows.select(*keys, unpacked, "matches")
+
+
+def _overlapping(t1: pl.LazyFrame, t2: pl.LazyFrame, question: Question) -> pl.LazyFrame:
+    """Those that have begun less those that have ended, key by key. It holds only if no interval is empty."""
+    firsts, seconds = (table.collect().partition_by(question.keys, as_dict=True) for table in (t1, t2))
+    parts = []
+    for key, rows in firsts.items():
+        others = seconds.get(key, rows.clear())
+        begun = pl.lit(others["b"]).sort().search_sorted(pl.col("e"), "left")
+        ended = pl.lit(others["e"]).sort().search_sorted(pl.col("b"), "right")
+        parts.append(rows.lazy().with_columns(matches=begun - ended))
+    return pl.concat(parts)
 
 
 def _sliding(tables: list[pl.LazyFrame], question: Question, form: str) -> pl.LazyFrame:

@@ -68,6 +68,8 @@ class TwoOrders:
         first_holds_second = _reach(self._first_places).take(q, mode="wrap") <= p
         if first_holds_second.all():
             return _Corner(sign, q, is_of_second=True)
+        if 4 * np.count_nonzero(first_holds_second) < len(p):  # too few are spared to be worth picking out
+            return _Corner(sign, q, True, np.arange(len(p)), p, q)
         second_holds_first = _reach(_inverse(self._first_places)).take(p, mode="wrap") <= q
         crossing = np.flatnonzero(~(first_holds_second | second_holds_first))
         return _Corner(sign, np.minimum(p, q), first_holds_second, crossing, p[crossing], q[crossing])

@@ -13,6 +13,7 @@ from joincount_udfs.model.arrays import Array
 
 _DIGIT_BITS = 6  # a digit has as many values as a word has bits
 _BASE = 1 << _DIGIT_BITS
+_WIDTH = _BASE + 2  # of a table with a column for "lower than 64" too, and an even number of them
 _BITS = np.uint64(1) << np.arange(_BASE, dtype=np.uint64)
 _BITS_BELOW = _BITS - np.uint64(1)
 _ASKED_AT_ONCE = 1 << 15  # their working arrays stay in a core's cache
@@ -25,6 +26,8 @@ def count_in_corners(places: Array, firsts: Array, seconds: Array) -> Array:
     digits are a *node*, and lie in the first order. Those before p with a lower digit than q's are counted,
     and those with the same digit are the next node.
     """
+    if (counts := _count_in_few_corners(places, firsts, seconds)) is not None:
+        return counts
     counts, firsts = np.zeros(len(firsts), np.intp), firsts.astype(np.intp)
     words: Array = places.astype(np.uint32 if len(places) < 1 << (32 - _DIGIT_BITS) else np.uint64)
     words <<= words.dtype.type(_DIGIT_BITS)
@@ -40,6 +43,19 @@ def count_in_corners(places: Array, firsts: Array, seconds: Array) -> Array:
             if shift:
                 firsts[some] = (leading << shift) + not_higher - lower - in_earlier_nodes
     return counts
+
+
+def _count_in_few_corners(places: Array, firsts: Array, seconds: Array) -> Array | None:
+    """Where ties leave under 64 different p, one digit says which of them a place is under."""
+    if len(set(firsts[:: len(firsts) // (4 * _BASE) + 1].tolist())) >= _BASE:
+        return None
+    is_asked = np.zeros(len(places) + 1, bool)
+    is_asked[firsts] = True
+    if np.count_nonzero(is_asked) >= _BASE:
+        return None
+    digits = np.cumsum(is_asked, dtype=np.uint8)
+    index = _DigitIndex(digits.take(places, mode="wrap"))
+    return index.count(seconds, digits.take(firsts, mode="wrap"), with_equal=False)[0]
 
 
 def _digits_by_node(words: Array, shift: int) -> Array:
@@ -63,16 +79,18 @@ class _DigitIndex:
         runs = len(digits) // _BASE + 1
         cells = np.zeros((runs, _BASE), np.intp)
         cells.ravel()[: len(digits)] = digits
-        cells += np.arange(1, runs * (_BASE + 1), _BASE + 1)[:, None]
-        self.masks = np.zeros((runs, _BASE + 1), np.uint64)
+        cells += np.arange(1, runs * _WIDTH, _WIDTH)[:, None]
+        self.masks = np.zeros((runs, _WIDTH), np.uint64)
         np.add.at(self.masks.ravel(), cells.ravel(), np.tile(_BITS, runs))
         np.cumsum(self.masks, axis=1, out=self.masks)
         self.before = np.zeros(self.masks.shape, np.int32 if len(digits) < 2**31 else np.intp)
-        np.cumsum(np.bitwise_count(self.masks[:-1]), axis=0, dtype=self.before.dtype, out=self.before[1:])
+        self.before[1:] = np.bitwise_count(self.masks[:-1])
+        in_words = self.before.view(np.int64)  # two counts at a time, as neither carries into the other
+        np.cumsum(in_words, axis=0, out=in_words)
 
     def count(self, places: Array, digits: Array, with_equal: bool) -> tuple[Array, Array]:
         """How many of the digits before each place are lower than its own; and lower or equal."""
-        cells = (places >> _DIGIT_BITS) * (_BASE + 1) + digits
+        cells = (places >> _DIGIT_BITS) * _WIDTH + digits
         earlier = _BITS_BELOW.take(places & (_BASE - 1), mode="wrap")
 
         def counted(step: int) -> Array:

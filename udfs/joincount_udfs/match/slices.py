@@ -8,6 +8,9 @@ import numpy as np
 from joincount_udfs.model.arrays import Array
 
 _SEARCHED_AT_ONCE = 100_000  # their working arrays stay in a core's cache
+_ZONE_BITS = 12  # those of a double's sign and exponent
+_MOST_KEYS_WITH_ZONES = 16
+_STEPS_WORTH_A_LOOK, _LOOK_STRIDE = 4, 256
 
 
 class Slices(NamedTuple):
@@ -28,22 +31,33 @@ class SortedValues:
 
     `np.searchsorted` would need the searches sorted too, and still takes twice as long. Here each key has a
     few buckets for each of its rows, of equal width. A search looks its bucket up, and bisects what is in it.
+
+    Where a few keys have values that bunch, as doubles round zero do, their range is first cut into equal
+    *zones*, and each zone of a key gets buckets for its own rows.
     """
 
     def __init__(
         self, ids: Array, values: Array, keys: int, order: Array | None = None, buckets_a_row: int = 1
     ) -> None:
         """`ids` are below `keys`. `order` sorts the rows, unless they are sorted already."""
-        self._low, self._high = _usual_range(values)
-        value_bits = (self._high - self._low).bit_length()
-        key_rows = np.bincount(ids, minlength=keys)
-        self.key_starts = starts_of(key_rows)  # and the end of the last
-        bucket_bits = np.minimum(bit_lengths(key_rows * buckets_a_row), value_bits)
-        self._first_buckets = starts_of(1 << bucket_bits)
-        self._shifts = (value_bits - bucket_bits).view(np.uint64)
+        self._low, self._high, is_bunched = _usual_range(values)
         values = values.astype(np.int64, copy=False)
+        value_bits = (self._high - self._low).bit_length()
+        has_zones = is_bunched and value_bits > _ZONE_BITS and keys <= _MOST_KEYS_WITH_ZONES
+        self._zone_bits = _ZONE_BITS if has_zones else 0
+        self._bits_in_zone = value_bits - self._zone_bits
+        zones = self._zones(ids, self._distances(values)) if has_zones else ids
+        zone_rows = (
+            np.bincount(zones, minlength=keys << self._zone_bits)
+            if keys > 1 or has_zones
+            else np.full(keys, len(ids))
+        )
+        self.key_starts = starts_of(zone_rows)[:: 1 << self._zone_bits]  # and the end of the last
+        bucket_bits = np.minimum(bit_lengths(zone_rows * buckets_a_row), self._bits_in_zone)
+        self._first_buckets = starts_of(1 << bucket_bits)
+        self._shifts = (self._bits_in_zone - bucket_bits).view(np.uint64)
         self.own_keys = self.keys(ids)
-        buckets = self._buckets(self.own_keys.first_buckets, self.own_keys.shifts, values)
+        buckets = self._buckets(self.own_keys, slice(None), values)
         self._starts = starts_of(np.bincount(buckets, minlength=self._first_buckets[-1]))
         # One spare value comes first, so that the value before any place can be taken.
         self._before = np.empty(len(values) + 1, np.int64)
@@ -53,14 +67,34 @@ class SortedValues:
             values.take(order, out=self._before[1:], mode="wrap")
 
     def keys(self, ids: Array) -> Keys:
+        if self._zone_bits or len(self._shifts) == 1:  # there is nothing to look up yet, or only one thing
+            return Keys(
+                ids, *(np.broadcast_to(table[0], len(ids)) for table in (self._first_buckets, self._shifts))
+            )
+        return self._looked_up(ids)
+
+    def _looked_up(self, ids: Array) -> Keys:
         return Keys(ids, self._first_buckets.take(ids, mode="wrap"), self._shifts.take(ids, mode="wrap"))
 
-    def _buckets(self, first_buckets: Array, shifts: Array, values: Array) -> Array:
-        buckets: Array = values.clip(self._low, self._high).view(np.uint64)
-        buckets -= np.uint64(self._low % 2**64)
-        buckets >>= shifts
+    def _distances(self, values: Array) -> Array:
+        distances: Array = values.clip(self._low, self._high).view(np.uint64)
+        distances -= np.uint64(self._low % 2**64)
+        return distances
+
+    def _zones(self, ids: Array, distances: Array) -> Array:
+        zones: Array = (distances >> np.uint64(self._bits_in_zone)).view(np.intp)
+        zones += ids << self._zone_bits
+        return zones
+
+    def _buckets(self, keys: Keys, some: slice, values: Array) -> Array:
+        """`values` are those of the rows `some`."""
+        buckets = self._distances(values)
+        if self._zone_bits:
+            keys, some = self._looked_up(self._zones(keys.ids[some], buckets)), slice(None)
+            buckets &= np.uint64((1 << self._bits_in_zone) - 1)
+        buckets >>= keys.shifts[some]
         buckets = buckets.view(np.intp)
-        buckets += first_buckets
+        buckets += keys.first_buckets[some]
         return buckets
 
     def search(self, keys: Keys, values: Array, after_equal: bool) -> Array:
@@ -70,7 +104,7 @@ class SortedValues:
         for piece in range(pieces):
             some = slice(len(values) * piece // pieces, len(values) * (piece + 1) // pieces)
             wanted = values[some].astype(np.int64, copy=False)
-            buckets = self._buckets(keys.first_buckets[some], keys.shifts[some], wanted)
+            buckets = self._buckets(keys, some, wanted)
             places = self._starts.take(buckets, out=found[some], mode="wrap")
             ends = self._starts[1:].take(buckets, mode="wrap")
             self._bisect(places, ends, wanted, np.less_equal if after_equal else np.less)
@@ -82,10 +116,22 @@ class SortedValues:
         is_equal &= places < self.key_starts[1:].take(ids, mode="wrap")
         return is_equal
 
+    def _are_ties(self, places: Array, ends: Array) -> bool:
+        """Whether most of these buckets hold one value, many times."""
+        is_one_value = self._before.take(places + 1, mode="clip") == self._before.take(ends, mode="wrap")
+        return bool(2 * np.count_nonzero(is_one_value & (ends - places > 8)) > len(places))
+
     def _bisect(self, places: Array, ends: Array, wanted: Array, is_before: np.ufunc) -> None:
         """Move each place up, towards its end, past the values that come before the wanted one."""
         sizes = ends - places
         steps = int(sizes.max()).bit_length()
+        if steps > _STEPS_WORTH_A_LOOK and self._are_ties(places[::_LOOK_STRIDE], ends[::_LOOK_STRIDE]):
+            # A bucket of one value is all before the wanted one or all after it.
+            is_all_before = is_before(self._before.take(ends, mode="wrap"), wanted)
+            np.maximum(places, ends * is_all_before, out=places)
+            ends = places + (ends - places) * is_before(self._before.take(places + 1, mode="clip"), wanted)
+            sizes = ends - places
+            steps = int(sizes.max()).bit_length()
         for fewer in range(1, steps):
             is_crowded = sizes >= 1 << fewer
             if 8 * np.count_nonzero(is_crowded) < len(sizes):  # these few go on their own
@@ -114,12 +160,17 @@ def starts_of(sizes: Array) -> Array:
     return starts
 
 
-def _usual_range(values: Array) -> tuple[int, int]:
-    """All the values, unless a few lie far out. Those share the first and last buckets of their keys."""
+def _usual_range(values: Array) -> tuple[int, int, bool]:
+    """All the values, unless a few lie far out; and whether they bunch in a small part of that range.
+
+    Those far out share the first and last buckets of their keys.
+    """
     if not len(values):
-        return 0, 0
+        return 0, 0, False
     sample = sorted(values[:: len(values) // 64 + 1].tolist())
     trimmed = len(sample) // 32
     low, high = sample[trimmed], sample[-1 - trimmed]
     margin = (high - low) // 4
-    return max(low - margin, int(values.min())), min(high + margin, int(values.max()))
+    low, high = max(low - margin, int(values.min())), min(high + margin, int(values.max()))
+    parts_in_use = {(value - low) * len(sample) // (high - low + 1) for value in sample}
+    return low, high, 4 * len(parts_in_use) < len(sample)

@@ -29,6 +29,21 @@ class Cells:
         return cells
 
 
+class Locator:
+    """Finds the cells of some rows of hot keys, and does so once for a column that both tables share."""
+
+    def __init__(self, cuts: Cuts, ids: Array) -> None:
+        self.cuts, self.ids = cuts, ids  # the numbers of the rows' keys
+        self._found: list[tuple[int, Column, Array]] = []
+
+    def cells(self, order: int, values: Column) -> Array:
+        for its_order, its_values, cells in self._found:
+            if its_order == order and its_values is values:
+                return cells
+        self._found.append((order, values, Cells(self.cuts, order).of(self.ids, values)))
+        return self._found[-1][-1]
+
+
 class Grid:
     """For two orders, a table for each hot key: a line for each cell of the first, across the second's.
 
@@ -43,8 +58,9 @@ class Grid:
         self.stop = int(self._starts[-1])
 
     def cell(self, ids: Array, lines: Array, across: Array) -> Array:
-        cells: Array = self._origins.take(ids, mode="wrap") + lines * self._widths.take(ids, mode="wrap")
+        cells: Array = lines * _of_keys(self._widths, ids)
         cells += across
+        cells += _of_keys(self._origins, ids)
         return cells
 
     def slices(self, ids: Array, first: Slices, second: Slices) -> list[Slices]:
@@ -56,6 +72,10 @@ class Grid:
         for start, stop, width in zip(self._starts, self._starts[1:], self._widths, strict=False):
             table = summaries[start:stop].reshape(-1, width)
             np.cumsum(table, axis=0, out=table)
+
+
+def _of_keys(values: Array, ids: Array) -> Array:
+    return values if len(values) == 1 else values.take(ids, mode="wrap")
 
 
 def grids_of(plan: Plan, cuts: Cuts) -> dict[tuple[int | None, ...], Grid]:

@@ -35,7 +35,7 @@ from joincount_udfs.model.columns import Columns, concatenate_columns, take
 from joincount_udfs.model.plan import Bound, Cuts, Per, Plan, Quantity, Selection, Window
 from joincount_udfs.model.rows import Answers, Rows, State, states_from_columns, states_to_columns
 from joincount_udfs.shuffle.blocks import Block, Role
-from joincount_udfs.shuffle.cells import Cells, cell_count, grids_of
+from joincount_udfs.shuffle.cells import Cells, Locator, cell_count, grids_of
 
 
 class Visits(NamedTuple):
@@ -56,12 +56,14 @@ def key_of_partition(cuts: Cuts, partition: int) -> tuple[Column, ...]:
     return tuple(take(key, np.array([owners[partition - cuts.hashed]])) for key in cuts.hot_keys)
 
 
-def locate_t2(rows: Rows, ids: Array, plan: Plan, cuts: Cuts) -> tuple[list[Visits], list[Block]]:
+def locate_t2(rows: Rows, locator: Locator, plan: Plan) -> tuple[list[Visits], list[Block]]:
     """The partitions that the rows go to, and the summaries of their cells."""
-    cells = {}
+    ids, cuts, cells = locator.ids, locator.cuts, {}
     for order, value in enumerate(plan.orders):
-        along = Cells(cuts, order)
-        cells[value] = along.key_starts.take(ids) + 1 if value is None else along.of(ids, rows.values[value])
+        if value is None:
+            cells[value] = Cells(cuts, order).key_starts.take(ids) + 1
+        else:
+            cells[value] = locator.cells(order, rows.values[value])
     visits = []
     for value in plan.orders:
         places = np.flatnonzero((cells[value] & 1 == 0) & ~idle_in(rows, plan, [value]))
@@ -104,15 +106,15 @@ def _summaries(rows: Rows, cells: Array, plan: Plan, cuts: Cuts) -> Columns:
     return {"cell": filled} | {name: take(c, filled) for name, c in states_to_columns(states).items()}
 
 
-def locate_t1(rows: Rows, ids: Array, plan: Plan, cuts: Cuts) -> tuple[list[Visits], list[Block]]:
+def locate_t1(rows: Rows, locator: Locator, plan: Plan) -> tuple[list[Visits], list[Block]]:
     """The partitions in which the rows' windows end, and the cells that those span."""
+    ids, cuts = locator.ids, locator.cuts
     visits: list[Visits] = []
     cells: dict[int | None, dict[Bound, Array]] = {}
     spanned: dict[tuple[int, int | None], Slices] = {}
     for order, value in enumerate(plan.orders):
-        along, ranges = Cells(cuts, order), _ranges_on(value, plan)
-        bounds = {bound for part in ranges.values() for bound in part.bounds}
-        cells[value] = {bound: along.of(ids, rows.bound(bound)) for bound in bounds}
+        bounds = {bound for part in _ranges_on(value, plan).values() for bound in part.bounds}
+        cells[value] = {bound: locator.cells(order, rows.bound(bound)) for bound in bounds}
     for order, value in enumerate(plan.orders):
         along, ends = Cells(cuts, order), {}
         for number, part in _ranges_on(value, plan).items():

@@ -12,6 +12,7 @@ from joincount_udfs.model.plan import Cuts, Plan
 from joincount_udfs.model.rows import Rows
 from joincount_udfs.shuffle import hot_keys, packing
 from joincount_udfs.shuffle.blocks import Block, Role
+from joincount_udfs.shuffle.cells import Locator
 
 _SUSPECT_BITS = 14
 
@@ -69,14 +70,15 @@ def _route_hot(rows: Rows, ids: Array, role: Role, plan: Plan, cuts: Cuts) -> It
 
 
 def _route_to_cells(rows: Rows, ids: Array, role: Role, plan: Plan, cuts: Cuts) -> Iterator[Block]:
+    locator = Locator(cuts, ids)
     if role != Role.T2:
         t1 = rows._replace(inputs=(), excluded=())
-        visits, spans = hot_keys.locate_t1(t1, ids, plan, cuts)
+        visits, spans = hot_keys.locate_t1(t1, locator, plan)
         yield from _visiting(visits, Role.T1, cuts)
         yield from spans
     if role != Role.T1:
         t2 = rows._replace(numbers=None, negated=None)
-        visits, summaries = hot_keys.locate_t2(t2, ids, plan, cuts)
+        visits, summaries = hot_keys.locate_t2(t2, locator, plan)
         yield from _visiting(visits, Role.T2, cuts)
         yield from summaries
 
