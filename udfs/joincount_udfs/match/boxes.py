@@ -18,6 +18,7 @@ from joincount_udfs.model.arrays import Array
 from joincount_udfs.model.rows import State
 
 _NOBODY = np.empty(0, np.intp)
+_GLANCED_AT, _NEAR = 64, np.arange(32)
 
 
 class Ends(NamedTuple):
@@ -65,14 +66,26 @@ class TwoOrders:
         return corners
 
     def _corner(self, sign: int, p: Array, q: Array) -> _Corner:
+        if self._seems_to_cross(p, q):  # then too few would be spared to be worth picking out
+            return _Corner(sign, q, True, np.arange(len(p)), p, q)
         first_holds_second = _reach(self._first_places).take(q, mode="wrap") <= p
         if first_holds_second.all():
             return _Corner(sign, q, is_of_second=True)
-        if 4 * np.count_nonzero(first_holds_second) < len(p):  # too few are spared to be worth picking out
-            return _Corner(sign, q, True, np.arange(len(p)), p, q)
         second_holds_first = _reach(_inverse(self._first_places)).take(p, mode="wrap") <= q
+        if second_holds_first.all():
+            return _Corner(sign, p)
         crossing = np.flatnonzero(~(first_holds_second | second_holds_first))
         return _Corner(sign, np.minimum(p, q), first_holds_second, crossing, p[crossing], q[crossing])
+
+    def _seems_to_cross(self, p: Array, q: Array) -> bool:
+        """Whether most of a few corners have, close by, a row that only each of their beginnings holds."""
+        if not len(self._first_places):
+            return False
+        step = len(p) // _GLANCED_AT + 1
+        some_p, some_q = p[::step, None], q[::step, None]
+        before, after = (self._first_places.take(some_q + near, mode="clip") for near in (-1 - _NEAR, _NEAR))
+        do_cross = (before >= some_p).any(axis=1) & (after < some_p).any(axis=1)
+        return bool(2 * np.count_nonzero(do_cross) > len(do_cross))
 
     def count(self, boxes: Sequence[Box]) -> list[State]:
         _, firsts, seconds = _crossed(boxes)
