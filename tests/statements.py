@@ -45,6 +45,15 @@ QUERIES = [
     "select shop, count(*) as n from orders, visits where orders.ts between visits.ts and secs group by shop",
     "select a.page, avg(b.secs) as s from visits a "
     "join visits b on a.who = b.who and a.ts <> b.ts group by a.page",
+    f"select upper(shop) as s, o.ts % 2 as odd, sum(secs * 2) as n from {INNER} group by 1, o.ts % 2",
+    f"select shop, sum(case when page = 'cart' then 1 else 0 end) as a, avg(coalesce(secs, 0)) as b, "
+    f"count(*) filter (where page is null) as c, count(coalesce(page, '')) as d from {LEFT} group by shop",
+    f"select shop, count(*) as n from {LEFT} where shop is null or o.ts in (1, 2, 3) group by shop",
+    f"select shop, count(*) as n from {LEFT} where page is not null or secs > 3 group by shop",
+    f"select o.who, count(*) as n, sum(secs) as s from {INNER} and shop <> page and o.ts > secs group by o.who",
+    f"select shop, count(*) as n from {LEFT} and o.ts <> secs group by shop",
+    "select lower(o.who) as w, count(*) as n from orders o join visits v on lower(o.who) = v.who group by w",
+    "select o.who, count(*) as n from orders o join visits v on o.who is not distinct from v.who group by 1",
 ]
 
 

@@ -68,6 +68,17 @@ def test_spilling_gives_the_right_answer(shape, per_row, little_memory, tmp_path
         assert np.array_equal(pyarrow.csv.read_csv(tmp_path / "out.csv")["matches"], expected)
 
 
+def test_two_ranges_without_a_key_spill_and_are_cut_again(little_memory, tmp_path, capsys):
+    from scipy.stats import kendalltau
+
+    x, y = np.random.default_rng(0).normal(size=(2, ROWS))
+    pyarrow.parquet.write_table(pa.table({"x": x, "y": x + y}), path := str(tmp_path / "points.parquet"))
+    assert cli.main(["count", path, path, "--on", "t1.x < t2.x and t1.y < t2.y", *little_memory]) == 0
+    facts = json.loads(capsys.readouterr().out)
+    assert facts["count"] == round((kendalltau(x, x + y).statistic + 1) * ROWS * (ROWS - 1) / 4)
+    assert facts["spilled_bytes"] > 0
+
+
 def test_windows_over_a_hot_key_keep_to_the_limit(tmp_path):
     seconds = np.random.default_rng(0).permutation(600_000)
     table = pa.table({"card": np.where(seconds % 10, "hot " * 20, "cold"), "t": seconds, "x": seconds / 8})

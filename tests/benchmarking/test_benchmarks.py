@@ -278,3 +278,18 @@ def test_runs_are_stored_unless_partial_or_wrong_and_reach_the_pages(tmp_path, m
         "Over all 3 measured cases, the median ratio to the fastest peer is 2.0x, and the best is 3.0x "
         "(`large`). joincount loses 1: `wide` (0.99x)."
     ) in readme.read_text()
+
+
+@pytest.mark.parametrize("case", cases_of("ranges"))
+def test_the_peers_for_two_ranges_agree_with_the_plain_join(case, tmp_path):
+    job = job_on(tiny(case.workload), tmp_path, case.question, case.frames)
+    entries = [
+        entry
+        for entry in peers.entries(case.workload, case.question, case.frames, True)
+        if entry.engine != "polars-bio"
+    ]
+    plain, *others = (
+        digest(answer_of(job, *entry), job.question)
+        for entry in [("DuckDB", "plain"), ("joincount",), *entries]
+    )
+    assert others == [plain, plain]

@@ -5,6 +5,7 @@ from collections import Counter
 from concurrent.futures import CancelledError
 
 import drawing
+import duckdb
 import measuring
 import pandas as pd
 import polars as pl
@@ -186,3 +187,26 @@ def test_cancel_stops_the_work_and_leaves_the_engine_usable(engine, endless, sta
         future.result()
     wait_for_counts_to_end()
     assert joincount.count(stairs, stairs, timeout=PATIENCE, **engine) == 4950
+
+
+@pytest.mark.parametrize(
+    "on",
+    [
+        "t1.a = t2.a and t1.b < t2.id % 50 and t2.b < t1.id % 50 and t1.id <> t2.id",
+        "upper(t1.k) is not distinct from upper(t2.k) and (abs(t1.b / 10 - t2.b / 10) <= 0.3 or t2.b is null)",
+    ],
+)
+def test_expressions_and_two_ranges(engine, rows, folders, on, tmp_path):
+    t1, t2 = map(pa.Table.from_pylist, rows)
+    select = "count(*) as n, sum(t2.b * 2) as total"
+    expected = duckdb.sql(f"select t1.id, {select} from t1 join t2 on {on} group by 1 order by 1").fetchall()
+    assert joincount.count(*folders, on, **engine) == sum(n for _, n, _ in expected)
+    joincount.aggregate(*folders, select, on=on, per="row", output=tmp_path / "rows.csv", **engine)
+    assert (
+        duckdb.sql(f"select id, n, total from '{tmp_path}/rows.csv' where n > 0 order by 1").fetchall()
+        == expected
+    )
+    joincount.count_per_key(*folders, on, output=tmp_path / "keys.csv", **engine)
+    assert pd.read_csv(tmp_path / "keys.csv").matches.sum() == sum(n for _, n, _ in expected)
+    with pytest.raises(joincount.InputError, match="divides by zero"):
+        joincount.count(*folders, "t1.a = t2.a and t1.b > 1 / t2.b", **engine)

@@ -12,6 +12,7 @@ import joincount
 
 pytestmark = pytest.mark.oldest
 JOIN = "from orders o join visits v on o.who = v.who"
+LEFT = JOIN.replace("join", "left join")
 
 
 @pytest.fixture(scope="module")
@@ -45,7 +46,7 @@ def test_queries_agree_with_duckdb(query, form, database, tiny_cuts, tmp_path):
         (f"select distinct count(*) {JOIN}", "has DISTINCT"),
         (f"select o.who, count(*) {JOIN}", "neither in GROUP BY"),
         (f"select count(*) {JOIN} group by v.page", "swap the tables"),
-        (f"select count(*) {JOIN} group by o.ts + 1", "not a column"),
+        (f"select count(*) {JOIN} group by o.ts + v.ts", "of the second table"),
         (f"select count(*) {JOIN} group by rollup (o.who)", "ROLLUP"),
         (f"select count(*) {JOIN} group by o.who with rollup", "ROLLUP"),
         (f"select count(*) {JOIN} group by 7", "not a place"),
@@ -55,7 +56,10 @@ def test_queries_agree_with_duckdb(query, form, database, tiny_cuts, tmp_path):
         (f"select count(*) {JOIN} limit 10 percent", "cannot be answered|not valid SQL"),
         (f"select count(*) {JOIN} fetch first 1 rows only", "write LIMIT"),
         (f"select count(*) {JOIN} order by sum(v.secs)", "not in the select list"),
-        (f"select count(*) {JOIN} where o.ts > 1 or v.ts > 1", "not a comparison"),
+        (f"select count(*) {JOIN} where o.ts > 1 or v.ts > 1", "an OR across the tables"),
+        (f"select count(*) {LEFT} where v.ts is null", "may keep the rows of a left join"),
+        (f"select sum(coalesce(v.secs, 1)) {LEFT}", "row of nulls"),
+        (f"select max(coalesce(v.secs, 0)) {LEFT}", "row of nulls"),
         (f"select count(*) {JOIN} where ts > 1", "both have it"),
         (f"select count(*) {JOIN} where nope > 1", "not a column of o or v"),
         (f"select count(*) {JOIN} where orders.ts > 1", "not a column of o or v"),

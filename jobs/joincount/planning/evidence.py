@@ -6,8 +6,8 @@ from joincount.planning.builder import build_plan
 from joincount.planning.codes import find_codes, read_as_codes, refuse_two_spellings
 from joincount.planning.csv_types import choose_reading, kinds_of_column
 from joincount.planning.domains import Member, class_of
-from joincount.planning.moving import with_plain_ranges
 from joincount.planning.null_words import doubtful_words, refuse_doubtful_words
+from joincount.planning.plain_ranges import with_plain_ranges
 from joincount.planning.terms import Columns, Terms
 from joincount.planning.uses import Uses
 from joincount.query.condition import ColumnId, Operand

@@ -1,4 +1,4 @@
-"""Differences and open ends, as plain comparisons of one operand of each table that give the same answer."""
+"""A difference, as plain comparisons of one operand of each table that give the same answer."""
 
 import math
 from collections.abc import Sequence
@@ -14,16 +14,13 @@ from joincount.query.condition import (
     BOTH,
     MIRRORED,
     NULL,
-    TRUE,
-    ColumnId,
     Comparison,
     Constant,
     Operand,
     Value,
 )
 from joincount.query.differences import Difference, Move, difference_of
-from joincount.query.query import Query
-from joincount_udfs.model.datatypes import End, Family
+from joincount_udfs.model.datatypes import Family
 from joincount_udfs.model.errors import InputError
 from joincount_udfs.model.formulas import Crossing
 from joincount_udfs.model.plan import T1
@@ -39,51 +36,7 @@ class _NotExactError(Exception):
     """A function cannot be undone without changing the answer for some value."""
 
 
-def with_plain_ranges(query: Query, binder: Binder) -> Query:
-    condition, mover = query.condition, _Mover(binder)
-    outside = [difference_of(one, query.formulas) for one in condition.excluded]
-    condition = condition._replace(
-        range=mover.moved(condition.range),
-        excluded=mover.moved(condition.excluded),
-        filled=tuple(leaf for difference in outside if difference for leaf in difference.leaves),
-    )
-    filled = {*condition.required, *_said_to_be_filled(query)}
-
-    def with_ends(comparisons: Sequence[Comparison]) -> tuple[Comparison, ...]:
-        return tuple(_with_ends(comparison, filled) for comparison in comparisons)
-
-    aggregates = tuple(one._replace(range=with_ends(mover.moved(one.range))) for one in query.aggregates)
-    return query._replace(
-        condition=condition._replace(range=with_ends(condition.range)), aggregates=aggregates
-    )
-
-
-def _said_to_be_filled(query: Query) -> list[ColumnId]:
-    """By `x is not null`."""
-    filled = []
-    for restriction in query.condition.restrictions:
-        negation = query.formulas.of(restriction.operand)
-        if negation and negation.function == "not" and restriction[1:] == ("=", (TRUE,)):
-            test = query.formulas.of(negation.arguments[0])
-            filled += [operand.id for operand in test.operands] if test and test.function == "is null" else []
-    return filled
-
-
-def _with_ends(comparison: Comparison, filled: set[ColumnId]) -> Comparison:
-    if not comparison.unless:
-        return comparison
-    open_when = {test.table: test.column for test in comparison.unless}
-
-    def ended(operand: Operand) -> Operand:
-        if operand.table not in open_when and operand.id in filled:
-            return operand
-        is_upper = (comparison.operator[0] == ">") == (operand.table == T1)
-        return operand._replace(end=End(is_upper, open_when.get(operand.table)))
-
-    return comparison._replace(left=ended(comparison.left), right=ended(comparison.right))
-
-
-class _Mover:
+class Mover:
     def __init__(self, binder: Binder) -> None:
         self.binder, self.formulas, self.algebra = binder, binder.formulas, Algebra(binder.formulas)
 

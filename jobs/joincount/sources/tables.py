@@ -3,6 +3,7 @@
 import copy
 import math
 import random
+import re
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import accumulate
@@ -109,7 +110,16 @@ class FileTable(Table):
 
     def has_column(self, name: str, options: CsvOptions) -> bool:
         """By the top of the first file with rows, where the header is the row that has the name."""
-        report, source = Report(), Source(self.name, {name: Reading(Family.TEXT, declared=True)}, {}, options)
+        names = self._names_at_top({name: Reading(Family.TEXT, declared=True)}, options)
+        if name in map(fold, names):
+            # A row of data may have the name too. Then it has figures, below a row of as many words.
+            first_words = self._names_at_top({}, options._replace(header=True))
+            is_of_figures = any(re.fullmatch(r"[\d.:/ +-]+", other) for other in names)
+            return name in map(fold, first_words) or len(first_words) != len(names) or not is_of_figures
+        return name in (fold(folder) for file in self.files for folder, _ in file.folders)
+
+    def _names_at_top(self, readings: dict[str, Reading], options: CsvOptions) -> list[str]:
+        report, source = Report(), Source(self.name, readings, {}, options)
         tops = [
             probe._replace(start=0, stop=PROBE_BYTES)
             for probe in self.probes(1)[:1]
@@ -119,8 +129,9 @@ class FileTable(Table):
             pass
         seen = report.tables[self.number]
         names = [name for layout in seen.headers | seen.bare for name in layout]
-        names += [name for schema in seen.schemas for name in pa.ipc.read_schema(pa.py_buffer(schema)).names]
-        return name in map(fold, [*names, *(folder for file in self.files for folder, _ in file.folders)])
+        return names + [
+            name for schema in seen.schemas for name in pa.ipc.read_schema(pa.py_buffer(schema)).names
+        ]
 
     def _cost_of(self, file: FileShard) -> float:
         return file.size * (USUAL_COMPRESSION if file.compression else 1) + _FILE_COST

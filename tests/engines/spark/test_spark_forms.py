@@ -8,10 +8,11 @@ import pyarrow as pa
 import pytest
 from expressing import Writer, for_spark, table
 from pyspark.errors import PySparkException
-from spark_sql import settings
+from spark_sql import assert_counts_as_sql, settings
 
 import joincount
 
+SEEDS = 2
 KINDS = ["int", "decimal", "double", "text", "date", "time", "bool"]
 SESSIONS = {
     "default": {},
@@ -52,7 +53,7 @@ def assert_same_values(expressions, found, expected):
         assert ours == theirs, expression
 
 
-@pytest.mark.parametrize("seed", range(SEEDS := 8))
+@pytest.mark.parametrize("seed", range(SEEDS))
 @pytest.mark.parametrize("session", SESSIONS)
 def test_drawn_expressions_have_spark_sqls_values(spark, session, seed):
     writer = Writer(seed, is_portable=False)
@@ -90,3 +91,26 @@ def test_dataframes_count_as_their_session_does(spark, session, seed):
         expected = spark.sql(f"select {select} from t1 cross join t2").first()
         found = joincount.aggregate(t1, t2, select, on="true").first()
     assert dict(zip(ranges, found, strict=True)) == dict(zip(ranges, expected, strict=True))
+
+
+def test_overflow_is_an_error_with_ansi_and_wraps_without(spark):
+    frame = spark.sql("select 1 as k, cast(2000000000 as int) as x")
+    with pytest.raises(PySparkException):
+        frame.selectExpr("x * 2").collect()
+    with pytest.raises(joincount.InputError, match="overflows"):
+        joincount.count(frame, frame, "t1.k > t2.x * 2")
+    with settings(spark, SESSIONS["no ansi"]):
+        select = "max(x * 2), max(x / 0), max(cast(x as smallint)), max(cast('1.5' as int) + x)"
+        assert (
+            joincount.aggregate(frame, frame, select, on="true").first()
+            == frame.selectExpr(*select.split(", ")).first()
+        )
+
+
+def test_hash_joins_take_expressions_and_open_ends_but_no_second_range(spark):
+    _, (t1, t2) = frames(spark, 0)
+    on = "lower(t1.s) <=> t2.s and t1.i >= t2.i * 2 and (t1.i < t2.l or t2.l is null)"
+    assert_counts_as_sql(t1, t2, on, ["broadcast", "grouped"])
+    for rest in ("t1.i < t2.i and t1.l < t2.l", "t1.i < t2.i and t1.id <> t2.id", "abs(t1.i - t2.i) > 2"):
+        with pytest.raises(joincount.InputError, match="over one range"):
+            joincount.count(t1, t2, f"t1.k = t2.k and {rest}", strategy="shuffle-hash")

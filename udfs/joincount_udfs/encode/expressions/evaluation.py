@@ -12,6 +12,7 @@ import pyarrow as pa
 from joincount_udfs.encode.expressions.calls import Call
 from joincount_udfs.encode.expressions.functions import FUNCTIONS
 from joincount_udfs.model.arrays import Array, flags_of, pc, present, spread, to_arrow
+from joincount_udfs.model.datatypes import ZONES_APART
 from joincount_udfs.model.errors import NoValueError, quoted
 from joincount_udfs.model.formulas import Step
 
@@ -99,6 +100,8 @@ def _null_where(rows: Array, values: pa.Array) -> pa.Array:
 
 
 def _shown(cell: pa.Array) -> str:
+    if ZONES_APART in (getattr(cell.type, "tz", None) or ""):
+        cell = cell.cast(pa.timestamp(cell.type.unit, "UTC"))
     try:
         return quoted(cell[0].as_py())
     except (OverflowError, ValueError, pa.ArrowException):  # a time that Python cannot hold
