@@ -50,7 +50,7 @@ QUERIES = [
     f"count(*) filter (where page is null) as c, count(coalesce(page, '')) as d from {LEFT} group by shop",
     f"select shop, count(*) as n from {LEFT} where shop is null or o.ts in (1, 2, 3) group by shop",
     f"select shop, count(*) as n from {LEFT} where page is not null or secs > 3 group by shop",
-    f"select o.who, count(*) as n, sum(secs) as s from {INNER} and shop <> page and o.ts > secs group by o.who",
+    f"select o.who, sum(secs) as s from {INNER} and shop <> page and o.ts > secs group by o.who",
     f"select shop, count(*) as n from {LEFT} and o.ts <> secs group by shop",
     "select lower(o.who) as w, count(*) as n from orders o join visits v on lower(o.who) = v.who group by w",
     "select o.who, count(*) as n from orders o join visits v on o.who is not distinct from v.who group by 1",

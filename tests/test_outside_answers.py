@@ -34,10 +34,11 @@ def test_the_concordance_index_of_the_rossi_data_is_lifelines(score):
     rossi = load_rossi()
     # Someone who is censored in the week of an arrest has outlasted it.
     outlasts = "t1.arrest = 1 and t2.week + (1 - t2.arrest) * 0.5 > t1.week"
-    select = f"count(*) as n, count_if(t1.{score} < t2.{score}) as above, count_if(t1.{score} <= t2.{score}) as tied"
+    above, not_below = (f"count_if(t1.{score} {sign} t2.{score})" for sign in ("<", "<="))
+    select = f"count(*) as n, {above} as above, {not_below} as not_below"
     pairs = joincount.aggregate(rossi, rossi, select, on=outlasts).iloc[0]
     expected = concordance_index(rossi.week, rossi[score], rossi.arrest)
-    assert (pairs.above + pairs.tied) / 2 / pairs.n == pytest.approx(expected, rel=1e-12)
+    assert (pairs.above + pairs.not_below) / 2 / pairs.n == pytest.approx(expected, rel=1e-12)
 
 
 def test_overlaps_per_row_are_those_of_bedtools(tmp_path):

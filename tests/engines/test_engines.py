@@ -193,11 +193,11 @@ def test_cancel_stops_the_work_and_leaves_the_engine_usable(engine, endless, sta
     "on",
     [
         "t1.a = t2.a and t1.b < t2.id % 50 and t2.b < t1.id % 50 and t1.id <> t2.id",
-        "upper(t1.k) is not distinct from upper(t2.k) and (abs(t1.b / 10 - t2.b / 10) <= 0.3 or t2.b is null)",
+        "upper(t1.k) is not distinct from upper(t2.k) and (abs(t1.b/10 - t2.b/10) <= 0.3 or t2.b is null)",
     ],
 )
 def test_expressions_and_two_ranges(engine, rows, folders, on, tmp_path):
-    t1, t2 = map(pa.Table.from_pylist, rows)
+    t1, t2 = map(pa.Table.from_pylist, rows)  # noqa: RUF059  # DuckDB finds them by name
     select = "count(*) as n, sum(t2.b * 2) as total"
     expected = duckdb.sql(f"select t1.id, {select} from t1 join t2 on {on} group by 1 order by 1").fetchall()
     assert joincount.count(*folders, on, **engine) == sum(n for _, n, _ in expected)

@@ -46,10 +46,11 @@ def test_drawn_forms_agree_with_duckdb(seed, database, tiny_cuts):
         tiny_cuts(chance)
     t1, t2 = load(database, chance)
     on, label = writer.condition(), writer.on_table("int", "t1", 1)
+    wanted = writer.on_table("bool", "t2", 1)
     measures = {
         "n": "count(*)",
         "total": f"sum({writer.on_table(chance.choice(['int', 'decimal']), 't2')})",
-        "mean": f"avg({writer.on_table('double', 't2', 1)}) filter (where {writer.on_table('bool', 't2', 1)})",
+        "mean": f"avg({writer.on_table('double', 't2', 1)}) filter (where {wanted})",
     }
     select = ", ".join(f"{measure} as {name}_" for name, measure in measures.items())
     names = [f"{name}_" for name in measures]

@@ -60,7 +60,7 @@ class Terms:
         self.values: dict[Comparison, tuple[Value, Value]] = {}  # the two sides of each, in the ranges
         for group in connected({one.left.id, one.right.id} for one in query.ranged):
             linked = [one for one in query.ranged if one.left.id in group]
-            # Times without a zone that meet only each other must not be read in one, where an hour is skipped.
+            # Times without a zone that meet only each other are not read in one, which may skip an hour.
             in_zone = [one for one in linked if self._domain(0, [one.operands]).zone]
             for comparisons in filter(None, (in_zone, [one for one in linked if one not in in_zone])):
                 self.values |= self._values(comparisons)

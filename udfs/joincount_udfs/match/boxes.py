@@ -85,7 +85,7 @@ class TwoOrders:
         some_p, some_q = p[::step, None], q[::step, None]
         before, after = (self._first_places.take(some_q + near, mode="clip") for near in (-1 - _NEAR, _NEAR))
         do_cross = (before >= some_p).any(axis=1) & (after < some_p).any(axis=1)
-        return bool(2 * np.count_nonzero(do_cross) > len(do_cross))
+        return bool(2 * np.count_nonzero(do_cross) > len(some_p))
 
     def count(self, boxes: Sequence[Box]) -> list[State]:
         _, firsts, seconds = _crossed(boxes)

@@ -58,7 +58,8 @@ def key_of_partition(cuts: Cuts, partition: int) -> tuple[Column, ...]:
 
 def locate_t2(rows: Rows, locator: Locator, plan: Plan) -> tuple[list[Visits], list[Block]]:
     """The partitions that the rows go to, and the summaries of their cells."""
-    ids, cuts, cells = locator.ids, locator.cuts, {}
+    ids, cuts = locator.ids, locator.cuts
+    cells: dict[int | None, Array] = {}
     for order, value in enumerate(plan.orders):
         if value is None:
             cells[value] = Cells(cuts, order).key_starts.take(ids) + 1
