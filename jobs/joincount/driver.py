@@ -142,6 +142,8 @@ class _Driver:
             else:
                 for table in self.tables:
                     table.select(query.columns(table.number))
+            for table in self.tables:
+                table.forget_types_if_empty(query.only_compared)
         probes = sizing.probe_count(t1.cost + t2.cost, self.engine.capacity)
         evidence = Evidence(query, self.options, self.engine.semantics)
         self.planner = Planner(self.tables, evidence, inputs.run, probes)

@@ -54,6 +54,8 @@ def test_intervals_as_each_engine_spells_them(interval, seconds):
         "t2.day - t1.day <= t1.n and t2.day > t1.day",
         "t1.day + t2.n > date '2024-02-20'",
         "t2.n // 2 = t1.n",
+        "t1.n between t2.n and nullif(t2.n + 2, 5) or (t1.n >= t2.n and nullif(t2.n + 2, 5) is null)",
+        "(t1.n, nullif(t1.n, 3)) = (t2.n, nullif(t2.n, 3))",
         "(t1.n, t1.day) = (t2.n, t2.day)",
         "t1.n > t2.n + 2 * 3 and t2.day < current_date - 30",
     ],
@@ -83,7 +85,7 @@ def test_duckdbs_own_spellings(on):
         ("cast(s as int) > one", "cannot read 'x' as integer; try_cast"),
         ("s * 2 > one", r"is given s \(text\) and 2 \(int32\), and takes numbers"),
         ("cast(n as date) is null", "takes a type that can become date"),
-        ("coalesce(n, 'none') = one", "cannot read 'none' as integer"),
+        ("coalesce(n, 'none') = one", "needs 'none' as int64.*cast it to string"),
         ("abs(n - one) / (d - 2) < 5", "not a finite number above zero"),
     ],
 )
@@ -197,6 +199,10 @@ def csv(tmp_path):
         ("t1.zip = t2.zip and t1.delay < coalesce(t2.never, 4)", 1),
         ("t1.zip = t2.zip and hour(t2.at) = 23 and cast(t2.at as date) = '2024-01-31'", 1),
         ("datediff(t2.at, t1.at) = 1", 2),
+        ("(t2.at - t1.at) / interval 1 hour > 2", 1),
+        ("t2.at > timestampadd(hour, 2, t1.at)", 1),
+        ("coalesce(t1.zip, '') = coalesce(t2.zip, '')", 3),
+        ("t1.at between t2.at and coalesce(t2.never, '9999-12-31')", 6),
     ],
 )
 def test_csv_columns_are_read_as_their_expressions_need(csv, on, expected):
@@ -213,6 +219,19 @@ def test_na_in_csv_text_has_to_be_settled_for_an_expression(csv, on):
     with pytest.raises(joincount.InputError, match="--null NA"):
         joincount.count(path, path, on)
     assert joincount.count(path, path, "t1.c in ('fr', 'de')") == 2
+
+
+@pytest.mark.parametrize("rest", ["t1.zip >= t2.zip", "t1.zip < '50000'", "t1.zip + 1 = t2.zip"])
+def test_a_code_that_is_also_needed_as_a_number_never_loses_its_zeros(csv, rest):
+    path = csv("zip\n00501\n02134\n10001\n")
+    with pytest.raises(joincount.InputError, match=r"both as text and as integer.*zip=text"):
+        joincount.count(path, path, f"t1.zip like '0%' and {rest}")
+    assert joincount.count(path, path, "t1.zip like '0%' and t1.zip >= t2.zip", types={"zip": "text"}) == 3
+
+
+def test_nothing_has_closed_yet_in_a_pandas_column_of_nan():
+    table = pd.DataFrame({"day": pd.to_datetime(["2024-01-01"] * 2), "closed": float("nan")})
+    assert joincount.count(table, table, "t1.day < t2.closed or t2.closed is null") == 4
 
 
 def test_times_with_several_offsets_have_no_calendar(csv):

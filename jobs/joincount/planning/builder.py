@@ -2,7 +2,7 @@
 
 from joincount.planning.binding import Binder
 from joincount.planning.terms import Terms
-from joincount.planning.windows import UNMOVABLE, Windows, place_in
+from joincount.planning.windows import Windows, place_in
 from joincount.query.query import Aggregate, Query
 from joincount_udfs.match.measures import DEFINITIONS
 from joincount_udfs.model.datatypes import DomainKind, Source
@@ -64,7 +64,7 @@ def _measure(
     definition, argument = DEFINITIONS[aggregate.function], aggregate.argument
     selection = windows.select(aggregate.range)
     if definition.needs_one_slice and (selection.subtracted or windows.windows[selection.added[0]].second):
-        raise InputError(f"{aggregate.name} needs a range on one value of t2. {UNMOVABLE}")
+        raise InputError(f"{aggregate.name} needs a range on one value of t2. {windows.way_out}")
     quantities, place = [Quantity(Operation.COUNT)], None
     if argument or aggregate.restrictions:
         term = terms.shown.get(argument) if argument else None

@@ -1,7 +1,8 @@
 """CSV columns that look like numbers and may be codes: 1, 2, X is text, and 0042 need not be 42."""
 
 import re
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from joincount.planning.uses import Uses, connected
@@ -17,6 +18,13 @@ from joincount_udfs.read.csv.zeros import Shape, shapes
 _NUMBER_FAMILIES = (Family.INTEGER, Family.DECIMAL, Family.DOUBLE)
 _WORDS = (spellings.TEXT_WORD, spellings.QUANTITY, spellings.BOOLEAN)
 _NEVER_CODES = (spellings.PLACEHOLDER, spellings.MARKED)
+_RESPELLED = (
+    spellings.PADDED,
+    spellings.IRREGULAR,
+    spellings.COMMA,
+    spellings.DAY_FIRST,
+    spellings.MONTH_FIRST,
+)
 Censuses = Mapping[ColumnId, Census]
 
 
@@ -44,7 +52,7 @@ def find_codes(query: Query, uses: Uses) -> list[Codes]:
         else:
             needs_numbers.add(operand.id)
     joined = [set(meeting.columns) for meeting in uses.meetings if meeting.is_equality]
-    alone = [*constants, *sorted(self_compared | (uses.in_formulas - needs_numbers))]
+    alone = [*constants, *sorted(self_compared | uses.as_text | (uses.in_formulas - needs_numbers))]
     return [
         Codes(
             columns=sorted(group),
@@ -118,6 +126,20 @@ def refuse_two_spellings(codes: Codes, readings: Mapping[ColumnId, Reading], cen
         family = Family.INTEGER if are_whole else Family.DECIMAL
         otherwise = f"--type {quoted(f'{columns[0].name}={family}')} compares them as numbers"
     raise InputError(f"in {subject}, {problem}; {as_text} compares them as they are written, and {otherwise}")
+
+
+def refuse_lost_spellings(
+    columns: Iterable[ColumnId], readings: Mapping[ColumnId, Reading], censuses: Censuses
+) -> None:
+    """For columns that are wanted as text, but had to be read otherwise for another part of the query."""
+    for column in sorted(columns):
+        seen = censuses[column].most if column in censuses else Counter()
+        if readings[column].family != Family.TEXT and any(seen[spelling] for spelling in _RESPELLED):
+            raise InputError(
+                f"{column.label} is used both as text and as {readings[column].family}, and its cells would "
+                f"not keep their spelling, as 02134 would not; --type {quoted(column.name + '=text')} keeps "
+                "it, and cast(...) then gives the number or date where one is needed"
+            )
 
 
 def _has_words_and_numbers(census: Census) -> bool:

@@ -33,6 +33,7 @@ from joincount_udfs.read.typed import kind_of
 
 _CLASSES = dict.fromkeys((Family.INTEGER, Family.DECIMAL, Family.DOUBLE, Family.FLOAT), "number")
 _CLASSES |= dict.fromkeys(cells.TIME_FAMILIES, "time") | {Family.BINARY: "text", Family.UUID: "text"}
+_EXAMPLES = {Family.DATE: "'2024-01-31'", Family.TIMESTAMP: "'2024-01-31 09:30'", Family.BOOLEAN: "true"}
 
 
 class Member(NamedTuple):
@@ -80,14 +81,8 @@ def _check(member: Member, first: Member) -> None:
     if kind.family == Family.OTHER:
         raise InputError(f"{name} is {kind.label}, which cannot be compared; convert it in the table first")
     if class_of(kind) != class_of(first.kind):
-        columns = [other.csv_column for other in (member, first) if other.csv_column]
-        hint = (
-            f"--type {quoted(columns[0] + '=text')}, or the type that you mean,"
-            if columns
-            else "a cast of one side, such as cast(... as string),"
-        )
         message = f"{first.name} ({first.kind.label}) and {name} ({kind.label}) have no common type"
-        raise InputError(f"{message}; {hint} settles it")
+        raise InputError(f"{message}; {_way_to_a_common_type(first, member)}")
     if offset and offset.interval:
         fits = class_of(kind) == "time" or (kind.family == Family.DURATION and not offset.months)
     else:
@@ -100,6 +95,24 @@ def _check(member: Member, first: Member) -> None:
         elif kind.family == Family.TEXT:
             hint = "cast it first, as in cast(... as timestamp), or convert it as pandas.to_datetime does"
         raise InputError(f"{name} is {kind.label} and cannot take that offset: {hint}")
+
+
+def _way_to_a_common_type(first: Member, second: Member) -> str:
+    classes = class_of(first.kind), class_of(second.kind)
+    is_constant = second.name[0] in "'\""
+    if is_constant and classes == ("time", "number"):
+        return "write a date in quotes, as in '2024-01-31'"
+    if is_constant and classes[0] == Family.DURATION:
+        return "write a length of time as an interval, as in interval '30 minutes'"
+    if is_constant and classes == (Family.BOOLEAN, "number"):
+        return "compare it with true or false"
+    if column := second.csv_column or first.csv_column:
+        return f"--type {quoted(column + '=text')}, or the type that you mean, settles it"
+    if "text" in classes:
+        other = next(name for name in classes if name != "text")
+        as_type = {"number": "double", "time": "timestamp"}.get(other, other)
+        return f"a cast of one side settles it, such as cast(... as {as_type}) of the text"
+    return "a cast of one side to the other's type settles it"
 
 
 def read_constants(constants: Sequence[Constant], column: Member | None = None) -> tuple[pa.Table, Kind]:
@@ -153,6 +166,6 @@ def _typed_cell(cell: pa.Array, form: Family, description: str) -> tuple[pa.Arra
         if choose_reading(census, form) == reading:
             if value is None or value.null_count:
                 raise InputError(
-                    f"{description} is not a valid {form}; write it like 5.5 or '2024-01-31 09:30'"
+                    f"{description} is not a valid {form}; write it like {_EXAMPLES.get(form, 5.5)}"
                 )
             return value, kind_of_reading(reading)

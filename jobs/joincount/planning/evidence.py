@@ -3,7 +3,7 @@
 from joincount.options import Options
 from joincount.planning.binding import Binder
 from joincount.planning.builder import build_plan
-from joincount.planning.codes import find_codes, read_as_codes, refuse_two_spellings
+from joincount.planning.codes import find_codes, read_as_codes, refuse_lost_spellings, refuse_two_spellings
 from joincount.planning.csv_types import choose_reading, kinds_of_column
 from joincount.planning.domains import Member, class_of
 from joincount.planning.null_words import doubtful_words, refuse_doubtful_words
@@ -113,6 +113,7 @@ class Evidence:
         }
         for codes in self.codes:
             refuse_two_spellings(codes, readings, censuses)
+        refuse_lost_spellings(self.uses.as_text - self.declared.keys(), readings, censuses)
         words = {
             column: doubtful_words(censuses.get(column, Census()), readings[column]) for column in readings
         }

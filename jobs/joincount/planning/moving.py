@@ -83,7 +83,7 @@ class Mover:
             raise InputError(
                 f"the test of {comparison.left.id.label} cannot be moved across exactly with these types. "
                 "Compare the difference itself, as in t2.x - t1.x <= 3600 or "
-                "t2.ts - t1.ts <= interval 1 hour, or cast both sides to double"
+                "t2.ts - t1.ts <= interval 1 hour, or, for a quotient of decimals, cast them to double"
             ) from None
 
     # Exact numbers and times: each function is undone on the limit, from the outside in.

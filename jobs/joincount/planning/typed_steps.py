@@ -1,5 +1,6 @@
 """One formula as steps: its arguments cast to the types that its function takes, and then the function."""
 
+import re
 from decimal import Decimal
 from functools import reduce
 from typing import TYPE_CHECKING
@@ -121,6 +122,8 @@ class _Caster:
         if not is_paired or place < len(self.types) - 2:
             return own
         other = self.types[2 * len(self.types) - 3 - place]
+        if other == pa.null() and own == TEXT and re.match(r"\d{4}-\d\d-\d\d", argument.text):
+            return timestamp_type(6)  # beside a column that has no value yet
         if pa.types.is_timestamp(other) and (own == TEXT or getattr(own, "tz", None)):
             return timestamp_type(max(scale_of(other), 6), other.tz or getattr(own, "tz", None))
         takes_text = family_of(other) in TIMES or (self.formula.function == "if" and other != pa.null())
@@ -137,6 +140,10 @@ class _Caster:
                 {"cell": self.cells[value]},
                 [cast._replace(semantics=cast.semantics._replace(is_ansi=None))],
             )
+            if found.has_failures and self.formula.function != "cast":
+                raise NoValueError(
+                    f"{self.label} needs {spelled(value)} as {wanted}, which it is not{_hint(wanted)}"
+                )
             found.require_values([cast.name], np.ones(1, bool))
             return pa.table([found.columns[cast.name]], names=["constant"])
         name = value.column
@@ -165,6 +172,12 @@ class _Caster:
         is_csv = any(member.csv_column for operand in stored for member in self.binder.stored(operand))
         hint = ". --type COLUMN=TYPE says how a CSV column is read" if is_csv else ""
         return InputError(f"{self.label} is given {given}, and takes {wanted}{hint}")
+
+
+def _hint(wanted: pa.DataType) -> str:
+    if family_of(wanted) not in TIMES:
+        return "; if the column holds codes, cast it to string, or for CSV give --type COLUMN=text"
+    return "; write a date like '9999-12-31', and a length of time like interval '1 hour'"
 
 
 def _can_cast(source: pa.DataType, target: pa.DataType) -> bool:

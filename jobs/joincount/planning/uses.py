@@ -1,5 +1,6 @@
 """What a query does with each stored column, in an expression or not. That guides how CSV is read."""
 
+import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -80,6 +81,8 @@ class Uses:
         for constant in branches:
             if isinstance(constant, Constant) and constant.form != "null":
                 self._note_restriction(Restriction(Operand(*column), "=", (constant,)))
+                if constant.form == "text" and not re.search(r"(?i)\d|true|false|infinity", constant.text):
+                    self.as_text |= self.under({column})  # as in coalesce(zip, '')
 
     def _note_meeting(self, operands: list[Operand], operator: str) -> None:
         is_ordered = operator not in ("=", "<>", "<=>") or any(operand.offset for operand in operands)

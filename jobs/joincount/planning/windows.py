@@ -9,14 +9,14 @@ from joincount.query import ranges
 from joincount.query.condition import Comparison, Condition
 from joincount_udfs.model.arrays import INT64_MAX
 from joincount_udfs.model.datatypes import Term
-from joincount_udfs.model.errors import InputError
+from joincount_udfs.model.errors import InputError, quoted
 from joincount_udfs.model.plan import T1, T2, Bound, Nonempty, Selection, Window
 
 Item = TypeVar("Item")
-UNMOVABLE = (
+_TWO_OPEN_ENDS = "A value that meets two open ends counts twice, unless a filter says that it is not null"
+_UNMOVABLE = (
     "Put every offset on t1's side, as in t2.ts >= t1.ts - interval 1 month: months, days in a time zone and "
-    "doubles cannot be moved across exactly. A value with two open ends counts twice, unless a filter says "
-    "that it is not null"
+    "doubles cannot be moved across exactly"
 )
 
 
@@ -36,6 +36,8 @@ class Windows:
     def __init__(self, terms: Terms, condition: Condition, shares_values: bool) -> None:
         """`shares_values` lets one column of t1 travel for all the bounds on it, whatever their shifts."""
         self._terms, self._shares_values = terms, shares_values
+        self._text = condition.text
+        self.way_out = _TWO_OPEN_ENDS if any(comparison.unless for comparison in terms.values) else _UNMOVABLE
         self._movable = self._terms_whose_offsets_move()
         self._t1_places: list[Hashable] = []
         self.values: tuple[list[Term], list[Term]] = ([], [])
@@ -48,7 +50,7 @@ class Windows:
         """The condition's matches, or those of them that pass some more comparisons."""
         boxes = ranges.boxes_of(self._tests, list(map(self._test, narrowing)), self._excluded)
         if not boxes:
-            raise InputError(f"with these types the condition is more than two ranges. {UNMOVABLE}")
+            raise InputError(f"{quoted(self._text, 200)} comes to more than two ranges. {self.way_out}")
         added, subtracted = (
             [self._window(box) for box in boxes if box.is_added == sign] for sign in (True, False)
         )

@@ -39,7 +39,8 @@ class Algebra:
         length = constants.negative(right) if operator == "-" else right
         if operator in ("+", "-") and isinstance(length, Constant) and length.offset and not is_mixed(left):
             return self.add("shift", left, detail=length.offset, text=text)
-        return self.add(operator, left, right)
+        is_by_interval = operator == "/" and isinstance(right, Constant) and right.offset
+        return self.add(operator, self._as_elapsed(left) if is_by_interval else left, right)
 
     def negative(self, value: Value) -> Value:
         return constants.negative(value) or self.add("negative", value, text=f"-({spelled(value)})")
@@ -104,12 +105,12 @@ class Algebra:
 
     def joined(self, function: str, parts: list[Value]) -> Value:
         """By AND or by OR."""
-        flat: list[Value] = []
-        for part in parts:
-            formula = self.formulas.of(part)
-            flat += formula.arguments if formula and formula.function == function else [part]
-        flat = list(dict.fromkeys(flat))
+        flat = list(dict.fromkeys(inner for part in parts for inner in self.parts_of(function, part)))
         return flat[0] if len(flat) == 1 else self.add(function, *flat)
+
+    def parts_of(self, function: str, value: Value) -> tuple[Value, ...]:
+        formula = self.formulas.of(value)
+        return formula.arguments if formula and formula.function == function else (value,)
 
     def negation(self, value: Value) -> Value:
         """Across the tables it goes inwards, to the comparisons."""

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from joincount.query import constants
 from joincount.query.condition import FALSE, NULL, Operand, Value
 from joincount.query.formulas import spelled
+from joincount.query.intervals import read_interval
 from joincount.query.syntax import Node, RefusalError
 from joincount_udfs.encode.expressions.clocks import DAYS_OF_WEEK, FIELDS, MONTHS_IN, PLACES_OF, SECONDS_IN
 from joincount_udfs.model.datatypes import Offset
@@ -66,7 +67,7 @@ class _Form(NamedTuple):
 
 def read_call(node: Node, name: str, arguments: Sequence[Node], reader: "Reader") -> Value:
     if name not in _FORMS:
-        close = difflib.get_close_matches(name, list(_FORMS), 1, 0.75)
+        close = difflib.get_close_matches(name, list(_FORMS), 1, 0.82)
         hint = f"the nearest name is {close[0]}" if close else "compute it into a column first"
         raise RefusalError(node, f"calls {name}, which joincount cannot evaluate; {hint}")
     fewest, most, read = _FORMS[name]
@@ -169,12 +170,21 @@ def _days_from(operator: str) -> _Form:
     """With a number it gives a date, as in Spark SQL; DuckDB's takes an interval."""
 
     def read(call: _Call) -> Value:
+        if len(call.nodes) == 3:
+            return _add_units(call)
         time, amount = call.values()
         return call.algebra.arithmetic(
             time if amount.offset else call.algebra.cast(time, "date"), operator, amount
         )
 
-    return _Form(2, 2, read)
+    return _Form(2, 3 if operator == "+" else 2, read)
+
+
+def _add_units(call: _Call) -> Value:
+    """(unit, amount, time)."""
+    unit, (amount, time) = call.unit(0, [*MONTHS_IN, *SECONDS_IN]), call.values(1)
+    length = call.algebra.arithmetic(amount, "*", constants.interval(read_interval(f"1 {unit}")))
+    return call.algebra.arithmetic(time, "+", length)
 
 
 def _add_months(call: _Call) -> Value:
@@ -236,6 +246,7 @@ _FORMS = {
     "nullif": _Form(2, 2, _null_if),
     "right": _Form(2, 2, _right),
     "round": _Form(1, 2, _round),
+    "timestampadd": _Form(3, 3, _add_units),
     "timestampdiff": _Form(3, 3, _time_difference),
     "trunc": _Form(2, 2, _trunc),
     "try_divide": _of_values(2, lambda algebra, *values: algebra.add("/", *values, is_try=True)),

@@ -67,12 +67,14 @@ class Reader:
 
     def _comparison(self, node: Node, operator: str) -> Value:
         left, right = node.this.unnest(), node.expression.unnest()
-        pairs = [(left, right)]
         are_rows = isinstance(left, exp.Tuple) and isinstance(right, exp.Tuple)
-        if operator == "=" and are_rows and len(left.expressions) == len(right.expressions) > 0:
-            pairs = list(zip(left.expressions, right.expressions, strict=True))
-        tests = [self.algebra.compare(self.read(one), operator, self.read(other)) for one, other in pairs]
-        return self.algebra.joined("and", tests)
+        if not (operator == "=" and are_rows and len(left.expressions) == len(right.expressions) > 0):
+            return self.algebra.compare(self.read(left), operator, self.read(right))
+        # In Spark SQL and in DuckDB, two rows with nulls in the same places are equal.
+        pairs = zip(left.expressions, right.expressions, strict=True)
+        return self.algebra.joined(
+            "and", [self.algebra.null_safe_equal(*map(self.read, pair)) for pair in pairs]
+        )
 
     def _predicate(self, node: Node) -> Value | None:
         algebra, test = self.algebra, None

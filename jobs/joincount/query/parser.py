@@ -43,7 +43,8 @@ _TOO_MIXED = (
     "difference such as abs(t2.x - t1.x) <= t1.limit"
 )
 _REWRITES = {
-    "if": f"; for greatest(starts) < least(ends), write {_OVERLAP}",
+    "if": f"; for greatest(starts) < least(ends), write {_OVERLAP} and t1.start < t1.end and "
+    "t2.start < t2.end, with `or ... is null` for an end that may be missing",
     "*": "; for a product of two differences, count t1.x > t2.x and t1.y > t2.y, and then the reverse",
 }
 TOO_MANY_RANGES = (
@@ -131,6 +132,12 @@ class Parts:
                 if {self.algebra.joined("and", both) for both in (nulls, nulls[::-1])} & set(mixed):
                     self.equalities.append(self._null_safe(equality, node))
                     return
+        conjunctions = [self.algebra.parts_of("and", choice) for choice in choices]
+        if shared := [part for part in conjunctions[0] if all(part in parts for parts in conjunctions)]:
+            rests = [[part for part in parts if part not in shared] or [TRUE] for parts in conjunctions]
+            rest = self.algebra.joined("or", [self.algebra.joined("and", parts) for parts in rests])
+            self.add(self.algebra.joined("and", [*shared, rest]), node)
+            return
         if len(mixed) != 1:
             raise RefusalError(node, _AN_OR)
         others = [self.of_a_table(choice) for choice in choices if choice not in mixed]

@@ -83,6 +83,15 @@ class Query(NamedTuple):
         """Those that have to be read."""
         return [column.name for column in self.formulas.stored_under(self.operands) if column.table == table]
 
+    @property
+    def only_compared(self) -> set[str]:
+        """The names of the stored columns, in either table, whose types the answer never shows."""
+        shown = [*self.arguments, *self.by, *(equality.left for equality in self.condition.equalities)]
+        names = [
+            {column.name for column in self.formulas.stored_under(some)} for some in (self.operands, shown)
+        ]
+        return names[0] - names[1]
+
     def measured_by(self, *functions: str) -> set[ColumnId]:
         return {one.argument.id for one in self.aggregates if one.argument and one.function in functions}
 

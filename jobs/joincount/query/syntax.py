@@ -115,7 +115,9 @@ def syntax_tree(sql: str, option: str, into: type[Node] | None = None, prefix: s
     if len(trees) != 1:
         raise RefusalError(sql, "is not one condition" if into else "is not one SELECT")
     if _depth(trees[0]) > 10 * MAX_NESTING:
-        raise too_deep
+        raise InputError(
+            f"{option} is nested more than {10 * MAX_NESTING} operators deep, which is the limit"
+        )
     for interval in list(trees[0].find_all(exp.RawString)):
         interval.replace(exp.Interval(this=exp.Literal.string(interval.name)))
     return trees[0]

@@ -5,7 +5,7 @@ import math
 import random
 import re
 from bisect import bisect_right
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import accumulate
 from typing import TYPE_CHECKING, NamedTuple, Self
 
@@ -66,6 +66,9 @@ class Table:
 
     def select_for_both(self, second: Self, needed: list[str], needed_of_second: list[str]) -> None:
         """The same, for a table that is joined with itself: each side can then be read for both."""
+
+    def forget_types_if_empty(self, columns: Collection[str]) -> None:
+        """For selected columns that are only compared."""
 
     def field(self, column: str) -> pa.Field:
         """Of a selected column, in a table that brings its own types."""
@@ -210,6 +213,14 @@ class MemoryTable(Table):
     def select_for_both(self, second: Self, needed: list[str], needed_of_second: list[str]) -> None:
         self.select(list(dict.fromkeys(needed + needed_of_second)))
         second.columns = self.columns
+
+    def forget_types_if_empty(self, columns: Collection[str]) -> None:
+        """pandas makes a column without values one of floats, though it may be meant for dates."""
+        for place, (name, values) in enumerate(
+            zip(self.columns.column_names, self.columns.columns, strict=True)
+        ):
+            if fold(name) in columns and values.type == pa.float64() and 0 < len(values) == values.null_count:
+                self.columns = self.columns.set_column(place, name, pa.nulls(len(values)))
 
     def field(self, column: str) -> pa.Field:
         return next(field for field in self.columns.schema if fold(field.name) == column)

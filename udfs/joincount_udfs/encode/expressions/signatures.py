@@ -154,6 +154,8 @@ def quotient(typing: Typing) -> Signature:
         scale = max(6, s1 + p2 + 1)
         return p1 - s1 + s2 + scale, scale
 
+    if set(typing.families) == {Family.DURATION}:
+        return Signature([pa.float64()] * 2, pa.float64())
     signature = _arithmetic(typing, of_decimals)
     return signature if pa.types.is_decimal(signature.result) else Signature([pa.float64()] * 2, pa.float64())
 
