@@ -5,10 +5,14 @@ import socket
 import subprocess
 import sys
 from contextlib import contextmanager
+from importlib.metadata import version
 
 import pytest
 
 _CONNECT_MODE = "SPARK_CONNECT_MODE_ENABLED"
+_SESSIONS = {"classic": "spark"}
+if not version("pyspark").startswith("3."):  # whose package has no Connect server
+    _SESSIONS["connect"] = "connect_spark"
 _SERVER = """
 import json, sys
 from pyspark.sql import SparkSession
@@ -93,7 +97,7 @@ def connect_spark(connect_session, monkeypatch):
     return connect_session
 
 
-@pytest.fixture(params=["spark", "connect_spark"], ids=["classic", "connect"])
+@pytest.fixture(params=list(_SESSIONS.values()), ids=list(_SESSIONS))
 def any_spark(request):
     return request.getfixturevalue(request.param)
 

@@ -1,5 +1,6 @@
 """Spark SQL's own answers, to hold joincount's against."""
 
+import uuid
 from contextlib import contextmanager
 
 from chispa import assert_df_equality
@@ -58,3 +59,19 @@ def settings(spark, values):
     finally:
         for name, value in before.items():
             spark.conf.set(name, value)
+
+
+@contextmanager
+def jobs_of(spark):
+    """Gives a function that lists the jobs started in the block so far."""
+    context, group = spark.sparkContext, uuid.uuid4().hex
+    context.setLocalProperty("spark.jobGroup.id", group)
+
+    def started():
+        context._jsc.sc().listenerBus().waitUntilEmpty()
+        return context.statusTracker().getJobIdsForGroup(group)
+
+    try:
+        yield started
+    finally:
+        context.setLocalProperty("spark.jobGroup.id", None)

@@ -8,15 +8,15 @@ from matplotlib.figure import Figure
 from benchmarks.page import Page, rounded, short, table
 from benchmarks.study.charts import agreement, colour_scale, heat_map, panels
 from benchmarks.study.fit import errors, fit
-from joincount.engines.spark.costs import COSTS, predict_seconds
 
+STRATEGIES = ("rank", "grouped", "broadcast", "shuffle-hash")
 Cells = list[dict[str, Any]]
 
 
 def render(result: dict[str, Any], page: Page) -> None:
     render_local(result["local"], page)
     render_spark(result["spark"], result["most_pairs"], page)
-    render_model(result["spark"], result["spark_cores"], page)
+    render_model(result["spark"], page)
 
 
 def render_local(cells: Cells, page: Page) -> None:
@@ -79,37 +79,22 @@ def heat_maps(cells: Cells, series: dict[str, list[Any]], title: str, shared_sca
     return figure
 
 
-def render_model(cells: Cells, cores: int, page: Page) -> None:
-    def predict(name: str, cell: dict[str, Any]) -> float:
-        return predict_seconds(name, 2 * cell["rows"], cell["pairs"], cores)
-
+def render_model(cells: Cells, page: Page) -> None:
     points, rows = {}, []
-    for name in (name for name in cells[0]["seconds"] if name in COSTS):
+    for name in (name for name in cells[0]["seconds"] if name in STRATEGIES):
         measured = [cell for cell in cells if cell["seconds"][name] is not None]
         seconds = [cell["seconds"][name] for cell in measured]
-        predicted = [predict(name, cell) for cell in measured]
         terms = np.array([[1, 2 * cell["rows"], cell["pairs"]] for cell in measured], float)
         fitted = fit(terms, seconds)
-        points[name] = predicted, seconds
-        rows.append([name, "shipped", *in_units(*COSTS[name]), *errors(predicted, seconds)])
-        rows.append([name, "fitted", *in_units(*fitted), *errors(terms @ fitted, seconds)])
-
-    losses = []
-    for cell in cells:
-        times = {name: cell["seconds"][name] or np.inf for name in points}
-        _, choice = min((predict(name, cell), name) for name in times)
-        losses.append(times[choice] / min(times.values()))
+        points[name] = terms @ fitted, seconds
+        rows.append([name, *in_units(*fitted), *errors(terms @ fitted, seconds)])
 
     figure, [axes] = panels(1, 1, 6, 4.6)
     agreement(axes, points)
-    axes.set_title("The shipped cost model against each Spark run")
-    header = ["strategy", "constants", "fixed, s", "ns a row", "ns a pair", "median error", "worst error"]
+    axes.set_title("The fitted costs against each Spark run")
+    header = ["strategy", "fixed, s", "ns a row", "ns a pair", "median error", "worst error"]
     page.fill(
-        "model",
-        page.plot("distinct-model", figure, "Predicted against measured seconds"),
-        table(header, rows, labels=2),
-        f"The strategy predicted to be fastest was the fastest in {losses.count(1)} of {len(cells)} cases, "
-        f"and took at worst {max(losses):.2f} times as long as the fastest.",
+        "model", page.plot("distinct-model", figure, "Fitted against measured seconds"), table(header, rows)
     )
 
 

@@ -3,7 +3,7 @@
 from contextlib import ExitStack
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from joincount.engines import Engine, Job, open_engine
+from joincount.engines import Engine, Job, Strategy, open_engine
 from joincount.options import Options
 from joincount.planning import self_join, sizing
 from joincount.planning.estimates import Sample
@@ -13,7 +13,7 @@ from joincount.query.query import Query
 from joincount.request import Request
 from joincount.results import notes
 from joincount.results.delivery import deliver
-from joincount.results.destination import Destination
+from joincount.results.destination import Destination, Folder
 from joincount.run import Run
 from joincount.sources import opening
 from joincount.sources.tables import FileTable, Table, make_units
@@ -37,10 +37,11 @@ def execute(request: Request, options: Options, run: Run) -> Result:
         destination = _destination(query, options, inputs)
         driver = _Driver(query, inputs)
         engine, planner = driver.engine, driver.planner
+        for table in engine.needs_no_sample_of(query, driver.tables):
+            table.is_sampled = False
         while True:
             with run.phase("plan"):
-                sample = planner.sample()
-                job = driver.job(sample, is_returned=not destination)
+                sample, job = driver.planned(is_returned=not destination)
             report, held = engine.scan(job)
             if driver.accepts(sample, job, report):
                 break
@@ -60,15 +61,14 @@ def explain(request: Request, options: Options, run: Run) -> "Explanation":
         driver = _Driver(request.query(inputs.has_column), inputs)
         engine, planner = driver.engine, driver.planner
         planner.probe_count = max(planner.probe_count, 128)
-        sample = planner.sample()
+        sample, job = driver.planned()
         while sample.plan.survey or planner.sample_has_faults:  # only the whole input can tell
-            job = driver.job(sample)
             report, held = engine.scan(job._replace(plan=job.plan._replace(survey=True)))
             engine.discard(held)
             if driver.accepts(sample, job, report):
                 break
-            sample = planner.sample()
-        return describe(driver.query, driver.job(sample), sample, engine.name, engine.workers)
+            sample, job = driver.planned()
+        return describe(driver.query, job, sample, engine.name, engine.workers)
 
 
 class _Inputs:
@@ -115,11 +115,9 @@ class _Inputs:
         return tables
 
 
-def _destination(query: Query, options: Options, inputs: _Inputs) -> Destination | None:
+def _destination(query: Query, options: Options, inputs: _Inputs) -> Destination | Folder | None:
     """Where a table is written, unless it is returned."""
-    if query.is_number:
-        if options.output:
-            raise InputError("--output goes with --per, --by or --select; a count alone is printed")
+    if query.is_number and not options.output:
         return None
     if options.is_command and options.json and not options.output:
         raise InputError(
@@ -128,6 +126,8 @@ def _destination(query: Query, options: Options, inputs: _Inputs) -> Destination
     if not (options.output or options.is_command):
         return None
     paths = [path for value in inputs.values for path in opening.paths_of(value) or ()]
+    if options.output and (write := inputs.engine().folder_writer(options.output)):
+        return Folder(options.output, write, paths)
     return Destination(options.output, inputs.tables(), paths)
 
 
@@ -145,11 +145,18 @@ class _Driver:
             for table in self.tables:
                 table.forget_types_if_empty(query.only_compared)
         probes = sizing.probe_count(t1.cost + t2.cost, self.engine.capacity)
-        evidence = Evidence(query, self.options, self.engine.semantics)
+        self.is_lazy = self.engine.is_lazy(query, self.tables)
+        evidence = Evidence(query, self.options, self.engine.semantics, for_any_values=self.is_lazy)
         self.planner = Planner(self.tables, evidence, inputs.run, probes)
 
-    def job(self, sample: Sample, is_returned: bool = False) -> Job:
-        capacity, strategy = self.engine.capacity, self.engine.strategy(sample, self.tables)
+    def planned(self, is_returned: bool = False) -> tuple[Sample, Job]:
+        while not (strategy := self.engine.strategy(sample := self.planner.sample(), self.tables)):
+            for table in self.tables:
+                table.is_sampled = True
+        return sample, self._job(sample, strategy, is_returned)
+
+    def _job(self, sample: Sample, strategy: Strategy, is_returned: bool) -> Job:
+        capacity = self.engine.capacity
         plan = sizing.with_cuts(sample, capacity)
         shows_files = plan.per == Per.ROW and isinstance(self.tables[T1], FileTable)
         # A column that is read for t2's sake would be shown typed, and count_per_row keeps it as text.
@@ -161,7 +168,9 @@ class _Driver:
         read = [table for table in self.tables[: 1 if plan.reads_once else 2] if not table.is_spark]
         units = make_units(read, sizing.unit_bytes(sum(table.cost for table in read), capacity))
         shuffled_bytes = sample.routed_rows * sample.row_bytes
-        return Job(plan, self.tables, units, strategy, shuffled_bytes, is_returned and shows_files)
+        return Job(
+            plan, self.tables, units, strategy, shuffled_bytes, self.is_lazy, is_returned and shows_files
+        )
 
     def accepts(self, sample: Sample, job: Job, report: Report | None) -> bool:
         if report is None:

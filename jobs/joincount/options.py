@@ -252,7 +252,9 @@ GENERAL = {
         "right|left|both|none",
         "for rolling: the ends that a window includes (default: right)",
     ),
-    "output": Option(_text, "FILE", "write a table to a .csv, .tsv or .parquet file, not to stdout"),
+    "output": Option(
+        _text, "FILE", "write the answer to a .csv, .tsv or .parquet file; on Spark, or a folder"
+    ),
     "engine": Option(_engine, "|".join(ENGINES), "where it runs (default: local)"),
     "address": Option(_text, "URL", "the Spark master or Connect server, Dask scheduler or Celery broker"),
     "strategy": Option(_one_of(*STRATEGIES), "|".join(STRATEGIES), "how Spark runs it (default: auto)"),

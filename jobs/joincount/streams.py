@@ -5,7 +5,7 @@ import os
 import sys
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from typing import TextIO
 
 from joincount.guard import Guard
@@ -26,8 +26,26 @@ class _Stderr(io.TextIOWrapper):
         is_ours = thread is threading.main_thread() or thread.name.startswith("joincount")
         if is_ours or not self.guard.reason:
             with suppress(OSError):
-                super().write(text)
+                self._write(text)
         return len(text)
+
+    def _write(self, text: str) -> None:
+        super().write(text)
+
+
+class _SubmittedStderr(_Stderr):
+    """spark-submit joins a Python driver's stderr to its stdout, so notes go to the JVM's own stderr."""
+
+    def _write(self, text: str) -> None:
+        try:
+            from py4j.java_gateway import GatewayParameters, JavaGateway
+
+            port, secret = int(os.environ["PYSPARK_GATEWAY_PORT"]), os.environ["PYSPARK_GATEWAY_SECRET"]
+            gateway = JavaGateway(gateway_parameters=GatewayParameters(port=port, auth_token=secret))
+            with closing(gateway):
+                gateway.jvm.java.lang.System.err.print(text)
+        except Exception:  # the JVM has gone, and the note is worth more than its place
+            super()._write(text)
 
 
 def prepare(guard: Guard) -> None:
@@ -41,7 +59,8 @@ def prepare(guard: Guard) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     encoding = sys.stderr.encoding if sys.stderr else "utf-8"
-    sys.stderr = _Stderr(encoding, guard)
+    is_submitted = "PYSPARK_GATEWAY_PORT" in os.environ and os.path.sameopenfile(1, 2)
+    sys.stderr = (_SubmittedStderr if is_submitted else _Stderr)(encoding, guard)
 
 
 @contextmanager

@@ -226,7 +226,7 @@ def test_a_code_that_is_also_needed_as_a_number_never_loses_its_zeros(csv, rest)
     path = csv("zip\n00501\n02134\n10001\n")
     with pytest.raises(joincount.InputError, match=r"both as text and as integer.*zip=text"):
         joincount.count(path, path, f"t1.zip like '0%' and {rest}")
-    assert joincount.count(path, path, "t1.zip like '0%' and t1.zip >= t2.zip", types={"zip": "text"}) == 3
+    assert joincount.count(path, path, "t1.zip like '0%' and t1.zip >= t2.zip", type={"zip": "text"}) == 3
 
 
 def test_nothing_has_closed_yet_in_a_pandas_column_of_nan():

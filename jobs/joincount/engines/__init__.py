@@ -12,7 +12,7 @@ import pyarrow as pa
 from joincount.options import Options
 from joincount.planning.estimates import Sample
 from joincount.planning.sizing import Capacity, limits_for
-from joincount.query.query import Presentation
+from joincount.query.query import Presentation, Query
 from joincount.run import Run
 from joincount.sources.frames import library_of
 from joincount.sources.tables import SessionTable, Table
@@ -32,6 +32,9 @@ HASH_JOINS = ("broadcast", "shuffle-hash")
 Held = TypeVar("Held")  # what an engine keeps on its workers from one step to the next
 Rendered: TypeAlias = pa.Table | pa.Buffer
 Render: TypeAlias = Callable[[pa.Table], Rendered]  # the part of writing an answer that any thread may do
+WriteFolder: TypeAlias = Callable[
+    [object, str | None], None
+]  # an answer of the engine's kind, and a delimiter
 
 
 class Strategy(NamedTuple):
@@ -41,6 +44,7 @@ class Strategy(NamedTuple):
     reason: str = "sorting costs the same however many pairs there are"
     built: int = T2  # the table that a hash join holds in memory
     is_plain: bool = False  # Spark can compare the columns as they are
+    is_in_place: bool = False  # there is no sample, and each task matches whole keys
     hot_keys: tuple[Column, ...] = ()  # which a hash join leaves to the grouped counter
 
     @property
@@ -56,6 +60,7 @@ class Job(NamedTuple):
     units: Sequence[Unit]  # of the tables that Python reads
     strategy: Strategy = Strategy()
     shuffled_bytes: float = 0  # an estimate
+    is_lazy: bool = False  # nothing is read until the answer is used, so the plan holds for any values
     returns_rows: bool = False  # all of t1 is returned in memory, so it may be kept instead of read again
 
 
@@ -92,7 +97,15 @@ class Engine(Generic[Held]):
         """A table that only this engine can read."""
         return None
 
-    def strategy(self, sample: Sample, tables: Sequence[Table]) -> Strategy:
+    def is_lazy(self, query: Query, tables: Sequence[Table]) -> bool:
+        return False
+
+    def needs_no_sample_of(self, query: Query, tables: Sequence[Table]) -> list[Table]:
+        """Tables that are costly to sample, if there may be a strategy without that."""
+        return []
+
+    def strategy(self, sample: Sample, tables: Sequence[Table]) -> Strategy | None:
+        """None if every table has to be sampled after all."""
         return Strategy()
 
     def scan(self, job: Job) -> Scanned[Held]:
@@ -121,6 +134,10 @@ class Engine(Generic[Held]):
     def own_kind(self, table: pa.Table) -> object:
         """An answer in memory as the engine's kind of table."""
         return table
+
+    def folder_writer(self, path: str) -> WriteFolder | None:
+        """If the engine's workers are to write this --output, and not the driver."""
+        return None
 
     def private_folder(self) -> "tempfile.TemporaryDirectory[str]":
         return tempfile.TemporaryDirectory(

@@ -1,6 +1,7 @@
 """What is known of the tables' types so far."""
 
 from joincount.options import Options
+from joincount.planning.any_values import widths_for_any_values
 from joincount.planning.binding import Binder
 from joincount.planning.builder import build_plan
 from joincount.planning.codes import find_codes, read_as_codes, refuse_lost_spellings, refuse_two_spellings
@@ -19,7 +20,9 @@ from joincount_udfs.model.report import Census, Report
 
 
 class Evidence:
-    def __init__(self, query: Query, options: Options, semantics: Semantics) -> None:
+    def __init__(self, query: Query, options: Options, semantics: Semantics, for_any_values: bool) -> None:
+        """`for_any_values` says that no scan will tell of a value that is too wide."""
+        self.for_any_values = for_any_values
         self.query, self.options, self.semantics = query, options, semantics
         self.uses = Uses(query)
         self.columns = [ColumnId(table, column) for table in (0, 1) for column in query.columns(table)]
@@ -93,7 +96,11 @@ class Evidence:
             columns = Columns(
                 binder.members, lambda one: widths.get(one, Width.WORD), self.widths, self.semantics
             )
-            return build_plan(query, sources, Terms(query, columns), binder)
+            while True:
+                plan = build_plan(query, sources, Terms(query, columns), binder)
+                if not (wider := widths_for_any_values(plan) if self.for_any_values else {}):
+                    return plan
+                self.widths.update(wider)
         except InputError as clash:
             if not self.censuses and len(self.kinds) == len(self.columns):
                 raise

@@ -4,11 +4,8 @@ from typing import NamedTuple
 
 from joincount.planning.estimates import Sample
 from joincount_udfs.model.plan import T1, Limits, Plan
-from joincount_udfs.steps.reduce import working_bytes
+from joincount_udfs.steps.reduce import PARTITION_ROWS, working_bytes
 
-# The rows at which a partition is quickest for each row: small enough for a core's cache, and large enough
-# for Python's share of the work not to show.
-_PARTITION_ROWS = 200_000
 _PACKED_PARTITION_ROWS = 1 << 22
 _FEWEST_ROWS = 1 << 15
 _FEWEST_IN_A_PAGE = 1 << 10
@@ -48,7 +45,7 @@ def with_cuts(sample: Sample, capacity: Capacity) -> Plan:
     rows, limits = sample.routed_rows, capacity.limits
     row_bytes = 16 if sample.packing else working_bytes(sample.plan, sample.row_bytes)
     fitting = limits.partition_bytes / row_bytes / 2  # with room for the sample to be wrong
-    size = min(_PACKED_PARTITION_ROWS if sample.packing else _PARTITION_ROWS, fitting)
+    size = min(_PACKED_PARTITION_ROWS if sample.packing else PARTITION_ROWS, fitting)
     wanted = max(rows / size, min(capacity.wanted_tasks, rows / _FEWEST_ROWS), 1)
     partitions = min(round(wanted), capacity.max_partitions)
     # Cutting a key costs more than matching it whole, so only one that would hold the others up is cut.

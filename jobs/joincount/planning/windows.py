@@ -100,11 +100,15 @@ class Windows:
         return Window(value, ends[0], ends[1])
 
     def _bound(self, test: _Test, is_lower: bool) -> Bound:
-        term, shift = test.left
-        place = place_in(self._t1_places, term if self._shares_values else (test.left, test.right, is_lower))
+        (term, shift), is_inclusive = test.left, "=" in test.operator
+        place = place_in(self._t1_places, term if self._shares_values else test)
         if place == len(self.values[T1]):
             self.values[T1].append(term)
-        return Bound(place, "=" in test.operator, shift)
+        # A shifted value stops at the end of int64, where the bound has to take in all values or none.
+        takes_all = (shift > 0) != is_lower
+        if shift and is_inclusive != takes_all:
+            shift, is_inclusive = shift + (-1 if shift > 0 else 1), takes_all
+        return Bound(place, is_inclusive, shift)
 
 
 def _without_shift(value: Value) -> _Shifted:

@@ -9,7 +9,7 @@ import pyarrow as pa
 from joincount.engines import Engine, Job, Reduced, Render
 from joincount.planning import outputs
 from joincount.query.query import Query
-from joincount.results.destination import Destination
+from joincount.results.destination import Destination, Folder
 from joincount.results.presentation import ordered, selected
 from joincount.sources import frames
 from joincount.sources.tables import MemoryTable
@@ -28,15 +28,16 @@ def deliver(
     job: Job,
     reduced: Reduced[Any],
     report: Report,
-    destination: Destination | None,
+    destination: Destination | Folder | None,
 ) -> object:
     """The count, a table, or None if the table was written."""
     join_size = reduced.partial.join_size if reduced.partial else None
-    if query.is_number:
+    if query.is_number and not destination:
         return join_size
     with engine.run.phase("finish"):
         measured = outputs.measured_schema(job.plan, job.tables, report, join_size)
-        return _Delivery(query, engine, job, reduced, destination).deliver(measured, report)
+        answer = _Delivery(query, engine, job, reduced, destination).deliver(measured, report)
+    return join_size if query.is_number else answer
 
 
 class _Delivery:
@@ -46,12 +47,22 @@ class _Delivery:
         engine: Engine[Any],
         job: Job,
         reduced: Reduced[Any],
-        destination: Destination | None,
+        destination: Destination | Folder | None,
     ) -> None:
-        self.presentation, self.engine, self.destination = query.presentation, engine, destination
+        self.presentation, self.engine = query.presentation, engine
+        self.destination = destination if isinstance(destination, Destination) else None
+        self.folder = destination if isinstance(destination, Folder) else None
         self.job, self.plan, self.t1, self.reduced = job, job.plan, job.tables[T1], reduced
 
     def deliver(self, measured: pa.Schema, report: Report) -> object:
+        answer = self._answer(measured, report)
+        if not self.folder:
+            return answer
+        is_frame = isinstance(self.t1, MemoryTable)
+        self.folder.write(self.engine.own_kind(frames.all_columns(answer)) if is_frame else answer)
+        return None
+
+    def _answer(self, measured: pa.Schema, report: Report) -> object:
         t1, plan = self.t1, self.plan
         if plan.per == Per.TOTAL:
             assert self.reduced.partial
@@ -59,7 +70,7 @@ class _Delivery:
             return self._whole([pa.Table.from_arrays(totals, schema=measured)], measured)
         if isinstance(t1, MemoryTable) and plan.per != Per.GROUP and not self.presentation:
             return self._beside_frame(t1, measured)
-        is_text = bool(self.destination and self.destination.delimiter)
+        is_text = any(place and place.delimiter for place in (self.destination, self.folder))
         output = outputs.output_of(t1, report.tables[T1], plan, measured, is_text)
         if not (self.destination or isinstance(t1, MemoryTable)):
             lazy = self.engine.lazy_answer(self.job, self.reduced, output, self.presentation)

@@ -13,6 +13,7 @@ import pyarrow as pa
 import pyarrow.csv
 
 from joincount.guard import current_guard, remove
+from joincount.sources.listing import without_secrets
 from joincount.sources.tables import Table
 from joincount.streams import require_stdout
 from joincount_udfs.model.errors import CountTimeoutError, EngineError, InputError, printable
@@ -102,6 +103,23 @@ class Destination:
         else:
             with _draft_of(self.path) as file:
                 yield file
+
+
+class Folder:
+    """A folder of CSV or Parquet files, which an engine's workers write."""
+
+    def __init__(self, path: str, write: Callable[[object, str | None], None], inputs: Sequence[str]) -> None:
+        self.delimiter = _DELIMITERS.get(os.path.splitext(path.rstrip("/"))[1].lower())
+        self._write = write
+        for folder in inputs:
+            if path.startswith(folder.rstrip("/") + "/"):
+                names = map(without_secrets, (path, folder))
+                raise InputError(
+                    "--output {} is inside {}, and would be read as input next time".format(*names)
+                )
+
+    def write(self, answer: object) -> None:
+        self._write(answer, self.delimiter)
 
 
 def _descriptor_named(path: str) -> int | None:

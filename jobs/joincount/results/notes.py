@@ -63,5 +63,6 @@ def _stats(found: dict[str, Any]) -> list[str]:
         f"spilled {found['spilled_bytes'] / 1e6:,.0f} MB",
     ]
     if found["engine"] != "local":
-        lines.append("phases and memory are the driver's; the total CPU adds the workers' scans")
+        added = "" if found["engine"] == "spark" else "; the total CPU adds the workers' scans"
+        lines.append(f"phases and memory are the driver's{added}")
     return lines

@@ -194,10 +194,19 @@ def _entry(path: str, below: str, status: os.stat_result) -> Entry:
 
 def _local_file(entry: Entry, label: str) -> FileShard:
     file = describe_file(entry.path, label, entry.size, entry.modified, entry.below)
-    if not file.is_parquet and not file.compression and not label.lower().endswith(TEXT_SUFFIXES):
-        with open(entry.path, "rb") as opened:  # Hive and Trino write Parquet with no suffix
-            file = file._replace(is_parquet=opened.read(5) == b"PAR1\x15")
+    if has_no_format(file):
+        with open(entry.path, "rb") as opened:
+            file = file._replace(is_parquet=is_parquet(opened.read(5)))
     return file
+
+
+def has_no_format(file: FileShard) -> bool:
+    """In its name. Hive and Trino write Parquet with no suffix."""
+    return not (file.is_parquet or file.compression or file.label.lower().endswith(TEXT_SUFFIXES))
+
+
+def is_parquet(top: bytes) -> bool:
+    return top.startswith(b"PAR1\x15")
 
 
 class _Disk:

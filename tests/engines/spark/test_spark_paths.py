@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.parquet
 import pytest
 from listing_cases import LISTINGS, PARQUET_ROW, Listing, check_listing, write_files
-from spark_sql import settings
+from spark_sql import jobs_of, settings
 
 import joincount
 from joincount.engines.spark import SparkEngine, carried
@@ -199,3 +199,50 @@ def test_legacy_times_are_refused_only_where_the_zone_matters(spark, tmp_path):
     assert joincount.count(path, path, "t1.new = t2.new") == 1
     with pytest.raises(joincount.InputError, match=r"'old' has times before 1900.*spark\.read\.parquet"):
         joincount.count(path, path, "t1.old = t2.old")
+
+
+def _parquet(**columns):
+    sink = pa.BufferOutputStream()
+    pa.parquet.write_table(pa.table(columns), sink)
+    return sink.getvalue().to_pybytes()
+
+
+_NANOSECONDS = pa.array([1, 2], pa.timestamp("ns"))
+_ODD_TABLES = {
+    "escaped CSV folder": ({"h=10%3A00/x y+.csv": "a,b\n1,1\n1,2\n"}, "t1.h = '10:00'"),
+    "escaped Parquet folder": ({"h=10%3A00/x.parquet": _parquet(a=[1, 1], b=[1, 2])}, "t1.h = '10:00'"),
+    "two widths": (
+        {"0.parquet": _parquet(a=[1], b=pa.array([1], pa.int32())), "1.parquet": _parquet(a=[1], b=[2])},
+        "true",
+    ),
+    "nanoseconds": ({"0.parquet": _parquet(a=[1, 1], b=_NANOSECONDS)}, "true"),
+    "no suffix": ({"000000_0": _parquet(a=[1], b=[1]), "000001_0": _parquet(a=[1], b=[2])}, "true"),
+    "all null": (
+        {"0.parquet": _parquet(a=[1, 1], b=[1, 2]), "1.parquet": _parquet(a=[1], b=pa.nulls(1, pa.int64()))},
+        "true",
+    ),
+}
+
+
+@pytest.mark.oldest
+@pytest.mark.parametrize("name", _ODD_TABLES)
+def test_what_spark_carries_is_read_as_on_a_disk(spark, far, tmp_path, name):
+    files, restriction = _ODD_TABLES[name]
+    write_files(files, tmp_path / "t%41")
+    path, on = tmp_path / "t%41", f"t1.a = t2.a and t1.b > t2.b and {restriction}"
+    assert joincount.count(far(path), far(path), on, engine=spark) == joincount.count(path, path, on) == 1
+
+
+def test_a_parquet_file_that_lacks_a_column_is_named(spark, far, tmp_path):
+    write_files({"0.parquet": _parquet(a=[1], b=[1]), "1.parquet": _parquet(a=[1])}, tmp_path)
+    for path, engine in ((tmp_path, "local"), (far(tmp_path), spark)):
+        with pytest.raises(joincount.InputError, match=r"1\.parquet: t1 has no column 'b'"):
+            joincount.count(path, path, engine=engine)
+
+
+def test_the_tops_of_many_large_files_take_one_job(spark, far, tmp_path, t2, monkeypatch):
+    monkeypatch.setattr(carried, "WHOLE_BYTES", 0)
+    write_files({f"{number}.csv": "b,a\n6,1\n" for number in range(12)}, tmp_path / "t1")
+    with jobs_of(spark) as started:
+        assert joincount.count(far(tmp_path / "t1"), t2, engine=spark) == 24
+        assert len(started()) < 8

@@ -109,14 +109,13 @@ def test_a_hash_join_needs_an_equality(spark):
 @pytest.mark.parametrize(
     ("estimates", "allowed"),
     [
-        (costs.Estimates((1e7, 1e7), 1e13, 1e12, False, True), {"rank", "grouped"}),
-        (costs.Estimates((1e7, 1e7), 1e13, 1e12, True, True), {"rank", "grouped"}),
-        (costs.Estimates((1e9, 100), 1e6, 1e4, True, True), {"broadcast"}),
-        (costs.Estimates((1e9, 100), 1e6, 1e4, True, False), {"rank", "grouped", "shuffle-hash"}),
+        (costs.Estimates((1e7, 1e7), 1e13, 1e12, True), {"rank", "grouped"}),
+        (costs.Estimates((1e9, 100), 1e6, 1e4, True), {"broadcast"}),
+        (costs.Estimates((1e9, 100), 1e6, 1e4, False), {"rank", "grouped", "shuffle-hash"}),
     ],
 )
 def test_auto_in_lopsided_cases(estimates, allowed):
-    strategy, reason = costs.choose_strategy(estimates, has_key=True, cores=2)
+    strategy, reason = costs.choose_strategy(estimates, cores=2)
     assert strategy in allowed and "pairs" in reason
 
 

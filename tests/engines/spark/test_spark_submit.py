@@ -13,7 +13,7 @@ import pytest
 
 ROOT = Path(__file__).parents[3]
 LOSING_AN_EXECUTOR = """
-import os, psutil, joincount
+import os, psutil, joincount, numpy as np, pyarrow as pa
 from pyspark.sql import SparkSession
 from joincount.engines.spark import SparkEngine
 
@@ -35,6 +35,10 @@ def choose_and_arm(*arguments, choose=SparkEngine.strategy):
 SparkEngine.strategy = choose_and_arm
 t2 = SparkSession.builder.getOrCreate().range(0, 100_000, 1, 6).selectExpr("id % 2 as a", "id as b")
 print(joincount.count(t2.mapInArrow(read, t2.schema), t2, strategy="rank"))
+
+# Far more than one of this session's messages holds.
+frame = pa.table({"a": np.arange(2_000_000) // 2, "b": np.random.default_rng(0).random(2_000_000)})
+print(joincount.count(frame, frame, engine=t2.sparkSession))
 """
 
 
@@ -84,13 +88,16 @@ def submit(run, tmp_path):
 def test_spark_submit_ships_the_workers_code(submit):
     options = "--config", ROOT / "conf" / "example.toml", "--hot-key-rows", "1"  # a join and the pandas UDF
     done = submit(ROOT / "jobs" / "count_join.py", "t1.csv", "t2.csv", *options)
-    assert (done.returncode, done.stdout.splitlines()[-1:]) == (0, ["3"]), done.stdout + done.stderr[-3000:]
+    assert (done.returncode, done.stdout) == (0, "3\n"), done.stdout + done.stderr[-3000:]
+    assert "joincount: skipped 1 row of t1" in done.stderr
 
 
-def test_an_executor_killed_in_mid_run(submit, tmp_path):
+def test_an_executor_killed_in_mid_run_and_a_large_table_in_memory(submit, tmp_path):
     (tmp_path / "job.py").write_text(LOSING_AN_EXECUTOR)
-    done = submit("job.py")
-    assert done.stdout.splitlines()[-1:] == [str(50_000 * 49_999)], done.stdout + done.stderr[-3000:]
+    done = submit("--conf", "spark.rpc.message.maxSize=8", "job.py")
+    assert done.stdout.splitlines()[-2:] == [str(50_000 * 49_999), "1000000"], (
+        done.stdout + done.stderr[-3000:]
+    )
     assert "Lost executor" in done.stderr
 
 

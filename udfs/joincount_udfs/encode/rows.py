@@ -7,7 +7,7 @@ import numpy as np
 
 from joincount_udfs.encode.terms import all_of, encoded, filled, passing
 from joincount_udfs.encode.values import TooWideError
-from joincount_udfs.model.arrays import HIGHEST_VALUE, INT64_MAX, INT64_MIN, LOWEST_VALUE, Array, Column
+from joincount_udfs.model.arrays import HIGHEST_VALUE, LOWEST_VALUE, Array, Column
 from joincount_udfs.model.columns import compare
 from joincount_udfs.model.datatypes import Nulls
 from joincount_udfs.model.plan import T1, T2, Grouping, Input, Per, Plan, Side
@@ -93,11 +93,13 @@ def encode_labels(batch: Batch, grouping: Grouping) -> tuple[list[Column], Array
 
 
 def _require_room_for_shifts(values: Sequence[Column], side: Side, plan: Plan) -> None:
-    for bound in (bound for bound in plan.bounds if bound.shift):
+    """A shifted value must not be taken for an open end."""
+    for bound in plan.bounds:
         term, column = side.values[bound.value], values[bound.value]
-        lowest, highest = (LOWEST_VALUE, HIGHEST_VALUE) if term.domain.has_ends else (INT64_MIN, INT64_MAX)
-        if not lowest <= int(column.max() if bound.shift > 0 else column.min()) + bound.shift <= highest:
-            raise TooWideError(term.group)
+        if bound.shift and term.domain.has_ends:
+            extreme = int(column.max() if bound.shift > 0 else column.min())
+            if not LOWEST_VALUE <= extreme + bound.shift <= HIGHEST_VALUE:
+                raise TooWideError(term.group)
 
 
 def _idle(batch: Batch, plan: Plan, table: int, can_match: Array | None) -> Array | None:

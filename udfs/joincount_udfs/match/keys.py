@@ -35,6 +35,14 @@ def hash_keys(keys: Sequence[Column], seed: int = 0) -> Array:
     return state
 
 
+def share_of(hashes: Array, shares: int) -> Array:
+    """A number below `shares` for each, in place."""
+    hashes >>= np.uint64(32)
+    hashes *= np.uint64(shares)
+    hashes >>= np.uint64(32)
+    return hashes
+
+
 @lru_cache(maxsize=64)
 def _factors(seed: int) -> Array:
     """Odd numbers that look random: one for each word of a text, and one to mix with."""

@@ -123,8 +123,10 @@ def run_starts(values: Array) -> Array:
     return np.flatnonzero(changes)
 
 
-def table_to_bytes(table: pa.Table | pa.RecordBatch) -> bytes:
+def table_to_bytes(table: pa.Table | pa.RecordBatch, header: bytes = b"") -> bytes:
+    """`header` goes first, and is a multiple of 8 bytes long."""
     sink = pa.BufferOutputStream()
+    sink.write(header)
     with pa.ipc.new_stream(sink, table.schema) as writer:
         writer.write(table)
     return bytes(sink.getvalue().to_pybytes())

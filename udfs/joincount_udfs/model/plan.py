@@ -57,7 +57,7 @@ class Side(NamedTuple):
 
 
 class Bound(NamedTuple):
-    """One end of a window: one of t1's values, plus a constant."""
+    """One end of a window: one of t1's values, plus a constant, but not past the ends of int64."""
 
     value: int
     inclusive: bool

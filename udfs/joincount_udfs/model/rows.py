@@ -5,7 +5,7 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from joincount_udfs.model.arrays import Array, Column
+from joincount_udfs.model.arrays import INT64_MAX, INT64_MIN, Array, Column
 from joincount_udfs.model.columns import Columns, concatenate_columns, length_of, take
 from joincount_udfs.model.plan import Bound
 
@@ -35,7 +35,12 @@ class Rows(NamedTuple):
 
     def bound(self, bound: Bound) -> Column:
         values = self.values[bound.value]
-        return np.add(values, bound.shift, dtype=np.int64) if bound.shift else values
+        if not bound.shift:
+            return values
+        stop, end = (np.minimum, INT64_MAX) if bound.shift > 0 else (np.maximum, INT64_MIN)
+        shifted: Array = stop(values, np.int64(end - bound.shift), dtype=np.int64)
+        shifted += bound.shift
+        return shifted
 
     def map(self, change: Callable[[Column], Column]) -> "Rows":
         return Rows.from_columns({name: change(column) for name, column in self.to_columns().items()})

@@ -140,7 +140,7 @@ def _with_bounds_as_cells(
     """For the partitions of a second value, where t2 has twice its cell in place of the first value.
 
     A bound in an even cell moves off it, inwards, since that cell is visited. With two ranges no two bounds
-    share a value of t1, unless they differ only in being inclusive.
+    share a value of t1.
     """
     changed = {}
     for first in (first for first, second in plan.pairings if second == value):

@@ -36,16 +36,13 @@ def route(rows: Rows, role: Role, plan: Plan, cuts: Cuts) -> Iterator[Block]:
                 ordinary = np.flatnonzero(is_ordinary)
                 hashes = hashes.take(ordinary)
         if len(hashes):
-            hashes >>= np.uint64(32)
-            hashes *= np.uint64(cuts.hashed)
-            hashes >>= np.uint64(32)
-            order, bounds = _in_order(hashes, cuts.hashed)
+            order, bounds = in_order(keys.share_of(hashes, cuts.hashed), cuts.hashed)
             places = order if ordinary is None else ordinary.take(order)
             columns = {name: take_to_keep(column, places) for name, column in rows.to_columns().items()}
             yield Block.of_bounds(role, columns, 0, bounds)
 
 
-def _in_order(partitions: Array, count: int) -> tuple[Array, Array]:
+def in_order(partitions: Array, count: int) -> tuple[Array, Array]:
     """A stable order by partition, and where each starts in it. NumPy sorts small integers by radix."""
     small = partitions.astype(np.min_scalar_type(count - 1))
     order = small.argsort(kind="stable")
@@ -88,7 +85,7 @@ def _visiting(visits: list[hot_keys.Visits], role: Role, cuts: Cuts) -> Iterator
         alike = list(grouped)
         places = concatenate([visit.places for visit in alike])
         if len(places):
-            order, bounds = _in_order(concatenate([visit.partitions for visit in alike]), cuts.partitions)
+            order, bounds = in_order(concatenate([visit.partitions for visit in alike]), cuts.partitions)
             idle = concatenate([visit.idle for visit in alike])
             # A partition of a hot key has that key alone, so the key itself is left out.
             visitors = alike[0].rows._replace(keys=(), idle=None).take(places.take(order))

@@ -41,6 +41,7 @@ class Work(NamedTuple):
     hot_keys: tuple[Column, ...] = ()  # if there are any, take either them or the rest
     takes_hot_keys: bool = False
     fragment_bytes: int = 0  # if set, no row of the shuffle is larger
+    is_first_reading: bool = False  # no scan has tried the plan on this input
 
 
 def file_key(uri: str) -> str:
@@ -78,26 +79,35 @@ def _units(rows: Iterable[pa.RecordBatch], feed: Feed) -> Iterator[Unit]:
         for cell in (cell for batch in rows for cell in batch.column(0).to_pylist()):
             yield from feed.detail[cell] if feed.form == "numbers" else [pickle.loads(cell)]
         return
+    readers: dict[str, Any] = {"rows": _table_shards, "whole": _whole_files, "lines": _line_runs}
+    shards = readers[feed.form](rows, feed.detail)
+    yield Unit(task_number(feed), feed.table, shards)
+
+
+def task_number(feed: Feed) -> int:
+    """The same for every attempt at a task, and for no other task."""
     from pyspark import TaskContext
 
     task = TaskContext.get()
     assert task
-    readers: dict[str, Any] = {"rows": _table_shards, "whole": _whole_files, "lines": _line_runs}
-    shards = readers[feed.form](rows, feed.detail)
-    yield Unit(task.partitionId() * feed.feeds + feed.place, feed.table, shards)
+    return int(task.partitionId() * feed.feeds + feed.place)
 
 
 def _table_shards(rows: Iterable[pa.RecordBatch], names: list[str]) -> Iterator[TableShard]:
+    return (TableShard(table.rename_columns(names)) for table in gathered(rows))
+
+
+def gathered(batches: Iterable[pa.RecordBatch], rows: int = BATCH_ROWS) -> Iterator[pa.Table]:
     """Spark's batches are too small for NumPy to be quick on."""
-    gathered, length, nbytes = [], 0, 0
-    for batch in rows:
-        gathered.append(batch)
+    found, length, nbytes = [], 0, 0
+    for batch in batches:
+        found.append(batch)
         length, nbytes = length + batch.num_rows, nbytes + batch.get_total_buffer_size()
-        if length > BATCH_ROWS - batch.num_rows or nbytes > 32 << 20:
-            yield TableShard(pa.Table.from_batches(gathered).rename_columns(names))
-            gathered, length, nbytes = [], 0, 0
-    if gathered:
-        yield TableShard(pa.Table.from_batches(gathered).rename_columns(names))
+        if length > rows - batch.num_rows or nbytes > 32 << 20:
+            yield pa.Table.from_batches(found)
+            found, length, nbytes = [], 0, 0
+    if length:
+        yield pa.Table.from_batches(found)
 
 
 def _whole_files(rows: Iterable[pa.RecordBatch], files: dict[str, FileShard]) -> Iterator[FileShard]:

@@ -18,5 +18,5 @@ def grouped_counter(group: "pd.DataFrame", work: Work, receivers: int) -> "pd.Da
     import pandas as pd
 
     columns = list(Message._fields)
-    messages = map(Message._make, group[columns].itertuples(index=False, name=None))
+    messages = map(Message._make, group.sort_values("place")[columns].itertuples(index=False, name=None))
     return pd.DataFrame(list(reduce_messages(messages, work, receivers)), columns=columns)

@@ -1,6 +1,9 @@
-"""The rows that joincount gives Spark's shuffle: a few large messages instead of millions of rows."""
+"""The rows that joincount gives Spark's shuffle: a few large messages instead of millions of rows.
 
-import os
+A retried task has to write the same bytes, or Spark gives the job up. So no message holds a random name or a
+timing, and a task whose output is shuffled again takes its input in a fixed order.
+"""
+
 import struct
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -10,7 +13,7 @@ from typing import NamedTuple
 import pyarrow as pa
 
 MESSAGE_SCHEMA = "receiver int, content int, body binary"
-_FRAGMENT = struct.Struct("<16s3i")  # its message's name and content, its place, and how many there are
+_FRAGMENT = struct.Struct("<5i")  # its sender, its message's number and content, its place, and how many
 _BATCH_BYTES = 1 << 20
 
 
@@ -29,11 +32,11 @@ class Message(NamedTuple):
     body: bytes
 
 
-def in_fragments(messages: Iterable[Message], size: int) -> Iterator[Message]:
-    for receiver, content, body in messages:
-        name, starts = os.urandom(16), range(0, len(body), size)
+def in_fragments(messages: Iterable[Message], size: int, sender: int) -> Iterator[Message]:
+    for number, (receiver, content, body) in enumerate(messages):
+        starts = range(0, len(body), size)
         for place, start in enumerate(starts):
-            header = _FRAGMENT.pack(name, content, place, len(starts))
+            header = _FRAGMENT.pack(sender, number, content, place, len(starts))
             yield Message(receiver, Content.FRAGMENT, header + body[start : start + size])
 
 
@@ -56,11 +59,12 @@ def to_batches(messages: Iterable[Message]) -> Iterator[pa.RecordBatch]:
 
 def from_batches(batches: Iterable[pa.RecordBatch]) -> Iterator[Message]:
     """With their fragments put together again."""
-    unfinished: defaultdict[bytes, dict[int, bytes]] = defaultdict(dict)
+    unfinished: defaultdict[tuple[int, int], dict[int, bytes]] = defaultdict(dict)
     for batch in batches:
         for receiver, content, body in zip(*(column.to_pylist() for column in batch.columns), strict=True):
             if content == Content.FRAGMENT:
-                name, content, place, total = _FRAGMENT.unpack_from(body)
+                sender, number, content, place, total = _FRAGMENT.unpack_from(body)
+                name = sender, number
                 unfinished[name][place] = body[_FRAGMENT.size :]
                 if len(unfinished[name]) < total:
                     continue

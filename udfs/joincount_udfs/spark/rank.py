@@ -2,7 +2,6 @@
 
 import pickle
 import struct
-import time
 import zlib
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -17,13 +16,14 @@ from joincount_udfs.model.plan import T1, Output, Per, Plan
 from joincount_udfs.model.report import Report
 from joincount_udfs.read.reader import Batch
 from joincount_udfs.shuffle.blocks import Block, Role, from_parcel, to_parcels
-from joincount_udfs.spark.feeds import Feed, Work, read_units
+from joincount_udfs.shuffle.store import Store
+from joincount_udfs.spark.feeds import Feed, Work, read_units, task_number
 from joincount_udfs.spark.messages import Content, Message, from_batches, in_fragments, to_batches
 from joincount_udfs.steps.finish import finish
 from joincount_udfs.steps.groups import group_rows, merge_all_groups
 from joincount_udfs.steps.partial import Partial, merge
 from joincount_udfs.steps.scan import scan
-from joincount_udfs.steps.shown import require_unchanged, shown
+from joincount_udfs.steps.shown import require_fit, require_unchanged, shown
 from joincount_udfs.steps.tasks import ReduceTask, gather
 
 _STAMP = struct.Struct("<3q")  # a unit, a batch's place in it, and a checksum of the rows so far
@@ -33,7 +33,9 @@ def scan_udf(
     rows: Iterable[pa.RecordBatch], feed: Feed, work: Work, receivers: int
 ) -> Iterator[pa.RecordBatch]:
     messages = _scan(rows, feed, work, receivers)
-    return to_batches(in_fragments(messages, work.fragment_bytes) if work.fragment_bytes else messages)
+    if work.fragment_bytes:
+        messages = in_fragments(messages, work.fragment_bytes, task_number(feed))
+    return to_batches(messages)
 
 
 def reduce_udf(rows: Iterable[pa.RecordBatch], work: Work, receivers: int) -> Iterator[pa.RecordBatch]:
@@ -41,7 +43,7 @@ def reduce_udf(rows: Iterable[pa.RecordBatch], work: Work, receivers: int) -> It
 
 
 def _scan(rows: Iterable[pa.RecordBatch], feed: Feed, work: Work, receivers: int) -> Iterator[Message]:
-    total, started = Report(), time.process_time()
+    total = Report()
     for unit, batches, report in read_units(rows, feed, work):
         carrier = _Carrier(unit.number, receivers)
         if work.output and unit.table == T1:
@@ -55,9 +57,8 @@ def _scan(rows: Iterable[pa.RecordBatch], feed: Feed, work: Work, receivers: int
         if total.add(report).fault:
             break
     if work.output:
-        require_unchanged(total)
+        (require_fit if work.is_first_reading else require_unchanged)(total)
     else:
-        total.cpu_seconds = time.process_time() - started
         yield Message(0, Content.REPORT, pickle.dumps(total))
 
 
@@ -149,14 +150,19 @@ def finish_udf(rows: Iterable[pa.RecordBatch], work: Work, receivers: int) -> It
             parts = (
                 table_from_bytes(tables[address].gather(Role.BYTES)["byte"].data) for address in addresses
             )
-            if plan.per == Per.GROUP:
-                yield from to_batches(
-                    Message(receiver, Content.BLOCK, parcel)
-                    for block in group_rows(parts, unit, plan, answers)
-                    for receiver, parcel in to_parcels(block, block.addresses % receivers)
-                )
-            else:
-                yield from _unnamed(finish(parts, unit, plan, output, answers))
+            yield from finish_unit(parts, unit, plan, output, answers, receivers)
+
+
+def finish_unit(
+    parts: Iterable[pa.Table], unit: int, plan: Plan, output: Output, answers: Store, receivers: int
+) -> Iterator[pa.RecordBatch]:
+    if plan.per != Per.GROUP:
+        return _unnamed(finish(parts, unit, plan, output, answers))
+    return to_batches(
+        Message(receiver, Content.BLOCK, parcel)
+        for block in group_rows(parts, unit, plan, answers)
+        for receiver, parcel in to_parcels(block, block.addresses % receivers)
+    )
 
 
 def merge_groups_udf(rows: Iterable[pa.RecordBatch], work: Work) -> Iterator[pa.RecordBatch]:
@@ -173,3 +179,7 @@ def _unnamed(tables: Iterable[pa.Table]) -> Iterator[pa.RecordBatch]:
 def to_bytes_udf(rows: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
     """For a driver that writes a DataFrame to a file of its own."""
     return to_batches(Message(0, Content.ROWS, table_to_bytes(batch)) for batch in rows)
+
+
+def from_bytes_udf(rows: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    return _unnamed(table_from_bytes(blob) for batch in rows for blob in batch.column(0).to_pylist())

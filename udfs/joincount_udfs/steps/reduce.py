@@ -22,6 +22,9 @@ from joincount_udfs.steps.partial import Partial, answer_block
 from joincount_udfs.steps.pieces import match_in_pieces
 from joincount_udfs.steps.scan import Check, never_stop
 
+# The rows at which a partition is quickest for each row: small enough for a core's cache, and large enough
+# for Python's share of the work not to show.
+PARTITION_ROWS = 200_000
 _FEWEST_PIECES, _MOST_PIECES = 4, 128
 _SAMPLED_FOR_A_PIECE = 64
 _MOST_ROUNDS = 20  # of cutting again; only keys that were made to defeat the hash get this far

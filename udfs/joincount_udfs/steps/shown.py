@@ -44,6 +44,14 @@ def require_unchanged(report: Report) -> None:
         raise InputError(f"the input changed during the run; count again{detail}")
 
 
+def require_fit(report: Report) -> None:
+    """For the one reading of a lazy answer, whose plan was made to hold any values."""
+    if fault := report.fault or report.misfit:
+        raise InputError(fault.message)
+    if report.overflows:
+        raise InputError("a time is more than 100,000 years away, which a lazy answer cannot compare")
+
+
 def shown(batch: Batch, plan: Plan, output: Output) -> pa.Table:
     """The batch's columns in the output's order and types; those that this shard lacks are null."""
     originals: dict[str, list[ArrowColumn]] = {}

@@ -11,28 +11,29 @@ from pyspark.errors import AnalysisException
 from pyspark.sql import DataFrame, Row, types
 from pyspark.sql import functions as sf
 
-from joincount.engines import Engine, Job, Reduced, Render, Rendered, Scanned, Strategy
-from joincount.engines.spark import carried, inputs, queries, session
-from joincount.engines.spark.choice import choose
+from joincount.engines import Engine, Job, Reduced, Render, Rendered, Scanned, Strategy, WriteFolder
+from joincount.engines.spark import carried, choice, inputs, parquet, queries, session, transfer, writing
 from joincount.engines.spark.dataframes import SparkTable
-from joincount.engines.spark.schemas import for_spark
-from joincount.engines.spark.shipping import shipped
+from joincount.engines.spark.schemas import arrow_schema, for_spark
 from joincount.options import Options
 from joincount.planning.estimates import Sample
 from joincount.planning.outputs import key_columns
-from joincount.query.query import Presentation
+from joincount.query.query import Presentation, Query
 from joincount.run import Run
+from joincount.sources import opening
 from joincount.sources.frames import library_of
 from joincount.sources.tables import SessionTable, Table
 from joincount_udfs.model.arrays import table_from_bytes
 from joincount_udfs.model.errors import InputError, quoted
 from joincount_udfs.model.plan import T1, Output, Per
 from joincount_udfs.model.report import Report
-from joincount_udfs.spark import rank
 from joincount_udfs.spark.feeds import Work
-from joincount_udfs.spark.messages import MESSAGE_SCHEMA, Content
+from joincount_udfs.spark.messages import Content
 from joincount_udfs.steps.partial import Partial, merge
 from joincount_udfs.steps.shown import require_unchanged
+
+_UNPACKING = 4  # about how many times larger a table is in memory than where it is stored
+_WAVES_IF_UNKNOWN, _MOST_WAVES = 2, 64
 
 
 class SparkEngine(Engine[Partial | None]):
@@ -40,7 +41,6 @@ class SparkEngine(Engine[Partial | None]):
 
     name = "spark"
     max_partitions = 4096
-    max_unit_bytes = inputs.TASK_BYTES // 4
     keeps_order = False
 
     def __init__(self, options: Options, run: Run, stack: ExitStack, values: Sequence[object]) -> None:
@@ -48,6 +48,8 @@ class SparkEngine(Engine[Partial | None]):
         self.spark = session.find_session(self.options, values, self.stack)
         with self._jobs("look at the cluster"):
             self.workers = session.parallelism_of(self.spark)
+        is_in_memory = any(library_of(value) != "pyspark" and not opening.paths_of(value) for value in values)
+        self.max_unit_bytes = transfer.task_bytes(self.spark) if is_in_memory else inputs.TASK_BYTES // 4
         if any(library_of(value) == "pyspark" or isinstance(value, SessionTable) for value in values):
             self.semantics = session.semantics_of(self.spark)
 
@@ -62,11 +64,9 @@ class SparkEngine(Engine[Partial | None]):
         if paths is None or not any(inputs.is_sparks_path(self.spark, path) for path in paths):
             return None
         files = carried.list_files(self.spark, paths, self.run)
-        if not files[0].is_parquet:
-            encoding = self.options.csv[number].encoding
-            return carried.CarriedTable(number, files, encoding, self.spark, self.run)
-        with self._jobs("read the Parquet schema"):
-            return SparkTable(number, carried.read_parquet(self.spark, paths, files), self.run)
+        if files[0].is_parquet and (table := parquet.open_parquet(number, self.spark, files, self.run)):
+            return table
+        return carried.CarriedTable(number, files, self.options.csv[number].encoding, self.spark, self.run)
 
     def _session_table(self, named: SessionTable) -> DataFrame:
         name = ".".join("`{}`".format(part.replace("`", "``")) for part in named.parts)
@@ -85,15 +85,21 @@ class SparkEngine(Engine[Partial | None]):
             )
         return frame
 
-    def strategy(self, sample: Sample, tables: Sequence[Table]) -> Strategy:
-        return choose(self.spark, self.options, tables, sample, self.workers)
+    def is_lazy(self, query: Query, tables: Sequence[Table]) -> bool:
+        return choice.is_lazy(query, tables, self.options)
+
+    def needs_no_sample_of(self, query: Query, tables: Sequence[Table]) -> list[Table]:
+        return choice.needs_no_sample_of(query, tables, self.options, self.workers)
+
+    def strategy(self, sample: Sample, tables: Sequence[Table]) -> Strategy | None:
+        return choice.choose(self.spark, self.options, tables, sample, self.workers)
 
     def scan(self, job: Job) -> Scanned[Partial | None]:
         plan, strategy = job.plan, job.strategy
         if plan.per == Per.TOTAL and not strategy.is_hash_join and not plan.survey:
             with self.run.phase("scan+count"), self._jobs(f"scan and count ({strategy.name})"):
                 return Scanned(*self._reduce_blocks(job, Work(plan), by_groups=strategy.name == "grouped"))
-        if strategy.is_plain and not plan.survey:
+        if (strategy.is_plain or job.is_lazy) and not plan.survey:
             return Scanned(None, None)
         # The other queries have no way to report, so the plan is first tried on a scan that only reads.
         plan = plan._replace(survey=True)
@@ -123,9 +129,15 @@ class SparkEngine(Engine[Partial | None]):
             return queries.presented(frame, presentation) if presentation else frame
 
     def own_kind(self, table: pa.Table) -> DataFrame:
-        schema, fields = for_spark(table.schema)
         with self._jobs("return the answer"):
-            return self.spark.createDataFrame(table.cast(schema), types.StructType(fields))
+            return transfer.as_dataframe(self.spark, table)
+
+    def folder_writer(self, path: str) -> WriteFolder | None:
+        def write(answer: object, delimiter: str | None) -> None:
+            with self._jobs("write the answer"):
+                writing.write_folder(cast(DataFrame, answer), path, delimiter)
+
+        return write if writing.is_for_executors(self.spark, path) else None
 
     def _answer(self, job: Job, output: Output) -> DataFrame:
         with self._jobs("plan the answer"):
@@ -140,14 +152,17 @@ class SparkEngine(Engine[Partial | None]):
             else:
                 shown, shown_fields = for_spark(output.shown)
                 output = output._replace(shown=shown)
-            work = Work(job.plan, output, job.strategy.hot_keys)
+            work = Work(job.plan, output, job.strategy.hot_keys, is_first_reading=job.is_lazy)
             fields, frames = shown_fields + measured_fields, []
-            if job.strategy.is_hash_join:
+            kinds = [field.dataType for field in fields]
+            if job.strategy.is_in_place:
+                frames.append(queries.answered_in_place(self._feeds(job), work, self._tasks(job), kinds))
+            elif job.strategy.is_hash_join:
                 frames.append(self._join_query(job, work, [field.dataType for field in shown_fields]))
             if work.hot_keys or not frames:
                 work, tasks = work._replace(takes_hot_keys=True), self._tasks(job)
                 messages = queries.reduced(self._feeds(job), work, tasks, job.strategy.name != "rank")
-                frames.append(queries.finished(messages, work, tasks, [field.dataType for field in fields]))
+                frames.append(queries.finished(messages, work, tasks, kinds))
             frame = queries.union(frames).toDF(*(f"c{place}" for place in range(len(fields))))
             return frame.select(
                 *(sf.col(f"c{n}").alias(f.name, metadata=f.metadata or None) for n, f in enumerate(fields))
@@ -157,22 +172,29 @@ class SparkEngine(Engine[Partial | None]):
         if not isinstance(job.tables[T1], SparkTable):
             return output.schema
         with self._jobs("plan the answer"):
-            return self._answer(job, output).limit(0).toArrow().schema
+            return arrow_schema(self._answer(job, output).schema)
 
     def finish(
         self, job: Job, reduced: Reduced[Partial | None], output: Output, render: Render
     ) -> Iterator[Rendered]:
-        frame = self._answer(job, output)
+        frame, t1 = self._answer(job, output), job.tables[T1]
+        stored_bytes = t1.size if isinstance(t1, SparkTable) else t1.cost
+        nbytes = stored_bytes and stored_bytes * (_UNPACKING + len(output.measured))
         with self._jobs(f"count per {job.plan.per} ({job.strategy.name})"):
             names = frame.columns
-            unnamed = frame.toDF(*(f"c{place}" for place in range(len(names))))
-            for row in unnamed.mapInArrow(shipped(rank.to_bytes_udf), MESSAGE_SCHEMA).toLocalIterator():
+            for row in writing.in_small_pieces(transfer.as_messages(frame), nbytes).toLocalIterator():
                 self.run.check()
                 yield render(table_from_bytes(bytes(row.body)).rename_columns(names))
 
     def _tasks(self, job: Job) -> int:
-        waves = max(1, math.ceil(job.shuffled_bytes / inputs.TASK_BYTES / self.workers))
-        return min(job.plan.cuts.partitions, self.workers * waves)
+        if not job.strategy.is_in_place:
+            waves = max(1, math.ceil(job.shuffled_bytes / inputs.TASK_BYTES / self.workers))
+            return min(job.plan.cuts.partitions, self.workers * waves)
+        sizes = [cast(SparkTable, table).size for table in job.tables[: 1 if job.plan.reads_once else 2]]
+        if None in sizes:
+            return self.workers * _WAVES_IF_UNKNOWN
+        nbytes = sum(filter(None, sizes)) * _UNPACKING
+        return self.workers * min(max(1, math.ceil(nbytes / inputs.TASK_BYTES / self.workers)), _MOST_WAVES)
 
     def _feeds(self, job: Job, only: Table | None = None) -> queries.Feeds:
         tables = [only] if only else job.tables[: 1 if job.plan.reads_once else 2]
@@ -186,7 +208,9 @@ class SparkEngine(Engine[Partial | None]):
         has_small_rows = all(feed.form == "rows" for _, feed in feeds) and all(
             t.domain.is_word for t in terms
         )
-        is_unweighed = has_small_rows and not by_groups
+        # The user's own Arrow UDFs upstream would be uncapped too.
+        has_udfs = any(isinstance(table, SparkTable) and table.may_run_python for table in job.tables)
+        is_unweighed = has_small_rows and not (by_groups or has_udfs)
         with session.unweighed_batches(self.spark) if is_unweighed else nullcontext(0) as size:
             work = work._replace(fragment_bytes=size)
             messages = queries.reduced(feeds, work, self._tasks(job), by_groups).collect()

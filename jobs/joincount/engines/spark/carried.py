@@ -5,13 +5,12 @@ import math
 import re
 from collections import defaultdict
 from collections.abc import Iterator
-from functools import reduce
-from urllib.parse import unquote
 
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as sf
 
 from joincount.engines.spark import hadoop
+from joincount.engines.spark.queries import union
 from joincount.engines.spark.session import jobs
 from joincount.run import Run
 from joincount.sources import listing
@@ -22,11 +21,9 @@ from joincount_udfs.model.units import USUAL_COMPRESSION, FileShard
 from joincount_udfs.spark.feeds import Feed, file_key
 
 WHOLE_BYTES = 64 << 20  # a larger file comes as lines, so that no task has to hold it
+_WHOLE_PARQUET_BYTES = 512 << 20
+_FILES_IN_A_JOB = 200
 _SAMPLED_FILES, _SAMPLE_BYTES, _HEAD_LINES = 8, 1 << 20, 2000
-
-
-def _literals(files: list[FileShard]) -> list[str]:
-    return [hadoop.literal(unquote(file.path)) for file in files]
 
 
 def list_files(spark: SparkSession, paths: list[str], run: Run) -> list[FileShard]:
@@ -36,29 +33,6 @@ def list_files(spark: SparkSession, paths: list[str], run: Run) -> list[FileShar
         for path in paths:
             files += listing.checked(storage.files_at(path), listing.without_secrets(path))
     return listing.checked(files, ", ".join(map(listing.without_secrets, paths)))
-
-
-def read_parquet(spark: SparkSession, paths: list[str], files: list[FileShard]) -> DataFrame:
-    """Just the files that were listed, since Spark's own listing of `paths` would choose others."""
-    # Spark drops the files that lie outside the partition folders, so each layout is read on its own.
-    layouts: dict[tuple[str | None, tuple[str, ...]], list[FileShard]] = defaultdict(list)
-    for file in files:
-        layouts[_above_partitions(file), tuple(column for column, _ in file.folders)].append(file)
-    frames = []
-    for (base, _), alike in layouts.items():
-        reader = hadoop.reader(spark).option("mergeSchema", "true")
-        if base:
-            reader = reader.option("basePath", base)
-        frames.append(reader.parquet(*_literals(alike)))
-    return reduce(lambda left, right: left.unionByName(right, allowMissingColumns=True), frames)
-
-
-def _above_partitions(file: FileShard) -> str | None:
-    if not file.folders:
-        return None
-    folders = unquote(file.path).split("/")[:-1]
-    partitions = [place for place, folder in enumerate(folders) if "=" in folder[1:]]
-    return "/".join(folders[: partitions[-len(file.folders)]]) + "/"
 
 
 class CarriedTable(FileTable):
@@ -73,6 +47,12 @@ class CarriedTable(FileTable):
         self.large: list[FileShard] = []
         for file in files:
             is_small = file.size * (USUAL_COMPRESSION if file.compression else 1) <= WHOLE_BYTES
+            if file.is_parquet and file.size > _WHOLE_PARQUET_BYTES:
+                problem = (
+                    "Spark's reader refuses the table's types, and this file is too large to carry whole"
+                )
+                raise InputError(f"{file.label}: {problem}; pass a DataFrame that has been given one schema")
+            is_small |= file.is_parquet
             if not is_small and (file.compression == "zip" or re.match("utf-(16|32)", encoding)):
                 raise InputError(
                     f"{file.label} is too large to carry whole, and has no plain lines; convert it"
@@ -87,31 +67,34 @@ class CarriedTable(FileTable):
             self.heads_by_path = self._small_heads() | self._large_heads()
 
     def _whole(self, files: list[FileShard]) -> DataFrame:
-        return hadoop.binary_files(self.spark, _literals(files)).select("path", "content")
+        return hadoop.binary_files(self.spark, hadoop.literals(files)).select(
+            sf.col(hadoop.URI).alias("uri"), "content"
+        )
 
     def _lines(self, files: list[FileShard]) -> DataFrame:
         reader = hadoop.reader(self.spark).option("recursiveFileLookup", "true").option("lineSep", "\n")
-        lines = reader.text(_literals(files))
-        return lines.select(
-            "_metadata.file_path", "_metadata.file_block_start", sf.col("value").cast("binary")
-        )
+        lines = reader.text(hadoop.literals(files))
+        return lines.select(hadoop.URI, "_metadata.file_block_start", sf.col("value").cast("binary"))
 
     def _small_heads(self) -> dict[str, bytes]:
         if not self.small:
             return {}
-        files = self.small[:: math.ceil(len(self.small) / _SAMPLED_FILES)]
-        rows = self._whole(files).select("path", sf.substring("content", 1, _SAMPLE_BYTES)).collect()
+        files, length = self.small[:: math.ceil(len(self.small) / _SAMPLED_FILES)], _SAMPLE_BYTES
+        if files[0].is_parquet:  # no part of such a file can be read without its end
+            files, length = [min(self.small, key=lambda file: file.size)], _WHOLE_PARQUET_BYTES
+        rows = self._whole(files).select("uri", sf.substring("content", 1, length)).collect()
         return {file_key(path): bytes(content) for path, content in rows}
 
     def _large_heads(self) -> dict[str, bytes]:
-        """Each split of a file needs the top of it, for the header."""
-        heads = {}
-        for file in self.large:
-            rows = (
-                self._lines([file]).where(sf.col("file_block_start") == 0).select("value").head(_HEAD_LINES)
-            )
-            heads[file_key(file.path)] = b"".join(bytes(row.value) + b"\n" for row in rows)
-        return heads
+        """Each split of a file needs the top of it, for the header. One task for each file stops there."""
+        lines: defaultdict[str, list[bytes]] = defaultdict(list)
+        for first in range(0, len(self.large), _FILES_IN_A_JOB):
+            files = self.large[first : first + _FILES_IN_A_JOB]
+            tops = [self._lines([file]).coalesce(1).limit(_HEAD_LINES) for file in files]
+            for uri, split_start, line in union(tops).collect():
+                if not split_start:
+                    lines[file_key(uri)].append(bytes(line) + b"\n")
+        return {file_key(file.path): b"".join(lines[file_key(file.path)]) for file in self.large}
 
     def probes(self, count: int) -> list[Shard]:
         large = [file._replace(compression=None) for file in self.large[:_SAMPLED_FILES]]

@@ -1,5 +1,6 @@
 """Which strategy runs a plan, and with what."""
 
+import math
 import re
 from collections.abc import Sequence
 
@@ -10,40 +11,67 @@ from joincount.engines.spark import costs, session
 from joincount.engines.spark.dataframes import SparkTable
 from joincount.options import Options
 from joincount.planning.estimates import Sample
+from joincount.query.query import Query
 from joincount.sources.tables import Table
 from joincount_udfs.model.datatypes import DomainKind, Family, Nulls, Term
 from joincount_udfs.model.errors import InputError
 from joincount_udfs.model.plan import T1, T2, Operation, Per, Plan
 
 _BROADCAST_BYTES, _BROADCAST_ROWS = 8 << 30, 340_000_000  # Spark's own limits
+_TINY_BYTES, _TINY_ROWS = 10 << 20, 200_000
+_FEW_CORES, _BYTES_FOR_ONE_TASK = 4, 1 << 30
+
+
+def is_lazy(query: Query, tables: Sequence[Table], options: Options) -> bool:
+    """A hash join cannot report what it meets, so its input is read once beforehand."""
+    are_dataframes = all(isinstance(table, SparkTable) for table in tables)
+    return are_dataframes and query.per != Per.TOTAL and options.strategy not in HASH_JOINS
+
+
+def needs_no_sample_of(query: Query, tables: Sequence[Table], options: Options, cores: int) -> list[Table]:
+    frames = [table for table in tables if isinstance(table, SparkTable)]
+    if len(frames) < len(tables) or options.strategy != "auto" or not query.condition.equalities:
+        return []
+    sizes = [math.inf if frame.size is None else frame.size for frame in frames]
+    if query.per != Per.TOTAL:
+        # Only a sample can spread a hot key over the cluster, which is worth a pass only if both are large.
+        return list(frames) if cores <= _FEW_CORES or sum(sizes) <= _BYTES_FOR_ONE_TASK else []
+    small, large = sorted(sizes)
+    return [frames[sizes.index(large)]] if small <= _TINY_BYTES and large > 10 * small else []
 
 
 def choose(
     spark: SparkSession, options: Options, tables: Sequence[Table], sample: Sample, cores: int
-) -> Strategy:
+) -> Strategy | None:
     plan, rows = sample.plan, (sample.tables[T1].rows, sample.tables[T2].rows)
     if plan.survey:
         return Strategy()
+    sampled = [table.number for table in tables if table.is_sampled]
+    if not sampled:
+        return Strategy(
+            reason="each row is answered in the task of its key, with no sample", is_in_place=True
+        )
     # A left join, which keeps t1's rows, can only broadcast t2.
     is_total = plan.per == Per.TOTAL
-    built = T1 if is_total and rows[T1] < rows[T2] else T2
+    built = sampled[0] if len(sampled) == 1 else T1 if is_total and rows[T1] < rows[T2] else T2
     fits, has_key = _can_broadcast(spark, rows[built], sample), bool(plan.sides[T1].keys)
     is_plain = all(isinstance(table, SparkTable) for table in tables) and _is_plain(plan)
+    stays_in_spark = is_plain and is_total and has_key and _is_plain_count(plan)
+    if len(sampled) == 1:
+        has_few_pairs = sample.largest_key_rows(built) <= costs.most_pairs_a_row()
+        if not (stays_in_spark and has_few_pairs and rows[built] <= _TINY_ROWS):
+            return None
+        return Strategy("broadcast", f"t{built + 1} is tiny, and has few rows of any key", built, is_plain)
     strategy, reason = options.strategy, "as asked"
-    if not _is_plain_count(plan):
-        if strategy in HASH_JOINS:
-            raise InputError(
-                f"--strategy {strategy} only counts, in all, per key or per row, and over one range; "
-                "use rank or auto"
-            )
-        if strategy == "auto":
-            strategy, reason = (
-                "rank",
-                "the hash joins only count, in all, per key or per row, and over one range",
-            )
+    if strategy in HASH_JOINS and not _is_plain_count(plan):
+        raise InputError(
+            f"--strategy {strategy} only counts, in all, per key or per row, and over one range; "
+            "use rank or auto"
+        )
+    if strategy == "auto" and stays_in_spark:
+        strategy, reason = costs.choose_strategy(costs.Estimates(rows, *sample.pairs(), fits), cores)
     elif strategy == "auto":
-        estimates = costs.Estimates(rows, *sample.pairs(), is_plain and is_total, fits)
-        strategy, reason = costs.choose_strategy(estimates, has_key, cores)
+        return Strategy(is_plain=is_plain)
     if strategy in HASH_JOINS and not has_key:
         raise InputError(f"--strategy {strategy} needs an equality in --on to hash; use rank or auto")
     if strategy == "broadcast" and not fits:
@@ -53,7 +81,7 @@ def choose(
         return Strategy(strategy, reason, built, is_plain)
     hot_keys = sample.keys_with_more_rows(options.hot_key_rows)
     reason += f"; hot keys for the grouped counter: {sum(map(len, hot_keys[:1])):,}"
-    return Strategy(strategy, reason, built, is_plain, hot_keys)
+    return Strategy(strategy, reason, built, is_plain, hot_keys=hot_keys)
 
 
 def _is_plain_count(plan: Plan) -> bool:

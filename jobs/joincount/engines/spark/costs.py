@@ -1,4 +1,7 @@
-"""What each Spark strategy costs, and the choice that `auto` makes from it."""
+"""What each strategy costs for a total of two DataFrames, whose rows a hash join need not bring to Python.
+
+In every other case the rows are in Python anyway, and `rank` has never been slower.
+"""
 
 from typing import NamedTuple
 
@@ -11,17 +14,8 @@ class Cost(NamedTuple):
     per_pair: float
 
 
-# From files, rounded from the fit of `python -m benchmarks.study distinct`. Rank and grouped are level
-# there within the noise; rank is put first because it also survives an unlucky sample.
+# Read off the Spark suite of `python -m benchmarks.speed --strategies`.
 COSTS = {
-    "rank": Cost(0.14, 5e-8, 0.0),
-    "grouped": Cost(0.16, 5e-8, 0.0),
-    "broadcast": Cost(0.15, 3.4e-7, 7e-9),
-    "shuffle-hash": Cost(0.21, 2.6e-7, 6.5e-9),
-}
-# From DataFrames, where rank pays to bring every row to Python and a hash join need not.
-# These are read off the Spark suite of `python -m benchmarks.speed`.
-DATAFRAME_COSTS = {
     "rank": Cost(0.2, 1.3e-7, 0.0),
     "broadcast": Cost(0.1, 5e-8, 7e-9),
     "shuffle-hash": Cost(0.1, 2.8e-7, 6.5e-9),
@@ -33,25 +27,22 @@ class Estimates(NamedTuple):
     rows: tuple[float, float]
     pairs: float
     hottest_key_pairs: float
-    stays_in_spark: bool  # a hash join could take both tables' columns as they are
     can_broadcast: bool
 
 
-def predict_seconds(
-    strategy: str, rows: float, pairs: float, cores: int = 2, costs: dict[str, Cost] = COSTS
-) -> float:
-    cost = costs[strategy]
-    return cost.fixed + (rows * cost.per_row + pairs * cost.per_pair) * 2 / cores
+def most_pairs_a_row() -> float:
+    """Up to this many, a broadcast of a tiny table is the faster however large the other is."""
+    return (COSTS["rank"].per_row - COSTS["broadcast"].per_row) / COSTS["broadcast"].per_pair
 
 
-def choose_strategy(estimates: Estimates, has_key: bool, cores: int) -> tuple[str, str]:
+def choose_strategy(estimates: Estimates, cores: int) -> tuple[str, str]:
     """The strategy that is predicted to be fastest, and why."""
-    if not has_key:
-        return "rank", "without an equality there is nothing to hash"
-    costs = DATAFRAME_COSTS if estimates.stays_in_spark else COSTS
     # One task visits all the pairs of a key, so the hottest key can take as long as all of them would.
-    pairs = max(estimates.pairs, estimates.hottest_key_pairs * cores)
-    seconds = {name: predict_seconds(name, sum(estimates.rows), pairs, cores, costs) for name in costs}
+    rows, pairs = sum(estimates.rows), max(estimates.pairs, estimates.hottest_key_pairs * cores)
+    seconds = {
+        name: cost.fixed + (rows * cost.per_row + pairs * cost.per_pair) * 2 / cores
+        for name, cost in COSTS.items()
+    }
     seconds["broadcast"] += min(estimates.rows) * _BROADCAST_ROW_SECONDS
     if not estimates.can_broadcast:
         del seconds["broadcast"]

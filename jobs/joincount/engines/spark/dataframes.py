@@ -1,13 +1,16 @@
 """A Spark DataFrame as a table."""
 
+import re
+from contextlib import suppress
 from typing import Self
 
 import pyarrow as pa
 from pyspark.sql import Column, DataFrame, types
 from pyspark.sql import functions as sf
 
-from joincount.engines.spark.schemas import require_arrow_type
-from joincount.engines.spark.session import jobs
+from joincount.engines.spark.schemas import arrow_schema, require_arrow_type
+from joincount.engines.spark.session import context_of, jobs
+from joincount.engines.spark.transfer import by_position, collected
 from joincount.run import Run
 from joincount.sources.frames import places_of_columns
 from joincount.sources.tables import Shard, Table
@@ -29,11 +32,11 @@ class SparkTable(Table):
     def __init__(self, number: int, frame: DataFrame, run: Run) -> None:
         super().__init__(number)
         self.fields, self.run = frame.schema.fields, run
-        # By position, so that no name of the user's is ever parsed.
-        self.frame = frame.toDF(*(f"c{place}" for place in range(len(self.fields))))
+        self.frame = by_position(frame)
         self.places: dict[str, int] = {}
         self._sample: pa.Table | None = None
         self._rows = 0.0
+        self._plan: str | None = None
         self._first: SparkTable | None = None  # if this is its second side
 
     def has_column(self, name: str, options: CsvOptions) -> bool:
@@ -50,8 +53,11 @@ class SparkTable(Table):
         second.places, second._first = self.places, self
 
     def field(self, column: str) -> pa.Field:
-        assert self._sample is not None
-        return self._sample.schema.field(column).with_name(self.fields[self.places[column]].name)
+        return self._without_rows().schema.field(column).with_name(self.fields[self.places[column]].name)
+
+    def _without_rows(self) -> pa.Table:
+        fields = [types.StructField(name, self.fields[place].dataType) for name, place in self.places.items()]
+        return arrow_schema(types.StructType(fields)).append(pa.field("#", pa.null())).empty_table()
 
     def _check(self, field: types.StructField) -> None:
         name, kind = f"{self.name}.{field.name}", field.dataType
@@ -72,8 +78,32 @@ class SparkTable(Table):
     def column(self, name: str) -> Column:
         return sf.col(f"c{self.places[name]}")
 
+    @property
+    def size(self) -> float | None:
+        """Spark's own guess at the bytes that the table is read from, if it has one. This runs no job."""
+        found = re.search(r"sizeInBytes=([\d.]+) ([KMGT]?)i?B", self._described_plan().partition("\n")[0])
+        return float(found[1]) * 1024 ** " KMGT".index(found[2] or " ") if found else None
+
+    @property
+    def may_run_python(self) -> bool:
+        return not self._described_plan() or bool(re.search("Arrow|Pandas|Python", self._described_plan()))
+
+    def _described_plan(self) -> str:
+        """No public call returns it, so it is empty wherever these are gone or forbidden."""
+        if self._plan is None:
+            self._plan = ""
+            with suppress(Exception):
+                if context_of(self.frame.sparkSession):
+                    text = self.frame._jdf.queryExecution().stringWithStats()
+                else:
+                    text = self.frame._explain_string(mode="cost")  # type: ignore[operator]
+                self._plan = text.partition("Optimized Logical Plan ==\n")[2]
+        return self._plan
+
     def probes(self, count: int) -> list[Shard]:
         """The rows with the least random numbers: one pass gives both a sample and the table's size."""
+        if not self.is_sampled:
+            return [TableShard(self._without_rows())]
         if self._sample is None and self._first:
             self._first.probes(count)
             self._sample, self._rows = self._first._sample, self._first._rows
@@ -86,7 +116,7 @@ class SparkTable(Table):
             # The nth row of a partition cannot be among the least unless its number is under about size / n.
             likely = drawn.where(sf.col("u") * sf.col("n") < 1.2 * size).drop("n")
             with jobs(self.frame.sparkSession, self.run, f"sample {self.name}"):
-                found = likely.orderBy("u").limit(size).toArrow()
+                found = collected(likely.orderBy("u").limit(size))
             self._rows = found.num_rows if found.num_rows < size else (size - 1) / max(found["u"].to_pylist())
             self._sample = found.rename_columns([*self.places, "#"])
         if self._rows <= self._sample.num_rows:

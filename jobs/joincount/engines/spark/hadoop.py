@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from urllib.parse import unquote
+from urllib.parse import quote, unquote
 
 from pyspark.errors import AnalysisException
 from pyspark.sql import DataFrame, DataFrameReader, SparkSession
@@ -17,11 +17,16 @@ from joincount_udfs.model.units import COMPRESSIONS, FileShard
 from joincount_udfs.spark.feeds import file_key
 
 _FOLDERS_IN_A_GLOB = 500
+URI = "_metadata.file_path"  # encoded, for every format; binaryFile's own `path` is not
 
 
 def literal(path: str) -> str:
     """Spark takes every path for a glob."""
     return re.sub(r"[\\*?\[\]{},]", r"\\\g<0>", path)
+
+
+def literals(files: Sequence[FileShard]) -> list[str]:
+    return [literal(unquote(file.path)) for file in files]
 
 
 def reader(spark: SparkSession) -> DataFrameReader:
@@ -44,15 +49,20 @@ class Hadoop:
             raise InputError(f"{listing.without_secrets(path)} does not exist, or matches no file")
         root = re.split(r"[^/]*[*?[{]", path)[0]
         globs = path[len(root) :].rstrip("/").split("/") if root != path else []
-        sizes = {row.path: row.length for row in found.select("path", "length").collect()}
+        sizes = {row[0]: row[1] for row in found.select(URI, "length").collect()}
         uris = {unquote(uri): uri for uri in sorted(sizes, key=listing.natural_order)}
         entries = [Entry(plain, _below(uri, root, len(globs)), sizes[uri]) for plain, uri in uris.items()]
         entries = listing.data_among(entries, self, globs)
         self._refuse_unlisted(entries, globs)
-        return [
+        files = [
             listing.describe_file(uris[e.path], listing.without_secrets(e.path), e.size, None, e.below)
             for e in entries
         ]
+        # Each look costs a job, so one file speaks for all that have no suffix. A wrong guess fails by name.
+        unknown = [file for file in files if file.size and listing.has_no_format(file)]
+        if unknown and listing.is_parquet(self.top(unquote(min(unknown, key=lambda f: f.size).path), 5)):
+            return [file._replace(is_parquet=True) if listing.has_no_format(file) else file for file in files]
+        return files
 
     def _load(self, path: str) -> DataFrame | None:
         self.run.check()
@@ -121,7 +131,9 @@ def _below(uri: str, root: str, glob_parts: int) -> str:
     """The part of a file's path that is under the table's folder. Spark has made the path absolute."""
     path = file_key(uri)
     folder = "/".join(
-        part for part in file_key(root).rpartition("../")[2].split("/") if part not in ("", ".")
+        part
+        for part in file_key(quote(root, safe="/:")).rpartition("../")[2].split("/")
+        if part not in ("", ".")
     )
     if folder and f"/{folder}/" in f"{path}/":
         return path.partition(f"/{folder}/")[2]

@@ -5,11 +5,11 @@ import os
 import pickle
 from collections.abc import Sequence
 
-import pyarrow as pa
 from pyspark.sql import SparkSession
 
+from joincount.engines.spark import session
 from joincount.engines.spark.queries import Feeds
-from joincount.engines.spark.session import context_of
+from joincount.engines.spark.transfer import parallelized
 from joincount.sources import listing
 from joincount.sources.tables import MemoryTable, Table
 from joincount_udfs.model.plan import T1
@@ -23,9 +23,11 @@ def is_sparks_path(spark: SparkSession, path: str) -> bool:
     if listing.is_url(path):
         is_pythons = path.startswith("s3:") and importlib.util.find_spec("s3fs")
         return not (is_pythons or path.startswith(("http:", "https:", "file:")))
+    if session.is_cluster_mode(spark):
+        return True
     # Under Connect, a path that is not here may be on the far side.
     is_here = os.path.exists(os.path.expanduser(listing.glob_root(path) or "."))
-    return not is_here and context_of(spark) is None
+    return not is_here and session.context_of(spark) is None
 
 
 def feeds_of(
@@ -35,8 +37,7 @@ def feeds_of(
     feeds = [feed for table in tables for feed in table.feeds(keeps_all_columns and table.number == T1)]
     in_memory = {table.number for table in tables if isinstance(table, MemoryTable)}
     if pickles := [pickle.dumps(unit) for unit in units if unit.table in in_memory]:
-        rows = spark.createDataFrame(pa.table({"unit": pa.array(pickles, pa.binary())}))
-        feeds.append((rows, Feed("pickles")))
+        feeds.append((parallelized(spark, pickles), Feed("pickles")))
     on_disk = [unit for unit in units if unit.table not in in_memory]
     if on_disk or not feeds:  # a task costs Spark a tenth of a second, so each takes several units
         cost = sum(table.cost for table in tables if not table.is_spark)

@@ -1,6 +1,6 @@
 """The DataFrames of each strategy."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache, reduce
 from itertools import count
 from operator import and_, or_
@@ -9,10 +9,11 @@ from pyspark.sql import Column, DataFrame, types
 from pyspark.sql import functions as sf
 
 from joincount.engines.spark.shipping import shipped
+from joincount.engines.spark.transfer import by_position
 from joincount.query.query import Presentation
 from joincount_udfs.model.datatypes import Term, fold
 from joincount_udfs.model.plan import T1, T2, Per, Plan, Window
-from joincount_udfs.spark import grouped, joins, rank
+from joincount_udfs.spark import grouped, in_place, joins, rank
 from joincount_udfs.spark.feeds import Feed, Work
 from joincount_udfs.spark.messages import MESSAGE_SCHEMA, Content
 
@@ -34,20 +35,36 @@ def scanned(feeds: Feeds, work: Work, receivers: int) -> DataFrame:
 
 def reduced(feeds: Feeds, work: Work, tasks: int, by_groups: bool) -> DataFrame:
     if not by_groups:
-        messages = _received(scanned(feeds, work, tasks), tasks)
+        messages = _received(scanned(feeds, work, tasks), tasks, is_shuffled_again=bool(work.output))
         return messages.mapInArrow(shipped(rank.reduce_udf, work, tasks), MESSAGE_SCHEMA)
-    groups = _shuffled(scanned(feeds, work, work.plan.cuts.partitions), tasks).groupBy("slot", "receiver")
-    return groups.applyInPandas(
-        shipped(grouped.grouped_counter, work, tasks, is_generator=False), MESSAGE_SCHEMA
+    messages = _numbered(scanned(feeds, work, work.plan.cuts.partitions))
+    return (
+        _shuffled(messages, tasks)
+        .groupBy("slot", "receiver")
+        .applyInPandas(shipped(grouped.grouped_counter, work, tasks, is_generator=False), MESSAGE_SCHEMA)
     )
 
 
 def finished(messages: DataFrame, work: Work, tasks: int, kinds: Sequence[types.DataType]) -> DataFrame:
     """The answer, in columns of these kinds."""
+    return _answered(messages, rank.finish_udf, work, tasks, kinds)
+
+
+def answered_in_place(feeds: Feeds, work: Work, tasks: int, kinds: Sequence[types.DataType]) -> DataFrame:
+    sent = [
+        rows.mapInArrow(shipped(in_place.send_udf, feed, work, tasks), MESSAGE_SCHEMA) for rows, feed in feeds
+    ]
+    return _answered(union(sent), in_place.answer_udf, work, tasks, kinds)
+
+
+def _answered(
+    messages: DataFrame, udf: Callable[..., object], work: Work, tasks: int, kinds: Sequence[types.DataType]
+) -> DataFrame:
     schema = _schema({f"c{place}": kind for place, kind in enumerate(kinds)})
     if work.plan.per != Per.GROUP:
-        return _received(messages, tasks).mapInArrow(shipped(rank.finish_udf, work, tasks), schema)
-    groups = _received(messages, tasks).mapInArrow(shipped(rank.finish_udf, work, tasks), MESSAGE_SCHEMA)
+        return _received(messages, tasks).mapInArrow(shipped(udf, work, tasks), schema)
+    messages = _received(messages, tasks, is_shuffled_again=True)
+    groups = messages.mapInArrow(shipped(udf, work, tasks), MESSAGE_SCHEMA)
     if not work.plan.grouping.labels:  # Spark calls no UDF on nothing, yet a total over no rows is one row
         nothing = [sf.lit(0), sf.lit(int(Content.STAMP)), sf.lit("").cast("binary")]
         groups = groups.union(groups.sparkSession.range(1).select(*nothing))
@@ -57,7 +74,7 @@ def finished(messages: DataFrame, work: Work, tasks: int, kinds: Sequence[types.
 def presented(frame: DataFrame, presentation: Presentation) -> DataFrame:
     """The last steps of a SELECT. Columns go by position, so that no name of the user's is parsed."""
     by_name = {fold(name): sf.col(f"c{place}") for place, name in enumerate(frame.columns)}
-    frame = frame.toDF(*(f"c{place}" for place in range(len(frame.columns))))
+    frame = by_position(frame)
     order = []
     for source, descending, nulls_first in presentation.order:
         column = by_name[source]
@@ -72,8 +89,15 @@ def presented(frame: DataFrame, presentation: Presentation) -> DataFrame:
     return frame.select(*(by_name[source].alias(name) for source, name in presentation.columns))
 
 
-def _received(messages: DataFrame, tasks: int) -> DataFrame:
-    return _shuffled(messages, tasks).drop("slot")
+def _received(messages: DataFrame, tasks: int, is_shuffled_again: bool = False) -> DataFrame:
+    """Spark hands messages over as they arrive, which would make a retried task's output differ."""
+    if not is_shuffled_again:
+        return _shuffled(messages, tasks).drop("slot")
+    return _shuffled(_numbered(messages), tasks).sortWithinPartitions("place").drop("slot", "place")
+
+
+def _numbered(messages: DataFrame) -> DataFrame:
+    return messages.withColumn("place", sf.monotonically_increasing_id())
 
 
 def _schema(kinds: dict[str, types.DataType]) -> types.StructType:

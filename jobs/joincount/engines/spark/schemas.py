@@ -22,6 +22,10 @@ def _arrow_type(kind: types.DataType) -> pa.DataType:
     return to_arrow_type(kind, timezone="UTC") if needs_zone else to_arrow_type(kind)
 
 
+def arrow_schema(schema: types.StructType) -> pa.Schema:
+    return pa.schema([(field.name, _arrow_type(field.dataType)) for field in schema])
+
+
 def require_arrow_type(field: types.StructField) -> None:
     try:
         _arrow_type(field.dataType)

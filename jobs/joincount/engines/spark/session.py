@@ -129,6 +129,11 @@ def setting(spark: SparkSession, name: str, default: str) -> str:
     return default
 
 
+def is_cluster_mode(spark: SparkSession) -> bool:
+    """Then the driver runs on a machine of the cluster's choosing, whose disk the user never sees."""
+    return context_of(spark) is not None and setting(spark, "spark.submit.deployMode", "client") == "cluster"
+
+
 def semantics_of(spark: SparkSession) -> Semantics:
     zone = setting(spark, "spark.sql.session.timeZone", "UTC")
     is_ansi = setting(spark, "spark.sql.ansi.enabled", "true").lower() == "true"

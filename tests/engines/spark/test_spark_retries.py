@@ -1,0 +1,65 @@
+"""Shuffle files that are lost in mid-job, after some tasks of the stage that reads them have finished."""
+
+import uuid
+
+import pytest
+from spark_sql import sql_count
+
+import joincount
+from joincount.engines.spark import SparkEngine, queries
+
+ON = "t1.a = t2.a and t1.b > t2.b"
+
+
+def losing(udf, folders, marker):
+    """The first task of the stage ends by removing every shuffle file, once."""
+
+    def lose():
+        import glob
+        import os
+
+        from pyspark import TaskContext
+
+        if TaskContext.get().partitionId() == 0 and not os.path.exists(marker):
+            open(marker, "w").close()
+            for path in (path for folder in folders for path in glob.glob(f"{folder}/*/shuffle_*")):
+                os.remove(path)
+
+    def generator(rows):
+        yield from udf(rows)
+        lose()
+
+    return generator
+
+
+@pytest.mark.parametrize(
+    ("per", "strategy", "stage"),
+    [
+        ("total", "rank", "reduce_udf"),
+        ("row", "rank", "reduce_udf"),
+        ("row", "rank", "finish_udf"),
+        ("row", "auto", "answer_udf"),
+        ("group", "auto", "merge_groups_udf"),
+    ],
+)
+def test_a_lost_shuffle_is_computed_again(spark, tmp_path, monkeypatch, per, strategy, stage):
+    manager = spark.sparkContext._jvm.org.apache.spark.SparkEnv.get().blockManager().diskBlockManager()
+    folders, marker = [folder.getPath() for folder in manager.localDirs()], str(tmp_path / uuid.uuid4().hex)
+    shipped = queries.shipped
+
+    def shipped_to_lose(function, *arguments, **keywords):
+        udf = shipped(function, *arguments, **keywords)
+        return losing(udf, folders, marker) if function.__name__ == stage else udf
+
+    monkeypatch.setattr(queries, "shipped", shipped_to_lose)
+    monkeypatch.setattr(SparkEngine, "_tasks", lambda *_: 6)  # more than the cores, so that some come later
+    monkeypatch.setattr("joincount.planning.sizing._FEWEST_ROWS", 10)
+    table = spark.range(0, 3000, 1, 4).selectExpr("id % 30 as a", "id as b", "id % 17 as g")
+    if per == "total":
+        found = joincount.count(table, table, ON, strategy=strategy)
+    else:
+        grouping = {"per": "row"} if per == "row" else {"by": "g"}
+        answer = joincount.aggregate(table, table, "count(*) as n", on=ON, strategy=strategy, **grouping)
+        found = sum(row.n for row in answer.collect())
+    assert (tmp_path / marker).exists()
+    assert found == sql_count(table, table, ON)
