@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -25,7 +26,7 @@ class Digest:
         return all(math.isclose(x, y, rel_tol=TOLERANCE) for x, y in zip(self.sums, other.sums, strict=True))
 
 
-def digest(answer: int | pa.Table, question: Question) -> Digest:
+def digest(answer: int | pa.Table | Path, question: Question) -> Digest:
     """Hash each row's exact columns, and weight its inexact ones by that hash, which ties them to the row."""
     if isinstance(answer, int):
         return Digest(str(answer))
@@ -33,7 +34,8 @@ def digest(answer: int | pa.Table, question: Question) -> Digest:
     import polars as pl
     import polars.selectors as cs
 
-    rows = pl.DataFrame(answer).with_columns(
+    frame = pl.read_parquet(answer / "*.parquet") if isinstance(answer, Path) else pl.DataFrame(answer)
+    rows = frame.with_columns(
         cs.integer().cast(pl.Int64), cs.datetime().dt.replace_time_zone(None).dt.cast_time_unit("ns")
     )
     names = sorted(rows.columns)

@@ -6,7 +6,11 @@ from benchmarks.job import Measure, Question
 
 
 def sql(form: str, question: Question) -> str:
-    return {"plain": _plain, "window": _window, "range": _range, "as-of": _as_of}[form](question)
+    if form == "range, in seconds":  # what Window.rangeBetween does
+        return _range(question, in_seconds=True)
+    if form == "range":
+        return _range(question)
+    return {"plain": _plain, "window": _window, "as-of": _as_of}[form](question)
 
 
 def call(measure: Measure, column: str) -> str:
@@ -50,16 +54,20 @@ def _window(question: Question) -> str:
     return _gather(question, "seen", f"({running}) t1 where side = 0")
 
 
-def _range(question: Question) -> str:
+def _range(question: Question, in_seconds: bool = False) -> str:
     """Let a RANGE frame slide over the table, or over both together with no `x` in t1's rows."""
     columns = ", ".join(question.t1_columns)
     items = []
     for output in question.outputs:
         frame = f"order by b range between {output.window.interval} preceding and current row"
+        if in_seconds:
+            length = int(output.window.length.total_seconds())
+            frame = f"order by seconds range between {length} preceding and current row"
         measure = call(output.measure, "x") if question.self_join else f"{output.measure}(x)"
         items.append(f"{measure} over ({_partition(question)} {frame}) as {output.name}")
     if question.self_join:
-        return f"select {columns}, {', '.join(items)} from t1"
+        source = "(select *, unix_seconds(timestamp(b)) as seconds from t1)" if in_seconds else "t1"
+        return f"select {columns}, {', '.join(items)} from {source}"
     x = "x" if question.measures else "true"
     both = f"select {columns}, null as x from t1 union all select {columns}, {x} from t2"
     return f"select {columns}, {', '.join(items)} from ({both}) qualify x is null"

@@ -139,7 +139,8 @@ class Bench:
         workload = WARM_UP.scaled(self.scale)
         entries = [peers.Entry("joincount on Spark", "auto")]
         if not self.ours_only:
-            entries += peers.on_spark(workload, case.question)
+            entries += peers.on_spark(workload, Question())
+        case = replace(case, question=Question())
         from_files = self._job(replace(case, frames=None), workload)
         from_frames = self._job(replace(case, frames="spark"), workload.as_parquet())
         for job in from_files, from_frames:

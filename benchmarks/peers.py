@@ -56,6 +56,8 @@ def entries(workload: Workload, question: Question, frames: FrameKind | None, ev
 
 
 def on_spark(workload: Workload, question: Question) -> list[Entry]:
+    if question.windows:
+        return [Entry("Spark SQL", "range, in seconds")]
     if workload.pairs_per_row(question.keys) > HOPELESS_PAIRS:
         return [Entry("Spark SQL", "window")]
     return [Entry("Spark SQL", "plain"), Entry("Spark SQL", "window")]

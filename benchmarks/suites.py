@@ -38,6 +38,14 @@ def _busy(variant: str, window: Window) -> Case:
     return Case(w.BUSY_KEYS, variant, question=question, frames="arrow", group="window")
 
 
+def _spark_windows(workload: Workload, *windows: Window) -> list[Case]:
+    one = Question(per="row", windows=windows[:1], measures=("count",), self_join=True)
+    nine = replace(one, windows=windows, measures=("count", "sum", "max"))
+    return [
+        Case(workload, name, "spark", asked, "spark") for name, asked in (("one-count", one), ("nine", nine))
+    ]
+
+
 _MONTH = Question(per="row", windows=(Window(30),))
 _NINE = Question(per="row", windows=(Window(30), Window(7), Window(1)), measures=("count", "sum", "max"))
 _FEATURES = Question(
@@ -105,6 +113,8 @@ SUITES: dict[str, list[Case]] = {
             Case(data.as_parquet(), "dataframes", "spark", frames="spark")
             for data in (w.FEW_KEYS, w.LARGE, w.alike("unique-5M", 5 * M, 5 * M), w.LOPSIDED)
         ),
+        *_spark_windows(w.SPARK_WINDOWS, Window(30), Window(7), Window(1)),
+        *_spark_windows(w.SPARK_ZIPF_WINDOWS, Window(6, "hour"), Window(2, "hour"), Window(1, "hour")),
     ],
     "schedulers": [
         Case(w.LARGE, "local", group="engines"),

@@ -146,6 +146,8 @@ UNIQUE_UUIDS = UUIDS.vary("unique-uuids", distinct=5 * M, b="time-s")
 NINE_MEASURES = Workload("nine-measures", SHORT_TEXT.t1, replace(SHORT_TEXT.t2, amounts=True))
 FEATURES = SHORT_TEXT.vary("features", amounts=True)
 ZIPF_FEATURES = FEATURES.vary("zipf-features", rows=4 * M, zipf=1.2)
+SPARK_WINDOWS = FEATURES.vary("windows", rows=4 * M)
+SPARK_ZIPF_WINDOWS = ZIPF_FEATURES.vary("zipf-windows")
 BUSY_KEYS = FEATURES.vary("busy-keys", distinct=1_000)  # about 40 rows of a key in three days
 
 _INTERVALS = Table(5 * M, 24, 150 * M, a="text-id", e="end", zipf=0.5, suffix=".parquet")

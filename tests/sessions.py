@@ -33,6 +33,7 @@ def _settings(tmp_path_factory):
         "spark.sql.shuffle.partitions": "3",  # the default of 200 is mostly waiting
         "spark.sql.session.timeZone": "UTC",  # the same answers on every machine
         "spark.sql.warehouse.dir": str(tmp_path_factory.mktemp("warehouse")),  # not in the checkout
+        "spark.local.dir": str(tmp_path_factory.mktemp("blocks")),  # so that a test can lose shuffle files
         # No query runs long enough to repay the optimising compiler; without it the code cache would shrink.
         "spark.driver.extraJavaOptions": "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=240m",
         # A file system that only Hadoop can open; see `far`.

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from contextlib import ExitStack
 from importlib import import_module
+from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
 
 from benchmarks.job import Job
@@ -15,7 +16,7 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
 Frame: TypeAlias = "pa.Table | pd.DataFrame | pl.DataFrame"
-Answer: TypeAlias = "int | Frame"
+Answer: TypeAlias = "int | Frame | Path"  # or a folder of Parquet
 
 ENGINES = {
     "joincount": "ours.Local",

@@ -6,6 +6,7 @@ import os
 import sys
 import threading
 from contextlib import ExitStack
+from pathlib import Path
 
 from pyspark.sql import DataFrame, SparkSession
 
@@ -17,6 +18,7 @@ from joincount_udfs.model.errors import JoinCountError
 
 SLOTS = 2
 TYPES: dict[ColumnType, str] = {"int8": "tinyint", "int16": "smallint", "int32": "int", "int": "bigint"}
+TYPES |= {"float": "double", "text": "string", "time-s": "timestamp_ntz"}
 
 
 class Spark(Contender):
@@ -29,6 +31,7 @@ class Spark(Contender):
             .config("spark.driver.memory", "6g")  # the window form sorts 40M rows without spilling
             .config("spark.sql.shuffle.partitions", 4 * SLOTS)  # the default of 200 is meant for a cluster
             .config("spark.local.dir", os.getcwd())
+            .config("spark.sql.session.timeZone", "UTC")
             .config("spark.ui.enabled", "false")
             .config("spark.ui.showConsoleProgress", "false")
             .getOrCreate()
@@ -46,7 +49,8 @@ class Spark(Contender):
     def _joincount(self, job: Job, cap: float | None) -> Answer:
         frames = {name: self._read(files) for name, files in job.tables.items()} if job.frames else {}
         try:
-            return ask(job, frames, engine=self.session, strategy=job.form, timeout=cap)
+            answer = ask(job, frames, engine=self.session, strategy=job.form, timeout=cap)
+            return _written(answer, job) if isinstance(answer, DataFrame) else answer
         except TimeoutError as error:
             raise OverCap from error
         except JoinCountError as error:
@@ -54,7 +58,7 @@ class Spark(Contender):
                 raise
             raise Refused(str(error)) from error
 
-    def _sql(self, job: Job, cap: float | None) -> int:
+    def _sql(self, job: Job, cap: float | None) -> Answer:
         context = self.session.sparkContext
         done, expired = threading.Event(), threading.Event()
 
@@ -69,7 +73,8 @@ class Spark(Contender):
         try:
             for name, files in job.tables.items():
                 self._read(files).createOrReplaceTempView(name)
-            return int(self.session.sql(sql(job.form, job.question)).collect()[0][0])
+            answer = self.session.sql(sql(job.form, job.question))
+            return int(answer.collect()[0][0]) if job.question.per == "total" else _written(answer, job)
         except Exception as error:
             if expired.is_set():
                 raise OverCap from error
@@ -83,3 +88,9 @@ class Spark(Contender):
         if files.parquet:
             return reader.parquet(files.folder)
         return reader.csv(files.folder, sep=files.delimiter, header=files.header)
+
+
+def _written(answer: DataFrame, job: Job) -> Path:
+    folder = Path(job.label).resolve()
+    answer.write.parquet(str(folder), mode="overwrite")
+    return folder

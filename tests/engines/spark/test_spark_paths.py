@@ -208,19 +208,14 @@ def _parquet(**columns):
 
 
 _NANOSECONDS = pa.array([1, 2], pa.timestamp("ns"))
+_NARROW, _NULL = pa.array([1], pa.int32()), pa.nulls(1, pa.int64())
 _ODD_TABLES = {
-    "escaped CSV folder": ({"h=10%3A00/x y+.csv": "a,b\n1,1\n1,2\n"}, "t1.h = '10:00'"),
-    "escaped Parquet folder": ({"h=10%3A00/x.parquet": _parquet(a=[1, 1], b=[1, 2])}, "t1.h = '10:00'"),
-    "two widths": (
-        {"0.parquet": _parquet(a=[1], b=pa.array([1], pa.int32())), "1.parquet": _parquet(a=[1], b=[2])},
-        "true",
-    ),
+    "escaped CSV folder": ({"h=to%3Ado/x y+.csv": "a,b\n1,1\n1,2\n"}, "t1.h = 'to:do'"),
+    "escaped Parquet folder": ({"h=to%3Ado/x.parquet": _parquet(a=[1, 1], b=[1, 2])}, "t1.h = 'to:do'"),
+    "two widths": ({"0.parquet": _parquet(a=[1], b=_NARROW), "1.parquet": _parquet(a=[1], b=[2])}, "true"),
     "nanoseconds": ({"0.parquet": _parquet(a=[1, 1], b=_NANOSECONDS)}, "true"),
     "no suffix": ({"000000_0": _parquet(a=[1], b=[1]), "000001_0": _parquet(a=[1], b=[2])}, "true"),
-    "all null": (
-        {"0.parquet": _parquet(a=[1, 1], b=[1, 2]), "1.parquet": _parquet(a=[1], b=pa.nulls(1, pa.int64()))},
-        "true",
-    ),
+    "all null": ({"0.parquet": _parquet(a=[1, 1], b=[1, 2]), "1.parquet": _parquet(a=[1], b=_NULL)}, "true"),
 }
 
 

@@ -1,7 +1,5 @@
 """Shuffle files that are lost in mid-job, after some tasks of the stage that reads them have finished."""
 
-import uuid
-
 import pytest
 from spark_sql import sql_count
 
@@ -11,7 +9,7 @@ from joincount.engines.spark import SparkEngine, queries
 ON = "t1.a = t2.a and t1.b > t2.b"
 
 
-def losing(udf, folders, marker):
+def losing(udf, folder, marker):
     """The first task of the stage ends by removing every shuffle file, once."""
 
     def lose():
@@ -22,7 +20,7 @@ def losing(udf, folders, marker):
 
         if TaskContext.get().partitionId() == 0 and not os.path.exists(marker):
             open(marker, "w").close()
-            for path in (path for folder in folders for path in glob.glob(f"{folder}/*/shuffle_*")):
+            for path in glob.glob(f"{folder}/blockmgr-*/*/shuffle_*"):
                 os.remove(path)
 
     def generator(rows):
@@ -43,13 +41,12 @@ def losing(udf, folders, marker):
     ],
 )
 def test_a_lost_shuffle_is_computed_again(spark, tmp_path, monkeypatch, per, strategy, stage):
-    manager = spark.sparkContext._jvm.org.apache.spark.SparkEnv.get().blockManager().diskBlockManager()
-    folders, marker = [folder.getPath() for folder in manager.localDirs()], str(tmp_path / uuid.uuid4().hex)
+    folder, marker = spark.conf.get("spark.local.dir"), str(tmp_path / "lost")
     shipped = queries.shipped
 
     def shipped_to_lose(function, *arguments, **keywords):
         udf = shipped(function, *arguments, **keywords)
-        return losing(udf, folders, marker) if function.__name__ == stage else udf
+        return losing(udf, folder, marker) if function.__name__ == stage else udf
 
     monkeypatch.setattr(queries, "shipped", shipped_to_lose)
     monkeypatch.setattr(SparkEngine, "_tasks", lambda *_: 6)  # more than the cores, so that some come later
@@ -61,5 +58,5 @@ def test_a_lost_shuffle_is_computed_again(spark, tmp_path, monkeypatch, per, str
         grouping = {"per": "row"} if per == "row" else {"by": "g"}
         answer = joincount.aggregate(table, table, "count(*) as n", on=ON, strategy=strategy, **grouping)
         found = sum(row.n for row in answer.collect())
-    assert (tmp_path / marker).exists()
+    assert (tmp_path / "lost").exists()
     assert found == sql_count(table, table, ON)

@@ -94,10 +94,10 @@ def test_spark_submit_ships_the_workers_code(submit):
 
 def test_an_executor_killed_in_mid_run_and_a_large_table_in_memory(submit, tmp_path):
     (tmp_path / "job.py").write_text(LOSING_AN_EXECUTOR)
-    done = submit("--conf", "spark.rpc.message.maxSize=8", "job.py")
-    assert done.stdout.splitlines()[-2:] == [str(50_000 * 49_999), "1000000"], (
-        done.stdout + done.stderr[-3000:]
-    )
+    limits = "rpc.message.maxSize=8", "sql.execution.arrow.localRelationThreshold=3MB"  # a 16th of the usual
+    done = submit(*(f"--conf=spark.{limit}" for limit in limits), "job.py")
+    counts = done.stdout.splitlines()[-2:]
+    assert counts == [str(50_000 * 49_999), "1000000"], done.stdout + done.stderr[-3000:]
     assert "Lost executor" in done.stderr
 
 

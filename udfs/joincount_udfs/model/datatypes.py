@@ -95,6 +95,7 @@ class Source(NamedTuple):
     headers: tuple[tuple[str, ...], ...] = ()  # those seen so far; they name the columns of bare shards
     small: tuple[str, ...] = ()  # integer columns that may well fit uint32, which Arrow parses faster
     verbatim: bool = False  # leave every cell as text; the readings still say which rows are data
+    keeps_text: bool = False  # type the cells, but give their text as the originals
 
 
 class Offset(NamedTuple):

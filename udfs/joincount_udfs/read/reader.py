@@ -38,8 +38,12 @@ class Batch(NamedTuple):
     originals: list[tuple[str, pa.Array]]  # all of them as they came, if asked for
 
 
-def read(unit: Unit, plan: Plan, report: Report, originals: bool = False) -> Iterator[Batch]:
-    return Reader(unit, plan.sides[unit.table].source, report, plan.limits.scratch, originals).batches()
+def read(
+    unit: Unit, plan: Plan, report: Report, originals: bool = False, as_written: bool = False
+) -> Iterator[Batch]:
+    """`as_written` keeps the originals of CSV as text, even in the columns that are typed too."""
+    source = plan.sides[unit.table].source._replace(keeps_text=as_written)
+    return Reader(unit, source, report, plan.limits.scratch, originals).batches()
 
 
 def _checksum(file: IO[bytes]) -> int:
@@ -190,6 +194,9 @@ class Reader:
             self.small = ()
         rows = len(next(iter(parsed.values())))
         columns = {name: self._cells(chunk, name, parsed[place], place) for name, place in places.items()}
+        if self.source.keeps_text and any(column.type != pa.large_string() for column in parsed.values()):
+            as_text = parsing.parse_clean(chunk.data, layout, dict.fromkeys(places.values()), options, set())
+            parsed = parsed | (as_text or parsing.parse_untidy(chunk, self.source))
         originals = [(name, parsed[place]) for place, name in enumerate(layout.names) if self.wants_originals]
         return self._with_folders(Batch(rows, columns, originals), chunk.shard, layout.names)
 

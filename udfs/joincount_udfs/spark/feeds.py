@@ -54,7 +54,9 @@ def read_units(
     for unit in _units(rows, feed):
         report = Report()
         originals = unit.table == T1 and work.output is not None and shows_originals(work.plan, work.output)
-        batches = read(unit, work.plan, report, originals)
+        batches = read(
+            unit, work.plan, report, originals, originals and bool(work.output and work.output.verbatim)
+        )
         yield (
             unit,
             (_chosen(batch, unit.table, work) for batch in batches) if work.hot_keys else batches,

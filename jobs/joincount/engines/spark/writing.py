@@ -30,9 +30,9 @@ def write_folder(frame: DataFrame, path: str, delimiter: str | None) -> None:
     """Spark commits the files at the end, and never replaces what is there."""
     try:
         if delimiter:
-            frame.write.options(sep=delimiter, **_CSV_OPTIONS).csv(path, mode="errorifexists")
+            frame.write.options(sep=delimiter, **_CSV_OPTIONS).csv(path, mode="error")
         else:
-            frame.write.parquet(path, mode="errorifexists")
+            frame.write.parquet(path, mode="error")
     except AnalysisException as error:
         problem = "exists already; remove it, or name another" if "already exists" in str(error) else None
         reason = problem or f"cannot hold the answer: {str(error).splitlines()[0]}"
