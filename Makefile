@@ -29,7 +29,7 @@ run: $(VENV)/.run $(if $(filter data/t1-*.csv,$(T1)),data/t1-0.csv)
 
 # Three at a time even on two cores, since many tests wait for a server.
 test: $(VENV)/.test
-	"$(BIN)/pytest" -q -n 3 --dist loadfile
+	"$(BIN)/pytest" -q -n 3 --dist loadfile --no-loadscope-reorder
 
 test-oldest: $(VENV)/.uv
 	"$(BIN)/python" -m uv venv --quiet --allow-existing --python "$(BIN)/python" $(VENV)-oldest

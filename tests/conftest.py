@@ -12,6 +12,14 @@ os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 
 pytest_plugins = ["sessions", "schedulers"]
 
+# Files are handed to the workers in order. These start first, as they take longest, mostly in waiting.
+_FIRST = ["test_stopping.py", "test_celery.py", "test_engines.py", "test_urls.py"]
+
+
+def pytest_collection_modifyitems(items):
+    """Spark's files follow one another, so that few workers have to start a session."""
+    items.sort(key=lambda item: (item.path.name not in _FIRST, "spark" not in item.path.name))
+
 
 @pytest.fixture
 def tiny_cuts(monkeypatch):

@@ -26,19 +26,29 @@ def run_databricks_notebook(spark, **typed):
 def test_the_databricks_notebook_counts_paths(spark, tmp_path):
     assert (NOTEBOOKS / "databricks.py").read_text().startswith("# Databricks notebook source\n")
     t1, t2 = joincount.generate.generate(tmp_path, t1_size=5000, t2_size=5000)
-    found, (figure, per_row) = run_databricks_notebook(spark, t1=str(t1), t2=str(t2))
+    found, (figure, _, _) = run_databricks_notebook(spark, t1=str(t1), t2=str(t2))
     tables = f"read_csv('{t1}', names = ['a', 'b']) t1 join read_csv('{t2}', names = ['a', 'b']) t2"
-    query = f"select count(*) from {tables} on t1.a = t2.a and "
-    assert found["total"] == duckdb.sql(query + "t1.b > t2.b").fetchall()[0][0]
-    in_window = duckdb.sql(query + "t2.b between t1.b - 1000 and t1.b").fetchall()[0][0]
-    assert per_row.agg({"matches": "sum"}).first()[0] == in_window
+    query = f"select count(*) from {tables} on t1.a = t2.a and t1.b > t2.b"
+    assert found["total"] == duckdb.sql(query).fetchall()[0][0]
     assert len(figure.axes[0].patches) == 15
+
+
+def test_the_databricks_notebook_needs_only_its_widgets_for_a_users_own_table(spark):
+    days = "select if(id < 9, 'ann', 'bo') as `card no`, timestamp_seconds(id * 86400) as paid from range(12)"
+    spark.sql(days).createOrReplaceTempView("payments")
+    found, (_, rolled, busiest) = run_databricks_notebook(
+        spark, t1="payments", key="card no", time="paid", window="2d"
+    )
+    spark.catalog.dropTempView("payments")
+    assert found["total"] == 36 + 3
+    assert sorted(row.rows_in_2d for row in rolled.collect()) == [1] * 2 + [2] * 10
+    assert busiest.collect() == [("ann", 36), ("bo", 3)]
 
 
 def test_the_databricks_notebook_runs_with_empty_widgets(spark):
     found, _ = run_databricks_notebook(spark)
     assert found["hottest"][0].a == 0
-    assert found["total"] > found["hottest"][0].matches > 10**9
+    assert found["total"] > found["hottest"][0].pairs > 10**9
 
 
 def test_the_flights_notebook_gives_its_stored_outputs(tmp_path):

@@ -87,7 +87,7 @@ def test_wide_decimals_and_sums_in_a_lazy_answer(spark):
     table = column(spark, "bigint", 2**62, 2**62)
     with pytest.raises(Exception, match="too large for int64"):
         joincount.aggregate(table, table, "sum(b)", on="t1.a = t2.a", per="row").collect()
-    with pytest.raises(Exception, match="divides by zero"):
+    with settings(spark, {"spark.sql.ansi.enabled": "true"}), pytest.raises(Exception, match="by zero"):
         joincount.aggregate(table, table, "sum(b / (a - 1))", on="t1.a = t2.a", per="row").collect()
 
 

@@ -65,6 +65,7 @@ def test_jobs_are_described(spark):
     assert "joincount: scan and count (grouped)" in latest.description().get()
 
 
+@pytest.mark.oldest
 def test_jobs_belong_to_the_callers_group(spark):
     context, table = spark.sparkContext, column(spark, "int", 1, 2)
     context.setLocalProperty("spark.jobGroup.id", "the caller's group")

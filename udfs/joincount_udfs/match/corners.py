@@ -16,6 +16,7 @@ _BASE = 1 << _DIGIT_BITS
 _WIDTH = _BASE + 2  # of a table with a column for "lower than 64" too, and an even number of them
 _BITS = np.uint64(1) << np.arange(_BASE, dtype=np.uint64)
 _BITS_BELOW = _BITS - np.uint64(1)
+_BITS_IN_A_BYTE = np.array([byte.bit_count() for byte in range(256)], np.uint8)
 _ASKED_AT_ONCE = 1 << 15  # their working arrays stay in a core's cache
 
 
@@ -58,6 +59,16 @@ def _count_in_few_corners(places: Array, firsts: Array, seconds: Array) -> Array
     return index.count(seconds, digits.take(firsts, mode="wrap"), with_equal=False)[0]
 
 
+def _bits_set(words: Array) -> Array:
+    counts: Array
+    if hasattr(np, "bitwise_count"):
+        counts = np.bitwise_count(words)
+    else:  # before NumPy 2: the count of each byte, added up in the highest by one multiplication
+        in_bytes = _BITS_IN_A_BYTE.take(np.ascontiguousarray(words).view(np.uint8)).view(np.uint64)
+        counts = (in_bytes * np.uint64(0x0101010101010101) >> np.uint64(56)).astype(np.uint8)
+    return counts
+
+
 def _digits_by_node(words: Array, shift: int) -> Array:
     """One digit of each row's place in the second order, node by node, and in the first order within each."""
     tagged = np.arange(len(words), dtype=words.dtype)
@@ -84,7 +95,7 @@ class _DigitIndex:
         np.add.at(self.masks.ravel(), cells.ravel(), np.tile(_BITS, runs))
         np.cumsum(self.masks, axis=1, out=self.masks)
         self.before = np.zeros(self.masks.shape, np.int32 if len(digits) < 2**31 else np.intp)
-        self.before[1:] = np.bitwise_count(self.masks[:-1])
+        self.before[1:] = _bits_set(self.masks[:-1])
         in_words = self.before.view(np.int64)  # two counts at a time, as neither carries into the other
         np.cumsum(in_words, axis=0, out=in_words)
 
@@ -96,7 +107,7 @@ class _DigitIndex:
         def counted(step: int) -> Array:
             in_run = self.masks.ravel()[step:].take(cells, mode="wrap")
             in_run &= earlier
-            found: Array = self.before.ravel()[step:].take(cells, mode="wrap") + np.bitwise_count(in_run)
+            found: Array = self.before.ravel()[step:].take(cells, mode="wrap") + _bits_set(in_run)
             return found
 
         lower = counted(0)

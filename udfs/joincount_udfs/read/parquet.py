@@ -36,7 +36,7 @@ class ParquetShard:
         self.group_rows = [footer.row_group(group).num_rows for group in range(footer.num_row_groups)]
         self.rows = sum(self.group_rows)
         self.int96 = self._int96_types()
-        self.meant = self.int96 | _spark_durations(self.notes)
+        self.meant = self.int96 | _spark_durations(self.notes) | self._uuid_types()
         fields = [
             field.with_type(self.meant.get(field.name, field.type)) for field in self.parquet.schema_arrow
         ]
@@ -54,6 +54,11 @@ class ParquetShard:
         names = [leaf.name for leaf in leaves if leaf.physical_type == "INT96" and leaf.path == leaf.name]
         noted = _noted_times(self.notes) if names else {}
         return {name: noted.get(name, pa.timestamp("us", "UTC")) for name in names}
+
+    def _uuid_types(self) -> dict[str, pa.DataType]:
+        """Before pyarrow 21 they come as plain bytes, which would not equal their text."""
+        leaves = (leaf for leaf in self.parquet.schema if leaf.path == leaf.name)
+        return {leaf.name: pa.uuid() for leaf in leaves if leaf.logical_type.type == "UUID"}
 
     def _is_julian(self, field: pa.Field) -> bool:
         """Whether Spark wrote the column in its LEGACY calendar, as it always did before version 3."""

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
+import pyspark
 from pyspark import SparkContext, StatusTracker, inheritable_thread_target
 from pyspark.errors import PySparkException
 from pyspark.sql import SparkSession
@@ -69,10 +70,17 @@ def _existing_session(options: Options, values: Sequence[Any]) -> SparkSession |
 
 def _adopt_callers_properties(spark: SparkSession) -> None:
     """Spark keeps the job group, the scheduler pool and the tags by thread, and a count has its own."""
+
+    def inherit() -> Callable[[], None]:
+        if not (pyspark.__version__.startswith("3.") and context_of(spark)):
+            return inheritable_thread_target(spark)(lambda: None)  # type: ignore[no-any-return]
+        return inheritable_thread_target(lambda: None)  # Spark 3.5 keeps all of it in the thread's properties
+
     with suppress(Exception):  # a workspace may forbid it
-        spark.getTags()  # here first, where the caller can leave a JVM that does not answer
-        adopt = current_guard().on_callers_thread(lambda: inheritable_thread_target(spark)(lambda: None))
-        adopt()
+        setting(
+            spark, "spark.master", ""
+        )  # here first, where the caller can leave a JVM that does not answer
+        current_guard().on_callers_thread(inherit)()
 
 
 def _quietly(clean_up: Callable[..., object], *arguments: object) -> None:
