@@ -23,12 +23,12 @@ from joincount_udfs.shuffle.store import Store
 
 ROWS = 200_000
 # The command, but with a least memory limit that small tables exceed.
-SMALL = "from joincount import cli, options; options.MIN_MEMORY = 1; cli.run()"
+SMALL = "from joincount import cli, convert; convert.MIN_MEMORY = 1; cli.run()"
 
 
 @pytest.fixture
 def little_memory(monkeypatch, scratch):
-    monkeypatch.setattr("joincount.options.MIN_MEMORY", 1)
+    monkeypatch.setattr("joincount.convert.MIN_MEMORY", 1)
     yield ["--memory-limit", "8MB", "--scratch", str(scratch), "--json"]
     assert list(scratch.iterdir()) == []
 

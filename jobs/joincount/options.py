@@ -1,30 +1,13 @@
 """The options, declared once for the command, the keywords of the API and the config file."""
 
-import codecs
 import os
-import re
 from collections.abc import Callable, Mapping
-from datetime import timedelta
 from typing import Any, NamedTuple
 
+from joincount import convert
+from joincount.convert import ENGINES, STRATEGIES, TYPES
 from joincount_udfs.model.datatypes import TABLES, CsvOptions, fold
 from joincount_udfs.model.errors import InputError, quoted
-
-ENGINES = ("local", "spark", "dask", "celery")
-STRATEGIES = ("auto", "rank", "broadcast", "shuffle-hash", "grouped")
-TYPES = ("text", "integer", "decimal", "double", "boolean", "date", "timestamp")
-_TYPE_ALIASES = {"string": "text", "str": "text", "varchar": "text", "int": "integer", "bigint": "integer"}
-_TYPE_ALIASES |= {"long": "integer", "float": "double", "bool": "boolean", "datetime": "timestamp"}
-_MARK_NAMES = {
-    "tab": "\t",
-    "\\t": "\t",
-    "comma": ",",
-    "semicolon": ";",
-    "bar": "|",
-    "pipe": "|",
-    "space": " ",
-}
-MIN_MEMORY = 200_000_000
 
 
 class Options(NamedTuple):
@@ -58,229 +41,82 @@ class Option(NamedTuple):
     repeats: bool = False
 
 
-def _expect(holds: object, wanted: str) -> None:
-    if not holds:
-        raise ValueError(wanted)
-
-
-def _text(value: Any) -> str:
-    value = os.fspath(value) if isinstance(value, os.PathLike) else value
-    _expect(isinstance(value, str) and not re.search("[\0\ud800-\udfff]", value), "text")
-    return str(value)
-
-
-def _one_of(*choices: str) -> Callable[[Any], str]:
-    def convert(value: Any) -> str:
-        _expect(isinstance(value, str) and value.lower() in choices, f"one of {', '.join(choices)}")
-        return str(value.lower())
-
-    return convert
-
-
-def _whole(least: int, most: int = 10**18) -> Callable[[Any], int]:
-    def convert(value: Any) -> int:
-        digits = re.fullmatch(r"\d{1,19}", str(value).replace("_", ""))
-        _expect(digits and least <= int(digits[0]) <= most, f"a whole number from {least} to {most:,}")
-        return int(value)
-
-    return convert
-
-
-def _switch(value: Any) -> bool:
-    _expect(isinstance(value, bool), "true or false")
-    return bool(value)
-
-
-def _seconds(value: Any) -> float:
-    _expect(
-        re.fullmatch(r"\d*\.?\d+(e[+-]?\d+)?", str(value)) and float(value) > 0, "a number of seconds above 0"
-    )
-    return min(float(value), 1e9)
-
-
-def _size(value: Any) -> int:
-    match = re.fullmatch(r"(\d{1,19}(?:\.\d+)?) *(?:([kmgt])(i?))?b?", str(value).strip().lower())
-    size = 0.0
-    if match:
-        number, prefix, binary = match.groups()
-        power = " kmgt".index(prefix or " ")
-        size = float(number) * (1024 if binary else 1000) ** power
-    _expect(size >= MIN_MEMORY, f"a size of {MIN_MEMORY // 10**6}MB or more, such as 512MB or 4GiB")
-    return int(size)
-
-
-def _folder(value: Any) -> str:
-    folder = os.path.abspath(os.path.expanduser(_text(value)))
-    _expect(os.path.isdir(folder) and os.access(folder, os.W_OK), "a folder that exists and can be written")
-    return folder
-
-
-def _mark(allowed: str, wanted: str) -> Callable[[Any], str]:
-    def convert(value: Any) -> str:
-        mark = _MARK_NAMES.get(_text(value), value)
-        _expect(re.fullmatch(allowed, mark), wanted)
-        return str(mark)
-
-    return convert
-
-
-def _encoding(value: Any) -> str:
-    try:
-        "".encode(_text(value))  # Python also has codecs that are not for text, such as hex
-        b"\0\0\0\0".decode(value).encode()
-    except (LookupError, UnicodeError):
-        raise ValueError("an encoding such as utf-8, utf-16 or cp1252") from None
-    return codecs.lookup(value).name.removesuffix("-sig")
-
-
-def _texts(value: Any) -> tuple[str, ...]:
-    items = value if isinstance(value, list | tuple | set) else [value]
-    return tuple(_text(str(item) if isinstance(item, int | float) else item).strip() for item in items)
-
-
-def _conditions(value: Any) -> str:
-    """Several conditions must all hold."""
-    if not isinstance(value, list | tuple):
-        return _text(value)
-    conditions = list(dict.fromkeys(map(_text, value)))
-    _expect(conditions, "a condition")
-    if len(conditions) == 1:
-        return conditions[0]
-    # A comment runs to the end of its line.
-    return " and ".join(f"({text}\n)" if "--" in text else f"({text})" for text in conditions)
-
-
-def _listed(value: Any) -> list[Any]:
-    return list(value) if isinstance(value, list | tuple) else [value]
-
-
-def _select_list(value: Any) -> str:
-    _expect(_listed(value), "a list of measures")
-    return "\n, ".join(map(_text, _listed(value)))  # a comment runs to the end of its line
-
-
-def _names(value: Any) -> tuple[str, ...]:
-    """Commas part the names in one text, except in "double quotes" and inside an expression's brackets."""
-    texts = [_text(str(item) if isinstance(item, int) else item) for item in _listed(value)]
-    _expect(not any(set(text) & set("\r\n") for text in texts), "names of columns on one line")
-    names = [_unquoted(part.strip()) for text in texts for part in _parted(text)]
-    _expect(all(names), "names of columns, as in carrier,month")
-    return tuple(names)
-
-
-def _parted(text: str) -> list[str]:
-    parts, depth = [""], 0
-    for piece in re.findall(r"""(?:"[^"]*")|(?<!\w)'[^']*'|.""", text):
-        depth = max(depth + (piece == "(") - (piece == ")"), 0)
-        if piece == "," and not depth:
-            parts.append("")
-        else:
-            parts[-1] += piece
-    return text.split(",") if depth else parts  # a bracket that never closes is part of a name
-
-
-def _unquoted(name: str) -> str:
-    return name[1:-1].replace('""', '"').strip() if re.fullmatch(r'(?:"[^"]*")+', name) else name
-
-
-def _windows(value: Any) -> dict[str, str]:
-    if isinstance(value, Mapping):
-        named = [(str(name), _length(length)) for name, length in value.items()]
-    else:
-        texts = [text.strip() for item in _listed(value) for text in _length(item).split(",")]
-        named = [(text.partition("=")[0].strip(), text.rpartition("=")[2].strip()) for text in texts]
-    _expect(named and all(name for name, _ in named), "lengths such as 1h,30d or hour=1h,month=1mo")
-    _expect(len(dict(named)) == len(named), "windows that each have a name of their own")
-    return dict(named)
-
-
-def _length(value: Any) -> str:
-    """A timedelta in the way that Polars would spell it."""
-    if not isinstance(value, timedelta):
-        return str(value)
-    hours, seconds = divmod(value.seconds, 3600)
-    amounts = {"d": value.days, "h": hours, "m": seconds // 60, "s": seconds % 60, "us": value.microseconds}
-    amounts["ns"] = getattr(value, "nanoseconds", 0)  # pandas' has these too
-    return "".join(f"{amount}{unit}" for unit, amount in amounts.items() if amount) or "0"
-
-
-def _types(value: Any) -> list[tuple[str, str]]:
-    """Columns and their types, as given: `_types_of` settles which table each is for."""
-    if isinstance(value, Mapping):
-        value = [f"{column}={name}" for column, name in value.items()]
-    else:
-        value = _texts(value)
-    types = []
-    for text in value:
-        column, _, name = text.rpartition("=")
-        name = _TYPE_ALIASES.get(name.lower(), name.lower())
-        _expect(column and name in TYPES, f"COLUMN=TYPE, of {', '.join(TYPES)}")
-        types.append((column, name))
-    return types
-
-
-def _engine(value: Any) -> Any:
-    return _one_of(*ENGINES)(value) if isinstance(value, str) else value
-
-
 GENERAL = {
     "on": Option(
-        _conditions,
+        convert.to_condition,
         "SQL",
         "the join condition; if repeated, all must hold (default: t1.a = t2.a and t1.b > t2.b)",
         repeats=True,
     ),
-    "per": Option(_one_of("key", "row"), "key|row", "a table with the matches of each key or row of t1"),
+    "per": Option(
+        convert.one_of("key", "row"), "key|row", "a table with the matches of each key or row of t1"
+    ),
     "select": Option(
-        _select_list,
+        convert.to_select_list,
         "SQL",
         "measures over the matches, as in 'count(*) as n, sum(t2.x) as total'",
         repeats=True,
     ),
     "by": Option(
-        _names,
+        convert.to_names,
         "COLUMNS",
         "columns of t1 to group by; for rolling, those that a window's rows share",
         repeats=True,
     ),
     "time": Option(
-        _text, "COLUMN", "for rolling: the column of times, or of numbers, that the windows run over"
+        convert.to_text,
+        "COLUMN",
+        "for rolling: the column of times, or of numbers, that the windows run over",
     ),
-    "windows": Option(_windows, "LENGTHS", "for rolling: such as 1h,30d or hour=1h,month=1mo", repeats=True),
+    "windows": Option(
+        convert.to_windows, "LENGTHS", "for rolling: such as 1h,30d or hour=1h,month=1mo", repeats=True
+    ),
     "closed": Option(
-        _one_of("right", "left", "both", "none"),
+        convert.one_of("right", "left", "both", "none"),
         "right|left|both|none",
         "for rolling: the ends that a window includes (default: right)",
     ),
     "output": Option(
-        _text, "FILE", "write the answer to a .csv, .tsv or .parquet file; on Spark, or a folder"
+        convert.to_text, "FILE", "write the answer to a .csv, .tsv or .parquet file; on Spark, or a folder"
     ),
-    "engine": Option(_engine, "|".join(ENGINES), "where it runs (default: local)"),
-    "address": Option(_text, "URL", "the Spark master or Connect server, Dask scheduler or Celery broker"),
-    "strategy": Option(_one_of(*STRATEGIES), "|".join(STRATEGIES), "how Spark runs it (default: auto)"),
-    "hot_key_rows": Option(_whole(0), "N", "with a hash join, keys with more rows go to the grouped counter"),
-    "threads": Option(_whole(1, 1024), "N", "cores to use (default: all that the process may)"),
-    "memory_limit": Option(_size, "SIZE", "such as 512MB; beyond it blocks spill (default: what is free)"),
-    "scratch": Option(_folder, "DIR", "where blocks spill (default: the temporary folder)"),
-    "timeout": Option(_seconds, "SECONDS", "stop after this long, with exit status 124"),
-    "stats": Option(_switch, None, "print time, cores, memory and throughput on stderr"),
-    "json": Option(_switch, None, "print one JSON object: the count, rows read and skipped, and phases"),
+    "engine": Option(convert.to_engine, "|".join(ENGINES), "where it runs (default: local)"),
+    "address": Option(
+        convert.to_text, "URL", "the Spark master or Connect server, Dask scheduler or Celery broker"
+    ),
+    "strategy": Option(
+        convert.one_of(*STRATEGIES), "|".join(STRATEGIES), "how Spark runs it (default: auto)"
+    ),
+    "hot_key_rows": Option(
+        convert.whole_number(0), "N", "with a hash join, keys with more rows go to the grouped counter"
+    ),
+    "threads": Option(convert.whole_number(1, 1024), "N", "cores to use (default: all that the process may)"),
+    "memory_limit": Option(
+        convert.to_size, "SIZE", "such as 512MB; beyond it blocks spill (default: what is free)"
+    ),
+    "scratch": Option(convert.to_folder, "DIR", "where blocks spill (default: the temporary folder)"),
+    "timeout": Option(convert.to_seconds, "SECONDS", "stop after this long, with exit status 124"),
+    "stats": Option(convert.to_switch, None, "print time, cores, memory and throughput on stderr"),
+    "json": Option(
+        convert.to_switch, None, "print one JSON object: the count, rows read and skipped, and phases"
+    ),
 }
 READING = {
     "delimiter": Option(
-        _mark(r'[^"\r\n\w\x80-\U0010ffff]', "one ASCII mark, or tab, comma, semicolon, bar or space"),
+        convert.mark_among(
+            r'[^"\r\n\w\x80-\U0010ffff]', "one ASCII mark, or tab, comma, semicolon, bar or space"
+        ),
         "MARK",
         "what separates fields: a character, tab or space",
     ),
-    "header": Option(_switch, None, "whether the files start with a header"),
-    "skip_rows": Option(_whole(0, 10**6), "N", "lines to skip at the top of each file"),
-    "encoding": Option(_encoding, "NAME", "such as cp1252 or utf-16 (default: utf-8)"),
-    "null": Option(_texts, "TEXT", "a value that means null; may be repeated", repeats=True),
-    "type": Option(_types, "COL=TYPE", f"one of {', '.join(TYPES)}; may be repeated", repeats=True),
-    "date_format": Option(_text, "FORMAT", "as for strptime, such as %d/%m/%Y"),
-    "decimal": Option(_mark("[.,]", "a point or a comma"), "MARK", "the decimal mark"),
+    "header": Option(convert.to_switch, None, "whether the files start with a header"),
+    "skip_rows": Option(convert.whole_number(0, 10**6), "N", "lines to skip at the top of each file"),
+    "encoding": Option(convert.to_encoding, "NAME", "such as cp1252 or utf-16 (default: utf-8)"),
+    "null": Option(convert.to_texts, "TEXT", "a value that means null; may be repeated", repeats=True),
+    "type": Option(convert.to_types, "COL=TYPE", f"one of {', '.join(TYPES)}; may be repeated", repeats=True),
+    "date_format": Option(convert.to_text, "FORMAT", "as for strptime, such as %d/%m/%Y"),
+    "decimal": Option(convert.mark_among("[.,]", "a point or a comma"), "MARK", "the decimal mark"),
     "thousands": Option(
-        _mark("[.,' _\xa0\u202f\u2019]", "one of . , ' _ or space"), "MARK", "the thousands mark"
+        convert.mark_among("[.,' _\xa0\u202f\u2019]", "one of . , ' _ or space"), "MARK", "the thousands mark"
     ),
 }
 ALL = GENERAL | READING | {f"{table}_{name}": option for table in TABLES for name, option in READING.items()}
