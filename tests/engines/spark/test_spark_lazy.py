@@ -111,3 +111,29 @@ def test_the_users_own_arrow_batches_stay_capped(spark):
     with settings(spark, {f"spark.sql.execution.arrow.{cap}": "800"}):
         batches = spark.range(0, 9000, 1, 1).mapInArrow(sizes, "a long, b long")
         assert joincount.count(batches, column(spark, "long", 1000), strategy="rank") == 0
+
+
+@pytest.mark.parametrize(
+    ("kind", "values", "offset"),
+    [
+        ("bigint", [-(2**63), 0, 5, 6, 2**63 - 3, 2**63 - 1], "5"),
+        ("date", ["'2024-01-01'", "'2024-01-03'", "'2024-01-04'"], "2"),
+        (
+            "timestamp",
+            ["'1969-12-31 23:00:00.5'", "'1970-01-01 00:00:00.5'", "'1970-01-01 00:00:00.6'"],
+            "interval 1 hour",
+        ),
+        (
+            "timestamp_ntz",
+            ["'9999-03-10 01:00:00.5'", "'9999-03-10 02:00:00.5'", "'9999-03-10 02:00:00.6'"],
+            "interval 1 hour",
+        ),
+    ],
+)
+def test_a_window_is_broadcast_without_python(spark, kind, values, offset, monkeypatch):
+    table = column(spark, kind, *values, "null")
+    on = f"t1.a = t2.a and t2.b between t1.b - {offset} and t1.b + {offset}"
+    expected = joincount.count(table, table, on, strategy="rank")
+    monkeypatch.delattr("joincount.engines.spark.queries.encoded")
+    assert expected == len(values) + (6 if kind == "bigint" else 4)  # each with itself, and with neighbours
+    assert joincount.count(table, table, on, strategy="broadcast") == expected

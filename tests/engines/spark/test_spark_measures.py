@@ -1,7 +1,10 @@
 """Measures of DataFrames and of the session's views, against Spark SQL's own."""
 
+import re
+
 import measuring
 import pytest
+from pyspark.errors import PySparkException
 from pyspark.sql import DataFrame, Window
 from pyspark.sql import functions as sf
 from spark_sql import assert_same_rows, settings
@@ -59,7 +62,14 @@ def test_drawn_measures_of_dataframes(spark, seed):
         t1 = spark.createDataFrame(case.t1)
         t2 = t1 if case.t2 is case.t1 else spark.createDataFrame(case.t2)
         answer = joincount.aggregate(t1, t2, **case.keywords, strategy=["rank", "grouped"][seed % 2])
-        measuring.check(case, answer.toArrow(), is_ordered=False)
+        try:
+            found = answer.toArrow()
+        except PySparkException as error:  # as Spark's own sum of bigints does
+            name = re.search(r"a value of '(\w+)' is too large for int64", str(error))[1]
+            sums = joincount.aggregate(case.t1, case.t2, **case.keywords)[name].drop_null().to_pylist()
+            assert max(map(abs, sums)) >= 2**63
+        else:
+            measuring.check(case, found, is_ordered=False)
 
 
 def test_the_hash_joins_say_that_they_only_count(spark):

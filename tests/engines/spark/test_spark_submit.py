@@ -81,7 +81,7 @@ def submit(run, tmp_path):
         SPARK_SCALA_VERSION="2.13",
         PYSPARK_PYTHON=str(python),
         PYSPARK_DRIVER_PYTHON=sys.executable,
-        JAVA_TOOL_OPTIONS="-XX:TieredStopAtLevel=1",  # starts sooner
+        JAVA_TOOL_OPTIONS=os.environ["SPARK_SUBMIT_OPTS"],  # for the executors too
     )
 
 

@@ -99,7 +99,7 @@ class SparkEngine(Engine[Partial | None]):
         if plan.per == Per.TOTAL and not strategy.is_hash_join and not plan.survey:
             with self.run.phase("scan+count"), self._jobs(f"scan and count ({strategy.name})"):
                 return Scanned(*self._reduce_blocks(job, Work(plan), by_groups=strategy.name == "grouped"))
-        if (strategy.is_plain or job.is_lazy) and not plan.survey:
+        if ((strategy.is_plain and strategy.is_hash_join) or job.is_lazy) and not plan.survey:
             return Scanned(None, None)
         # The other queries have no way to report, so the plan is first tried on a scan that only reads.
         plan = plan._replace(survey=True)
@@ -221,10 +221,7 @@ class SparkEngine(Engine[Partial | None]):
         sides = []
         for table in job.tables:
             if isinstance(table, SparkTable) and job.strategy.is_plain and not (work.output or work.hot_keys):
-                terms = queries.join_terms(work.plan, table.number)
-                sides.append(
-                    table.frame.select(*(table.column(t.column) for t in terms.values())).toDF(*terms)
-                )
+                sides.append(queries.as_they_are(table, work.plan))
             else:
                 sides.append(queries.encoded(self._feeds(job, table), work, table.number, shown))
         t1, t2 = sides

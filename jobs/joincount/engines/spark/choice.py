@@ -9,13 +9,14 @@ from pyspark.sql import SparkSession
 from joincount.engines import HASH_JOINS, Strategy
 from joincount.engines.spark import costs, session
 from joincount.engines.spark.dataframes import SparkTable
+from joincount.engines.spark.queries import TICKS
 from joincount.options import Options
 from joincount.planning.estimates import Sample
 from joincount.query.query import Query
 from joincount.sources.tables import Table
-from joincount_udfs.model.datatypes import DomainKind, Family, Nulls, Term
+from joincount_udfs.model.datatypes import Family, Nulls
 from joincount_udfs.model.errors import InputError
-from joincount_udfs.model.plan import T1, T2, Operation, Per, Plan
+from joincount_udfs.model.plan import T1, T2, Per, Plan
 
 _BROADCAST_BYTES, _BROADCAST_ROWS = 8 << 30, 340_000_000  # Spark's own limits
 _TINY_BYTES, _TINY_ROWS = 10 << 20, 200_000
@@ -55,8 +56,10 @@ def choose(
     is_total = plan.per == Per.TOTAL
     built = sampled[0] if len(sampled) == 1 else T1 if is_total and rows[T1] < rows[T2] else T2
     fits, has_key = _can_broadcast(spark, rows[built], sample), bool(plan.sides[T1].keys)
-    is_plain = all(isinstance(table, SparkTable) for table in tables) and _is_plain(plan)
-    stays_in_spark = is_plain and is_total and has_key and _is_plain_count(plan)
+    is_plain = (
+        all(isinstance(table, SparkTable) for table in tables) and _is_plain_count(plan) and _is_plain(plan)
+    )
+    stays_in_spark = is_plain and is_total and has_key
     if len(sampled) == 1:
         has_few_pairs = sample.largest_key_rows(built) <= costs.most_pairs_a_row()
         if not (stays_in_spark and has_few_pairs and rows[built] <= _TINY_ROWS):
@@ -71,7 +74,7 @@ def choose(
     if strategy == "auto" and stays_in_spark:
         strategy, reason = costs.choose_strategy(costs.Estimates(rows, *sample.pairs(), fits), cores)
     elif strategy == "auto":
-        return Strategy(is_plain=is_plain)
+        return Strategy()
     if strategy in HASH_JOINS and not has_key:
         raise InputError(f"--strategy {strategy} needs an equality in --on to hash; use rank or auto")
     if strategy == "broadcast" and not fits:
@@ -99,31 +102,19 @@ def _can_broadcast(spark: SparkSession, rows: float, sample: Sample) -> bool:
     return bool(rows < _BROADCAST_ROWS and nbytes < room)
 
 
-def _summed(plan: Plan) -> list[Term]:
-    places = {quantity.input for quantity in plan.quantities if quantity.operation == Operation.SUM}
-    return [
-        wanted.term for place, wanted in enumerate(plan.sides[T2].inputs) if place in places and wanted.term
-    ]
-
-
 def _is_plain(plan: Plan) -> bool:
-    """Whether columns meet only columns of their own type, as they are, so that no value can overflow."""
-    terms = [term for side in plan.sides for term in side.terms]
-    if any(side.steps for side in plan.sides) or any(term.nulls != Nulls.UNKNOWN for term in terms):
+    """For a count: whether Spark can compare the columns itself, as each meets only its own type."""
+    terms = [(side, term) for side in plan.sides for term in side.terms]
+    if any(side.steps or side.filters or term.offset or term.nulls != Nulls.UNKNOWN for side, term in terms):
         return False
-    kinds: dict[int, set[tuple[str, int]]] = {}
-    for side in plan.sides:
-        for term in side.terms:
-            found = {(kind.family, kind.scale) for kind in side.source.kinds[term.column]}
-            kinds.setdefault(term.group, set()).update(found)
-    if any(term.domain.kind == DomainKind.EXACT for term in _summed(plan)):
-        return False  # the type of the sums depends on how large the values are
-    if plan.grouping.filters or any(wanted.filters for wanted in plan.sides[T2].inputs):
+    kinds: dict[int, set[tuple[Family, int]]] = {}
+    for side, term in terms:
+        kinds.setdefault(term.group, set()).update(
+            (k.family, k.scale) for k in side.source.kinds[term.column]
+        )
+    if any(len(found) > 1 or next(iter(found))[0] == Family.DECIMAL for found in kinds.values()):
         return False
-    for term in plan.grouping.labels:
-        kinds[term.group] = {(kind.family, kind.scale) for kind in plan.sides[T1].source.kinds[term.column]}
-    has_offsets = any(term.offset for side in plan.sides for term in side.values)
-    if has_offsets or any(bound.shift for bound in plan.bounds) or any(side.filters for side in plan.sides):
-        return False
-    families = {family for found in kinds.values() for family, _ in found}
-    return all(len(found) == 1 for found in kinds.values()) and Family.DECIMAL not in families
+    if not any(bound.shift for bound in plan.bounds):
+        return True
+    values = [(term.domain, min(kinds[term.group])) for side in plan.sides for term in side.values]
+    return all(family in TICKS and scale == domain.scale for domain, (family, scale) in values)

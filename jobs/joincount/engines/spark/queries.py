@@ -8,16 +8,25 @@ from operator import and_, or_
 from pyspark.sql import Column, DataFrame, types
 from pyspark.sql import functions as sf
 
+from joincount.engines.spark.dataframes import SparkTable
 from joincount.engines.spark.shipping import shipped
 from joincount.engines.spark.transfer import by_position
 from joincount.query.query import Presentation
-from joincount_udfs.model.datatypes import Term, fold
+from joincount_udfs.model.arrays import INT64_MAX, INT64_MIN
+from joincount_udfs.model.datatypes import Family, Term, fold
 from joincount_udfs.model.plan import T1, T2, Per, Plan, Window
 from joincount_udfs.spark import grouped, in_place, joins, rank
 from joincount_udfs.spark.feeds import Feed, Work
 from joincount_udfs.spark.messages import MESSAGE_SCHEMA, Content
 
 Feeds = Sequence[tuple[DataFrame, Feed]]
+# How a column is encoded, in Spark's SQL. It is filled in with a name of ours.
+TICKS = {
+    Family.INTEGER: "bigint({})",
+    Family.DATE: "bigint(unix_date({})) * 86400",
+    Family.INSTANT: "unix_micros({})",
+    Family.TIMESTAMP: "bigint(cast({} - timestamp_ntz '1970-01-01 00:00:00' as decimal(19, 6)) * 1000000)",
+}
 
 
 def union(frames: Sequence[DataFrame]) -> DataFrame:
@@ -65,9 +74,9 @@ def _answered(
         return _received(messages, tasks).mapInArrow(shipped(udf, work, tasks), schema)
     messages = _received(messages, tasks, is_shuffled_again=True)
     groups = messages.mapInArrow(shipped(udf, work, tasks), MESSAGE_SCHEMA)
-    if not work.plan.grouping.labels:  # Spark calls no UDF on nothing, yet a total over no rows is one row
+    if not work.plan.grouping.labels:  # a total over no rows is one row, so exactly one task is called
         nothing = [sf.lit(0), sf.lit(int(Content.STAMP)), sf.lit("").cast("binary")]
-        groups = groups.union(groups.sparkSession.range(1).select(*nothing))
+        groups, tasks = groups.union(groups.sparkSession.range(1).select(*nothing)), 1
     return _received(groups, tasks).mapInArrow(shipped(rank.merge_groups_udf, work), schema)
 
 
@@ -139,6 +148,27 @@ def join_terms(plan: Plan, table: int) -> dict[str, Term]:
     values = [side.values[bound.value] for bound in plan.bounds] if table == T1 else side.values
     keys = {f"{side.source.name}_key{n}": term for n, term in enumerate(side.keys)}
     return keys | {f"{side.source.name}_value{n}": term for n, term in enumerate(values)}
+
+
+def as_they_are(table: SparkTable, plan: Plan) -> DataFrame:
+    """What `encoded` gives, without Python, where the columns are of one type and at most shifted."""
+    side, terms = plan.sides[table.number], join_terms(plan, table.number)
+    columns = [table.column(term.column) for term in terms.values()]
+    shifts = [bound.shift for bound in plan.bounds]
+    if any(shifts):
+        for number, term in enumerate(list(terms.values())[len(side.keys) :]):
+            family = side.source.kinds[term.column][0].family
+            ticks = sf.expr(TICKS[family].format(f"c{table.places[term.column]}"))
+            columns[len(side.keys) + number] = _shifted(ticks, shifts[number] if table.number == T1 else 0)
+    return table.frame.select(*columns).toDF(*terms)
+
+
+def _shifted(ticks: Column, shift: int) -> Column:
+    """Stops at the ends of 64 bits, as the workers' shifts do."""
+    if not shift:
+        return ticks
+    nearest, end = (sf.least, INT64_MAX) if shift > 0 else (sf.greatest, INT64_MIN)
+    return sf.when(ticks.isNotNull(), nearest(ticks, sf.lit(end - shift)) + shift)
 
 
 def encoded(feeds: Feeds, work: Work, table: int, shown: Sequence[types.DataType]) -> DataFrame:
