@@ -29,13 +29,13 @@ run: $(VENV)/.run $(if $(filter data/t1-*.csv,$(T1)),data/t1-0.csv)
 
 # Three at a time even on two cores, since many tests wait for a server.
 test: $(VENV)/.test
-	"$(BIN)/pytest" -q -n 3 --dist loadfile --no-loadscope-reorder
+	"$(BIN)/pytest" -q -n 3 --dist loadgroup --no-loadscope-reorder
 
 test-oldest: $(VENV)/.uv
 	"$(BIN)/python" -m uv venv --quiet --allow-existing --python "$(BIN)/python" $(VENV)-oldest
 	"$(BIN)/python" -m uv pip install --quiet --python $(VENV)-oldest/bin/python \
 		--constraint conf/constraints-oldest.txt -e '.[spark]' 'pyspark[connect]' pytest pytest-xdist chispa duckdb polars psutil
-	$(VENV)-oldest/bin/pytest -q -n 2 --dist loadfile -m oldest $$(grep -rl --include="test_*.py" mark.oldest tests)
+	$(VENV)-oldest/bin/pytest -q -n 2 --dist loadgroup --no-loadscope-reorder -m oldest $$(grep -rl --include="test_*.py" mark.oldest tests)
 
 lint: $(VENV)/.test
 	"$(BIN)/ruff" check .

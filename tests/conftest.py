@@ -8,6 +8,8 @@ import pytest
 os.environ["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
 os.environ["PYSPARK_PYTHON"] = sys.executable
 os.environ["SPARK_LOCAL_IP"] = "127.0.0.1"
+# No JVM here runs long enough to repay the optimising compiler. Without it the code cache would shrink.
+os.environ["SPARK_SUBMIT_OPTS"] = "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=240m -XX:+UseSerialGC"
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 
 pytest_plugins = ["sessions", "schedulers"]
@@ -16,9 +18,27 @@ pytest_plugins = ["sessions", "schedulers"]
 _FIRST = ["test_stopping.py", "test_celery.py", "test_engines.py", "test_urls.py"]
 
 
-def pytest_collection_modifyitems(items):
-    """Spark's files follow one another, so that few workers have to start a session."""
-    items.sort(key=lambda item: (item.path.name not in _FIRST, "spark" not in item.path.name))
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(config, items):
+    """Tests that share a costly session go to one worker, and so do those of any one file."""
+
+    def group_of(item):
+        parameters = getattr(getattr(item, "callspec", None), "params", {})
+        names = {*item.fixturenames, *(value for value in parameters.values() if isinstance(value, str))}
+        if names & {"connect_spark", "connect_address"}:
+            return "connect"
+        return "spark" if names & {"spark", "any_spark"} else item.path.name
+
+    if config.getoption("markexpr") == "oldest":  # the other run has every seed
+        items[:] = [
+            item
+            for item in items
+            if getattr(getattr(item, "callspec", None), "params", {}).get("seed", 0) % 3 == 0
+        ]
+    groups = {item: group_of(item) for item in items}
+    for item, group in groups.items():
+        item.add_marker(pytest.mark.xdist_group(group))
+    items.sort(key=lambda item: (groups[item] not in ("spark", "connect"), groups[item] not in _FIRST))
 
 
 @pytest.fixture

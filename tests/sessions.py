@@ -31,11 +31,11 @@ def _settings(tmp_path_factory):
         "spark.ui.enabled": "false",  # it would take a fixed port
         "spark.ui.showConsoleProgress": "false",  # tests read stderr
         "spark.sql.shuffle.partitions": "3",  # the default of 200 is mostly waiting
+        "spark.sql.codegen.wholeStage": "false",  # compiling each query takes longer than running it
+        "spark.sql.codegen.factoryMode": "NO_CODEGEN",
         "spark.sql.session.timeZone": "UTC",  # the same answers on every machine
         "spark.sql.warehouse.dir": str(tmp_path_factory.mktemp("warehouse")),  # not in the checkout
         "spark.local.dir": str(tmp_path_factory.mktemp("blocks")),  # so that a test can lose shuffle files
-        # No query runs long enough to repay the optimising compiler; without it the code cache would shrink.
-        "spark.driver.extraJavaOptions": "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=240m",
         # A file system that only Hadoop can open; see `far`.
         "spark.hadoop.fs.viewfs.mounttable.default.link./far": tmp_path_factory.getbasetemp().as_uri(),
     }

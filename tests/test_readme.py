@@ -27,7 +27,8 @@ def test_shell_examples_give_the_counts_of_duckdb(tmp_path):
     (block,) = (
         block for block in re.findall(r"```sh\n(.*?)```", README, re.DOTALL) if "generate sample" in block
     )
-    environment = os.environ | {"SPARK_SUBMIT_OPTS": "-Dspark.ui.enabled=false"}
+    environment = dict(os.environ)
+    environment["SPARK_SUBMIT_OPTS"] += " -Dspark.ui.enabled=false"
     _, total, window, _, _, selected, explanation, submitted = (
         subprocess.run(
             line, shell=True, cwd=tmp_path, env=environment, check=True, capture_output=True, text=True

@@ -77,3 +77,12 @@ def test_spark_submit_runs_the_installed_script(wheel, tmp_path):
     }
     command = 'spark-submit --conf spark.ui.enabled=false "$(which count_join.py)" t1.csv t2.csv'
     assert run(command, tmp_path, shell=True, env=environment | {"PATH": path}).split()[-1] == "3"
+
+
+def test_a_library_that_is_too_old_is_named():
+    script = "import pyarrow; pyarrow.__version__ = '14.0.1'; from joincount import cli; cli.run()"
+    done = subprocess.run(
+        [sys.executable, "-c", script, "count", "x.csv", "y.csv"], capture_output=True, text=True
+    )
+    message = "joincount: this Python has pyarrow 14.0.1, which is too old; pip install 'pyarrow>=18.0'\n"
+    assert (done.returncode, done.stderr) == (1, message)

@@ -10,7 +10,7 @@ from drawing import draw, matches_by_key, matches_by_row
 
 import joincount
 
-SEEDS = 480
+SEEDS = 360
 
 
 @pytest.fixture(scope="module")

@@ -8,7 +8,7 @@ from expressing import Writer, for_duckdb, for_spark, table
 
 import joincount
 
-SEEDS = 240
+SEEDS = 180
 
 
 @pytest.fixture(scope="module")

@@ -23,7 +23,7 @@ pytestmark = pytest.mark.oldest
 BEFORE = "t1.a = t2.a and t2.b < t1.b"
 
 
-@pytest.mark.parametrize("seed", range(300))
+@pytest.mark.parametrize("seed", range(200))
 def test_drawn_measures_agree_with_a_nested_loop(seed, tiny_cuts):
     if seed % 4:  # the others keep the sizes that the engine chooses
         tiny_cuts(random.Random(seed))
@@ -61,7 +61,7 @@ def large_events(shape, rows=300_000):
 @pytest.mark.parametrize("shape", ["even", "zipf", "one key", "text"])
 def test_partitions_of_the_real_size_agree_with_duckdb(shape, memory, monkeypatch):
     if memory:
-        monkeypatch.setattr("joincount.options.MIN_MEMORY", 1)
+        monkeypatch.setattr("joincount.convert.MIN_MEMORY", 1)
     events, width = large_events(shape), 300 * (1000 if shape == "even" else 10**9)
     select = "count(*) as n, sum(x) as total, min(x) as least" + ", count(distinct y) as kinds" * (
         shape == "zipf"

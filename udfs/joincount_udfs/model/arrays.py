@@ -10,6 +10,11 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import DTypeLike
 
+from joincount_udfs.model.errors import require_version
+
+require_version("numpy", np.__version__, (1, 26))
+require_version("pyarrow", pa.__version__, (18, 0))
+
 Array: TypeAlias = np.ndarray[Any, Any]
 # What the workers compute on: numbers in NumPy, or byte strings in an Arrow large_binary array. Both order
 # as the values that they encode. A key, which needs no order, may also be rows of words; see short_text.

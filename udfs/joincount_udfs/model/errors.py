@@ -50,3 +50,9 @@ def scratch_error(folder: str | None, error: OSError) -> EngineError:
     return EngineError(
         f"cannot write to the scratch folder {where}: {error.strerror}; --scratch names another"
     )
+
+
+def require_version(package: str, version: str, oldest: tuple[int, int]) -> None:
+    if tuple(map(int, version.split(".")[:2])) < oldest:
+        wanted = "{}>={}.{}".format(package, *oldest)
+        raise EngineError(f"this Python has {package} {version}, which is too old; pip install '{wanted}'")
