@@ -44,7 +44,7 @@ class Destination:
         if suffix in _DELIMITERS:
             self.delimiter = _DELIMITERS[suffix]
         elif not self.is_stream:
-            raise InputError(f"--output {path} must end in .csv, .tsv or .parquet")
+            raise InputError(f"--output {path} must end in .csv, .tsv or .parquet (on Spark, or in /)")
         if not self.is_stream:
             is_folder_writable = os.access(os.path.dirname(self.path) + "/", os.W_OK)
             if not is_folder_writable or (mode and not stat.S_ISREG(mode)):
@@ -54,7 +54,7 @@ class Destination:
         # Root may write to any file, so the mode is asked as well.
         if mode and self.descriptor is None and not (mode & 0o222 and os.access(self.path, os.W_OK)):
             raise InputError(f"--output {path} is read-only; name another file, or make it writable")
-        files = (file.path for table in tables for file in table.files if os.path.exists(file.path))
+        files = (file for table in tables for file in table.paths_read() if os.path.exists(file))
         if os.path.exists(self.path) and any(os.path.samefile(self.path, file) for file in files):
             raise InputError(f"--output {path} is one of the inputs; name another file")
         for folder in inputs:

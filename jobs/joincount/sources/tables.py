@@ -53,6 +53,10 @@ class Table:
     def describe(self) -> str:
         raise NotImplementedError
 
+    def paths_read(self) -> list[str]:
+        """Of the files that an answer must not replace."""
+        return [file.path for file in self.files]
+
     def as_second(self) -> Self:
         """The same table, as t2."""
         second = copy.copy(self)

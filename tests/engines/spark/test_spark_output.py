@@ -37,6 +37,19 @@ def test_a_total_and_a_frame_go_to_a_folder_too(spark, tmp_path):
     assert duckdb.sql(f"from '{tmp_path}/rows/*.parquet' order by b").fetchall() == [(1, 1, 0), (1, 2, 1)]
 
 
+@pytest.mark.parametrize("name", ["t.csv", "10% of é.csv"])
+def test_a_file_that_a_dataframe_reads_is_not_replaced(any_spark, table, name):
+    path = table.rename(table.with_name(name))
+    before, frame = path.read_bytes(), any_spark.read.csv(str(path), header=True)
+    frame.where("a = '1'").createOrReplaceTempView("read_from_a_file")
+    with pytest.raises(joincount.InputError, match="is one of the inputs"):
+        joincount.count_per_row(frame, frame, output=path)
+    query = "select count(*) from read_from_a_file x join read_from_a_file y using (a)"
+    with pytest.raises(joincount.InputError, match="is one of the inputs"):
+        joincount.sql(query, engine=any_spark, output=path)
+    assert path.read_bytes() == before
+
+
 def test_in_cluster_mode_a_bare_path_is_sparks(spark, tmp_path, table, monkeypatch):
     monkeypatch.setattr(session, "is_cluster_mode", lambda _: True)
     assert joincount.count_per_key(table, table, engine=spark).inputFiles() == [table.as_uri()]

@@ -68,8 +68,8 @@ def choose(
     strategy, reason = options.strategy, "as asked"
     if strategy in HASH_JOINS and not _is_plain_count(plan):
         raise InputError(
-            f"--strategy {strategy} only counts, in all, per key or per row, and over one range; "
-            "use rank or auto"
+            f"--strategy {strategy} only counts, in all, per key or per row, and over one range "
+            "(a column that is compared as two types makes two); use rank or auto"
         )
     if strategy == "auto" and stays_in_spark:
         strategy, reason = costs.choose_strategy(costs.Estimates(rows, *sample.pairs(), fits), cores)

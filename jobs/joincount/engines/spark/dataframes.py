@@ -3,6 +3,7 @@
 import re
 from contextlib import suppress
 from typing import Self
+from urllib.parse import unquote, urlsplit
 
 import pyarrow as pa
 from pyspark.sql import Column, DataFrame, types
@@ -74,6 +75,11 @@ class SparkTable(Table):
 
     def describe(self) -> str:
         return "Spark DataFrame"
+
+    def paths_read(self) -> list[str]:
+        with jobs(self.frame.sparkSession, self.run, f"list {self.name}"):
+            urls = map(urlsplit, self.frame.inputFiles())
+        return [unquote(url.path) for url in urls if url.scheme == "file"]
 
     def column(self, name: str) -> Column:
         return sf.col(f"c{self.places[name]}")
