@@ -38,6 +38,8 @@ def pytest_collection_modifyitems(config, items):
     groups = {item: group_of(item) for item in items}
     for item, group in groups.items():
         item.add_marker(pytest.mark.xdist_group(group))
+    # A failed fetch makes a local session forget its block manager, and lose large results from then on.
+    items.sort(key=lambda item: item.path.name == "test_spark_retries.py")
     items.sort(key=lambda item: (groups[item] not in ("spark", "connect"), groups[item] not in _FIRST))
 
 

@@ -42,7 +42,7 @@ def test_nothing_is_left_behind(spark):
             spark._jsparkSession.sharedState().cacheManager().isEmpty(),
         )
         tags = spark.getTags(), context.getJobTags(), context.getLocalProperty("spark.job.description")
-        return spark.conf.getAll, spark.catalog.listTables(), cached, tags
+        return spark.conf.getAll, spark.sql("show tables").collect(), cached, tags
 
     context.setJobDescription("the caller's")
     try:
