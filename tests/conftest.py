@@ -2,6 +2,7 @@ import os
 import sys
 from pathlib import Path
 
+import duckdb
 import pytest
 
 # Set before any engine starts, so that worker processes inherit them.
@@ -41,6 +42,13 @@ def pytest_collection_modifyitems(config, items):
     # A failed fetch makes a local session forget its block manager, and lose large results from then on.
     items.sort(key=lambda item: item.path.name == "test_spark_retries.py")
     items.sort(key=lambda item: (groups[item] not in ("spark", "connect"), groups[item] not in _FIRST))
+
+
+@pytest.fixture(scope="module")
+def database():
+    with duckdb.connect(config={"threads": 1, "autoinstall_known_extensions": False}) as connection:
+        connection.execute("set timezone = 'UTC'")
+        yield connection
 
 
 @pytest.fixture

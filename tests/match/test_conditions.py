@@ -2,7 +2,6 @@
 
 import random
 
-import duckdb
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -11,13 +10,6 @@ from drawing import draw, matches_by_key, matches_by_row
 import joincount
 
 SEEDS = 360
-
-
-@pytest.fixture(scope="module")
-def database():
-    with duckdb.connect(config={"threads": 1, "autoinstall_known_extensions": False}) as connection:
-        connection.execute("set timezone = 'UTC'")
-        yield connection
 
 
 def check(case, tables, expected):

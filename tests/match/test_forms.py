@@ -2,20 +2,12 @@
 
 import random
 
-import duckdb
 import pytest
 from expressing import Writer, for_duckdb, for_spark, table
 
 import joincount
 
 SEEDS = 180
-
-
-@pytest.fixture(scope="module")
-def database():
-    with duckdb.connect(config={"threads": 1, "autoinstall_known_extensions": False}) as connection:
-        connection.execute("set timezone = 'UTC'")
-        yield connection
 
 
 def load(database, chance):

@@ -32,9 +32,7 @@ HASH_JOINS = ("broadcast", "shuffle-hash")
 Held = TypeVar("Held")  # what an engine keeps on its workers from one step to the next
 Rendered: TypeAlias = pa.Table | pa.Buffer
 Render: TypeAlias = Callable[[pa.Table], Rendered]  # the part of writing an answer that any thread may do
-WriteFolder: TypeAlias = Callable[
-    [object, str | None], None
-]  # an answer of the engine's kind, and a delimiter
+WriteFolder: TypeAlias = Callable[[object, str | None], None]  # takes an answer and a delimiter
 
 
 class Strategy(NamedTuple):
@@ -62,6 +60,10 @@ class Job(NamedTuple):
     shuffled_bytes: float = 0  # an estimate
     is_lazy: bool = False  # nothing is read until the answer is used, so the plan holds for any values
     returns_rows: bool = False  # all of t1 is returned in memory, so it may be kept instead of read again
+
+    @property
+    def tables_read(self) -> Sequence[Table]:
+        return self.tables[: 1 if self.plan.reads_once else 2]
 
 
 class Scanned(NamedTuple, Generic[Held]):

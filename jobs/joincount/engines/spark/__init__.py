@@ -188,16 +188,17 @@ class SparkEngine(Engine[Partial | None]):
 
     def _tasks(self, job: Job) -> int:
         if not job.strategy.is_in_place:
-            waves = max(1, math.ceil(job.shuffled_bytes / inputs.TASK_BYTES / self.workers))
-            return min(job.plan.cuts.partitions, self.workers * waves)
-        sizes = [cast(SparkTable, table).size for table in job.tables[: 1 if job.plan.reads_once else 2]]
+            return min(job.plan.cuts.partitions, self.workers * self._waves(job.shuffled_bytes))
+        sizes = [cast(SparkTable, table).size for table in job.tables_read]
         if None in sizes:
             return self.workers * _WAVES_IF_UNKNOWN
-        nbytes = sum(filter(None, sizes)) * _UNPACKING
-        return self.workers * min(max(1, math.ceil(nbytes / inputs.TASK_BYTES / self.workers)), _MOST_WAVES)
+        return self.workers * min(self._waves(sum(filter(None, sizes)) * _UNPACKING), _MOST_WAVES)
+
+    def _waves(self, nbytes: float) -> int:
+        return max(1, math.ceil(nbytes / inputs.TASK_BYTES / self.workers))
 
     def _feeds(self, job: Job, only: Table | None = None) -> queries.Feeds:
-        tables = [only] if only else job.tables[: 1 if job.plan.reads_once else 2]
+        tables = [only] if only else job.tables_read
         units = [unit for unit in job.units if not only or unit.table == only.number]
         shows_rows = job.plan.per == Per.ROW and not job.plan.survey
         return inputs.feeds_of(self.spark, tables, units, self.workers, shows_rows)

@@ -77,9 +77,8 @@ def _adopt_callers_properties(spark: SparkSession) -> None:
         return inheritable_thread_target(lambda: None)  # Spark 3.5 keeps all of it in the thread's properties
 
     with suppress(Exception):  # a workspace may forbid it
-        setting(
-            spark, "spark.master", ""
-        )  # here first, where the caller can leave a JVM that does not answer
+        # Here first, where the caller can leave a JVM that does not answer.
+        setting(spark, "spark.master", "")
         current_guard().on_callers_thread(inherit)()
 
 
