@@ -150,7 +150,7 @@ NUMBERS = {
     "comma reads two ways": Case("a;b\n3;1,250\n", ("line 2", "1,250", "--decimal", "--thousands")),
     "point reads two ways": Case("a;b\n3;1.250\n", ("line 2", "1.250", "--decimal", "--thousands")),
     "point among quoted decimal commas": Case('a,b\n3,"20,5"\n3,1.250\n', ("line 3", "1.250", "--thousands")),
-    "thousands marks": Case('a,b\n3,"1,250,000"\n', ("line 2", "1,250,000", "--thousands")),
+    "misplaced marks": Case('a,b\n3,"1,250.000,5"\n', ("line 2", "1,250.000,5", "--thousands")),
     "stated thousands mark": Case("a;b\n3;1,250\n", 3, options={"thousands": ","}),
     "stated decimal mark": Case("a;b\n3;10,250\n", 1, options={"decimal": ","}),
 }
@@ -165,8 +165,8 @@ TEXT_AND_DATES = {
     "ISO times": Case("a,b\n3,2023-04-10T00:00:01\n3,2023-04-10 01:00:00+02:00\n", 1, SPRING),
     "late time among dates": Case(late("3,2023-04-10", "3,2023-04-10 00:00:00.001"), 1, SPRING),
     "late year past the nanoseconds": Case(
-        late("3,2023-04-09 00:00:00.000000001", "3,9999-12-31 00:00:00"),
-        (f"line {MANY + 2}:", "9999"),
+        late("3,2023-04-09 00:00:00.000000001", "3,9000-12-31 00:00:00"),
+        (f"line {MANY + 2}:", "9000"),
         SPRING,
     ),
     "day first": Case("a,b\n3,01/05/2023\n3,28/02/2023\n", 1, SPRING),
@@ -179,8 +179,8 @@ TEXT_AND_DATES = {
     ),
     "dates in both orders": Case("a,b\n3,28/02/2023\n3,02/28/2023\n", ("line 3", "--date-format"), SPRING),
     "no such day": Case("a,b\n3,2023-02-28\n3,2023-02-30\n", ("line 3", "2023-02-30"), SPRING),
-    "month names": Case("a,b\n3,1 May 2023\n", ("line 2", "1 May 2023", "--date-format"), SPRING),
-    "stated date format": Case("a,b\n3,1 May 2023\n", 1, SPRING, {"date_format": "%d %b %Y"}),
+    "short years": Case("a,b\n3,1 May 23\n", ("line 2", "1 May 23", "--date-format"), SPRING),
+    "stated date format": Case("a,b\n3,1 May 23\n", 1, SPRING, {"date_format": "%d %b %y"}),
 }
 LONG = "a,b\n" + "".join(f"3,{n}\n" for n in range(5000))
 FILES = {
@@ -222,7 +222,7 @@ DUMPS_AND_LOGS = {
         "key,note\n---,----\nx,y\nz,y\n", 0, "key,v\nq,y\n---,z\nr,y\n", {"on": "t1.key = t2.key"}
     ),
     "Markdown": Case("| a | b |\n|---|--:|\n| 3 | 25 |\n| 4 | 12 |\n", 3),
-    "web server times": Case("a,b\n3,10/Oct/2023:13:55:36 -0700\n", ("line 2", "--date-format"), SPRING),
+    "web server times": Case("a,b\n3,09/Apr/2023:17:00:01 -0700\n3,09/Apr/2023:17:00:00 -0700\n", 1, SPRING),
     "durations in order": Case("a,b\n3,9 days 00:00:00\n3,10 days 00:00:00\n", ("line 2", "unit")),
     "amounts in order": Case("a,b\n3,USD 9\n3,USD 10\n", ("line 2", "unit")),
     "seats as keys": Case("a,b\n12A,5\n9C,5\n", 1, "a,b\n12A,1\n12B,1\n"),

@@ -7,9 +7,11 @@ from collections.abc import Callable, Mapping
 from datetime import timedelta
 from typing import Any
 
+from joincount_udfs.model.datatypes import fold
+
 ENGINES = ("local", "spark", "dask", "celery")
 STRATEGIES = ("auto", "rank", "broadcast", "shuffle-hash", "grouped")
-TYPES = ("text", "integer", "decimal", "double", "boolean", "date", "timestamp")
+TYPES = ("text", "integer", "decimal", "double", "boolean", "date", "timestamp", "time")
 _TYPE_ALIASES = {"string": "text", "str": "text", "varchar": "text", "int": "integer", "bigint": "integer"}
 _TYPE_ALIASES |= {"long": "integer", "float": "double", "bool": "boolean", "datetime": "timestamp"}
 _MARK_NAMES = {
@@ -20,6 +22,8 @@ _MARK_NAMES = {
     "bar": "|",
     "pipe": "|",
     "space": " ",
+    "backslash": "\\",
+    **dict.fromkeys(("ctrl-a", "^A", "\\x01", "\\001", "\\u0001"), "\x01"),
 }
 MIN_MEMORY = 200_000_000
 
@@ -88,6 +92,18 @@ def mark_among(allowed: str, wanted: str) -> Callable[[Any], str]:
         return str(mark)
 
     return convert
+
+
+def mark_or_none(allowed: str, wanted: str) -> Callable[[Any], str]:
+    """`none` gives an empty mark."""
+    convert = mark_among(allowed, f"{wanted}, or none")
+    return lambda value: "" if to_text(value).lower() in ("none", "") else convert(value)
+
+
+def to_columns(value: Any) -> tuple[str, ...]:
+    names = to_names(value)
+    _expect(len(set(map(fold, names))) == len(names) > 0, "names that differ, as in chrom,start,end")
+    return names
 
 
 def to_encoding(value: Any) -> str:
@@ -181,7 +197,7 @@ def to_types(value: Any) -> list[tuple[str, str]]:
         column, _, name = text.rpartition("=")
         name = _TYPE_ALIASES.get(name.lower(), name.lower())
         _expect(column and name in TYPES, f"COLUMN=TYPE, of {', '.join(TYPES)}")
-        types.append((column, name))
+        types.append((column, "time of day" if name == "time" else name))
     return types
 
 

@@ -108,6 +108,22 @@ READING = {
         "MARK",
         "what separates fields: a character, tab or space",
     ),
+    "quote": Option(
+        convert.mark_or_none(r"[\"'`~|^]", "a mark such as \" or '"),
+        "MARK|none",
+        'what encloses a field (default: ")',
+    ),
+    "escape": Option(
+        convert.mark_or_none(r"[!-/:-@[-^`{-~]", "a mark such as \\"),
+        "MARK|none",
+        "what comes before a quote inside quotes; with --quote none, before a delimiter or a line break",
+    ),
+    "comment": Option(
+        convert.mark_or_none(r"[!#-~]{1,8}", "what starts a comment, such as # or //"),
+        "MARK|none",
+        "lines that start with this are skipped",
+    ),
+    "columns": Option(convert.to_columns, "NAMES", "names for the columns, as in chrom,start,end"),
     "header": Option(convert.to_switch, None, "whether the files start with a header"),
     "skip_rows": Option(convert.whole_number(0, 10**6), "N", "lines to skip at the top of each file"),
     "encoding": Option(convert.to_encoding, "NAME", "such as cp1252 or utf-16 (default: utf-8)"),
@@ -140,6 +156,9 @@ def parse_options(keywords: Mapping[str, Any]) -> Options:
         csv.append(CsvOptions(**{name: value for name, value in reading.items() if value is not None}))
         if csv[-1].decimal and csv[-1].decimal == csv[-1].thousands:
             raise InputError("--decimal and --thousands must be different marks")
+        quote = '"' if csv[-1].quote is None else csv[-1].quote
+        if csv[-1].delimiter and csv[-1].delimiter in (quote, csv[-1].escape, csv[-1].comment):
+            raise InputError("--delimiter must differ from the marks of --quote, --escape and --comment")
         types.append(_types_of(table, values))
     general = {name: value for name, value in values.items() if name in GENERAL}
     return Options(**general, csv=tuple(csv), types=tuple(types))

@@ -17,11 +17,12 @@ from joincount_udfs.read.csv.zeros import Shape, shapes
 
 _NUMBER_FAMILIES = (Family.INTEGER, Family.DECIMAL, Family.DOUBLE)
 _WORDS = (spellings.TEXT_WORD, spellings.QUANTITY, spellings.BOOLEAN)
-_NEVER_CODES = (spellings.PLACEHOLDER, spellings.MARKED)
+_NEVER_CODES = (spellings.PLACEHOLDER, spellings.MARKED, *spellings.GROUPED)
 _RESPELLED = (
     spellings.PADDED,
     spellings.IRREGULAR,
     spellings.COMMA,
+    *spellings.GROUPED,
     spellings.DAY_FIRST,
     spellings.MONTH_FIRST,
 )

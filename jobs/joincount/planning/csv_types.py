@@ -4,14 +4,19 @@ the sample nor the order of shards has a say."""
 from joincount_udfs.model.datatypes import Family, Kind, Reading, Width
 from joincount_udfs.model.report import Census
 from joincount_udfs.read.csv import spellings
+from joincount_udfs.read.csv.cells import TIME_FAMILIES
 
 
 def choose_reading(
     census: Census, declared: Family | None, prefers_decimal: bool = False, is_ordered: bool = False
 ) -> Reading:
     counts = census.counts
-    numbers = sum(counts[spelling] for spelling in (*spellings.NUMBERS, spellings.MARKED))
-    dates = sum(counts[spelling] for spelling in (*spellings.DATES, spellings.SPELLED))
+    numbers = sum(counts[spelling] for spelling in (*spellings.NUMBERS, *spellings.GROUPED, spellings.MARKED))
+    dates = sum(counts[spelling] for spelling in (*spellings.DATES, spellings.SPELLED, spellings.CLOCK))
+    if dates > numbers:
+        dates += counts[spellings.INFINITY]
+    else:
+        numbers += counts[spellings.INFINITY]
     words = counts[spellings.TEXT_WORD] + counts[spellings.BOOLEAN]
     if is_ordered:
         numbers += counts[spellings.QUANTITY]
@@ -22,7 +27,16 @@ def choose_reading(
     family = declared
     if family is None and words > numbers + dates:
         family = Family.BOOLEAN if counts[spellings.BOOLEAN] == words + numbers + dates else Family.TEXT
-    if family in (Family.DATE, Family.TIMESTAMP) or (family is None and dates > numbers):
+    if (
+        family is None
+        and dates > numbers
+        and counts[spellings.CLOCK] > sum(map(counts.__getitem__, spellings.DATES))
+    ):
+        family = Family.TIME_OF_DAY
+    if family == Family.TIME_OF_DAY:
+        may_be_lengths = census.most["short_clock"] and census.most["unpadded_clock"] and not declared
+        reading = Reading(family, _scale(census), doubts=(spellings.CLOCK,) if may_be_lengths else ())
+    elif family in (Family.DATE, Family.TIMESTAMP) or (family is None and dates > numbers):
         reading = _times(census, family)
     elif family in (Family.INTEGER, Family.DECIMAL, Family.DOUBLE) or (family is None and numbers):
         reading = _numbers(census, family, prefers_decimal)
@@ -32,8 +46,11 @@ def choose_reading(
 
 
 def kind_of_reading(reading: Reading) -> Kind:
-    if reading.family == Family.INSTANT:
-        return Kind(reading.family, reading.scale, "timestamp with zone", "UTC")
+    if reading.family in TIME_FAMILIES:
+        label, zone = (
+            ("timestamp with zone", "UTC") if reading.family == Family.INSTANT else (str(reading.family), "")
+        )
+        return Kind(reading.family, reading.scale, label, zone, reading.places, reading.has_far_times)
     fits_word = reading.family == Family.INTEGER and reading.width == Width.WORD
     digits = 19 if fits_word else spellings.DECIMAL_DIGITS
     return Kind(reading.family, reading.scale, str(reading.family), digits=digits)
@@ -58,9 +75,12 @@ def _numbers(census: Census, declared: Family | None, prefers_decimal: bool) -> 
         spellings.POINT_OR_THOUSANDS: has_commas,
         spellings.SEMICOLON_POINT: has_commas or not seen[spellings.POINT],
     }
+    thousands = _thousands_mark(census)
+    if thousands or seen[spellings.COMMA_GROUPS] or seen[spellings.POINT_GROUPS]:
+        doubts = dict.fromkeys(doubts, not thousands)
     if declared:
         family = declared
-    elif not seen["places"]:
+    elif not (seen["places"] or seen["huge"]):
         family = Family.INTEGER
     else:
         family = Family.DECIMAL if seen["long"] or prefers_decimal else Family.DOUBLE
@@ -71,7 +91,30 @@ def _numbers(census: Census, declared: Family | None, prefers_decimal: bool) -> 
     elif family == Family.INTEGER and seen["past_int64"]:
         width = Width.DECIMAL
     doubted = tuple(spelling for spelling, is_doubted in doubts.items() if is_doubted and seen[spelling])
-    return Reading(family, scale, width, False, doubted, has_points and family == Family.INTEGER, has_commas)
+    return Reading(
+        family,
+        scale,
+        width,
+        doubts=doubted,
+        points=has_points and family == Family.INTEGER,
+        doubts_points=bool(seen[spellings.POINT_GROUPS] or (has_commas and thousands != ",")),
+        thousands=thousands,
+    )
+
+
+def _thousands_mark(census: Census) -> str:
+    """The one that a cell such as 1,234.5 leaves no doubt of, unless others use it as a decimal mark."""
+    seen = census.most
+    if seen[spellings.COMMA_GROUPS] and not (seen[spellings.COMMA] or seen[spellings.POINT_GROUPS]):
+        return ","
+    if seen[spellings.POINT_GROUPS] and not (seen[spellings.POINT] or seen[spellings.COMMA_GROUPS]):
+        return "."
+    return ""
+
+
+def _scale(census: Census) -> int:
+    """Of the coarsest unit that holds every time."""
+    return min(scale for scale in spellings.TIME_UNITS if scale >= census.most["second_places"])
 
 
 def _times(census: Census, declared: Family | None) -> Reading:
@@ -84,12 +127,13 @@ def _times(census: Census, declared: Family | None) -> Reading:
         seen[spellings.DAY_FIRST] or seen[spellings.MONTH_FIRST]
     ):
         doubts = (spellings.DAY_OR_MONTH_FIRST,)
+    has_far_times = bool(seen["far"] or seen[spellings.INFINITY])
+    reading = Reading(Family.DATE, day_first=day_first, doubts=doubts, has_far_times=has_far_times)
     if declared == Family.DATE or not (declared or seen["time"] or seen["zone"]):
-        return Reading(Family.DATE, day_first=day_first, doubts=doubts)
-    return Reading(
-        Family.INSTANT if seen["zone"] else Family.TIMESTAMP,
-        seen["second_places"],
-        Width.WORD,
-        day_first,
-        doubts,
+        return reading
+    scale = _scale(census)
+    return reading._replace(
+        family=Family.INSTANT if seen["zone"] else Family.TIMESTAMP,
+        scale=scale,
+        places=seen["second_places"] if scale == 9 else 0,
     )

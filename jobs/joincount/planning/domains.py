@@ -34,6 +34,13 @@ from joincount_udfs.read.typed import kind_of
 _CLASSES = dict.fromkeys((Family.INTEGER, Family.DECIMAL, Family.DOUBLE, Family.FLOAT), "number")
 _CLASSES |= dict.fromkeys(cells.TIME_FAMILIES, "time") | {Family.BINARY: "text", Family.UUID: "text"}
 _EXAMPLES = {Family.DATE: "'2024-01-31'", Family.TIMESTAMP: "'2024-01-31 09:30'", Family.BOOLEAN: "true"}
+_EXAMPLES[Family.TIME_OF_DAY] = "'09:30:00'"
+_FORMS_OF_TEXT = {
+    "number": "decimal",
+    "time": "timestamp",
+    "boolean": "boolean",
+    "time of day": "time of day",
+}
 
 
 class Member(NamedTuple):
@@ -63,10 +70,16 @@ def choose_domain(members: Sequence[Member], width: Width, semantics: Semantics)
         are_whole = not any(offset.double or places_of(offset.amount) for offset in offsets)
         is_single = semantics.is_ansi is False and families <= {Family.FLOAT, Family.INTEGER} and are_whole
         return Domain(DomainKind.FLOAT if is_single else DomainKind.DOUBLE)
-    scales = [member.kind.scale for member in members] + [places_of(offset.amount) for offset in offsets]
-    is_zoned = any(_is_instant(member) for member in members)
+    has_far_times = any(member.kind.has_far_times for member in members)
+    # The year 9999 fits a word in tenths of a microsecond, and does not in nanoseconds.
+    scales = [(has_far_times and member.kind.digits) or member.kind.scale for member in members]
     return Domain(
-        DomainKind.EXACT, max([0, *scales]), width, zoned=is_zoned, hours_make_days=semantics.has_session
+        DomainKind.EXACT,
+        max([0, *scales, *(places_of(offset.amount) for offset in offsets)]),
+        width,
+        zoned=any(_is_instant(member) for member in members),
+        hours_make_days=semantics.has_session,
+        has_far_times=has_far_times,
     )
 
 
@@ -84,7 +97,9 @@ def _check(member: Member, first: Member) -> None:
         message = f"{first.name} ({first.kind.label}) and {name} ({kind.label}) have no common type"
         raise InputError(f"{message}; {_way_to_a_common_type(first, member)}")
     if offset and offset.interval:
-        fits = class_of(kind) == "time" or (kind.family == Family.DURATION and not offset.months)
+        fits = class_of(kind) == "time" or (
+            kind.family in (Family.DURATION, Family.TIME_OF_DAY) and not offset.months
+        )
     else:
         is_days = offset and kind.family == Family.DATE and not (offset.double or places_of(offset.amount))
         fits = bool(not offset or is_days or class_of(kind) == "number")
@@ -120,7 +135,7 @@ def read_constants(constants: Sequence[Constant], column: Member | None = None) 
     form, texts = constants[0].form, [constant.text for constant in constants]
     if form == "text" and column:
         column_class = class_of(column.kind)
-        form = {"number": "decimal", "time": "timestamp", "boolean": "boolean"}.get(column_class, form)
+        form = _FORMS_OF_TEXT.get(column_class, form)
     cell, kind = pa.array(texts, pa.large_string()), Kind(Family.TEXT, 0, "text")
     if form == "uuid":
         cell, kind = pa.concat_arrays(list(map(_uuid_cell, texts))), Kind(Family.UUID, 0, "uuid")

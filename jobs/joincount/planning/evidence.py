@@ -7,16 +7,19 @@ from joincount.planning.builder import build_plan
 from joincount.planning.codes import find_codes, read_as_codes, refuse_lost_spellings, refuse_two_spellings
 from joincount.planning.csv_types import choose_reading, kinds_of_column
 from joincount.planning.domains import Member, class_of
+from joincount.planning.far_times import refuse_shown_far_times
 from joincount.planning.null_words import doubtful_words, refuse_doubtful_words
 from joincount.planning.plain_ranges import with_plain_ranges
+from joincount.planning.quoting import proven_escaping
 from joincount.planning.terms import Columns, Terms
 from joincount.planning.uses import Uses
 from joincount.query.condition import ColumnId, Operand
 from joincount.query.query import Query
-from joincount_udfs.model.datatypes import TABLES, Family, Kind, Reading, Semantics, Source, Width, fold
+from joincount_udfs.model.datatypes import TABLES, Family, Kind, Reading, Semantics, Sign, Source, Width, fold
 from joincount_udfs.model.errors import InputError, quoted
 from joincount_udfs.model.plan import Plan, Side
 from joincount_udfs.model.report import Census, Report
+from joincount_udfs.read.csv import spellings
 
 
 class Evidence:
@@ -46,6 +49,7 @@ class Evidence:
         self.censuses: dict[ColumnId, Census] = {}
         self.kinds: dict[ColumnId, list[Kind]] = {}
         self.widths: dict[int, Width] = {}
+        self.escaping: list[Sign | None] = [None, None]
 
     def learn_headers(self, report: Report) -> bool:
         """Whether shards without a header would now be read otherwise."""
@@ -61,6 +65,8 @@ class Evidence:
 
     def learn_types(self, report: Report) -> None:
         for table, seen in enumerate(report.tables):
+            if Sign.TWO_ESCAPES in seen.signs or Sign.BACKSLASHES in seen.signs:
+                self.escaping[table] = proven_escaping(seen) or self.escaping[table]
             for column, census in seen.censuses.items():
                 # Arrow's own parse does not tell how cells were spelled, so what was seen stays seen.
                 earlier = self.censuses.get(ColumnId(table, column), Census())
@@ -85,6 +91,7 @@ class Evidence:
                 {column: tuple(kinds) for (t, column), kinds in self.kinds.items() if t == table},
                 self.options.csv[table],
                 self.headers[table],
+                escaping=self.escaping[table],
             )
             for table in (0, 1)
         ]
@@ -125,6 +132,7 @@ class Evidence:
             column: doubtful_words(censuses.get(column, Census()), readings[column]) for column in readings
         }
         refuse_doubtful_words(self.query, self.uses, words)
+        refuse_shown_far_times(self.query, self.uses, readings)
 
     def _readings(self) -> dict[ColumnId, Reading]:
         readings = {column: self._own_reading(column) for column in self.columns}
@@ -160,17 +168,26 @@ class Evidence:
         """Let columns that could be read in two ways follow those that they are compared with."""
         kinds = [kind for column in group for kind in self._kinds(column, readings)]
         is_text = any(class_of(kind) == "text" for kind in kinds)
+        is_time = any(class_of(kind) == "time" for kind in kinds)
         is_declared_text = any(self.declared.get(column) == Family.TEXT for column in group)
         for column in group:
             if column in self.declared:
                 continue
             if is_declared_text or (is_text and readings[column].family in (Family.NULL, Family.BOOLEAN)):
                 readings[column] = Reading(Family.TEXT, declared=is_declared_text)
+            elif is_time and self._has_only_infinities(column):
+                readings[column] = Reading(Family.DATE, has_far_times=True)
             elif (
                 any(kind.family == Family.DECIMAL for kind in kinds)
                 and readings[column].family == Family.DOUBLE
             ):
                 readings[column] = self._own_reading(column, prefers_decimal=True)
+
+    def _has_only_infinities(self, column: ColumnId) -> bool:
+        counts = self.censuses.get(column, Census()).counts
+        return {name for name in spellings.SPELLINGS if counts[name]} - {spellings.NULL_WORD} == {
+            spellings.INFINITY
+        }
 
     def _columns_whose_zone_matters(self, readings: dict[ColumnId, Reading]) -> set[ColumnId]:
         if self.semantics.has_session:

@@ -22,7 +22,8 @@ from joincount_udfs.model.arrays import (
     to_arrow,
 )
 from joincount_udfs.model.columns import compare
-from joincount_udfs.model.datatypes import DomainKind, Family, Filter, Offset, Term, Width
+from joincount_udfs.model.datatypes import DomainKind, Family, Filter, Kind, Offset, Term, Width
+from joincount_udfs.read.csv import far_times
 from joincount_udfs.read.typed import kind_of, plain
 
 _NAN = 0x7FF8 << 48  # one NaN, above every number
@@ -97,20 +98,41 @@ def _exact(values: pa.Array, term: Term, scale: int) -> _Sum:
         ticks = days * times.DAY
     else:
         ticks = flags_of(values).astype(np.int32) if kind.family == Family.BOOLEAN else numbers_of(values)
+    if term.domain.has_far_times:
+        return _with_far_times(ticks, kind, term, amount)
     addends = [(ticks, 10 ** (scale - kind.scale))]
-    if kind.family in (Family.DATE, Family.TIMESTAMP, Family.INSTANT):
-        local_zone = term.domain.zone if term.domain.zoned else None
-        zone = term.zone if kind.family == Family.INSTANT else local_zone
-        if offset.months or zone:
-            # Far enough from int64's ends that nothing wraps, and on the same day of the calendar.
-            seconds = np.fmod(ticks // 10**kind.scale, 1000 * times.CALENDAR_CYCLE)
-            addends.append((_calendar_shift(seconds, kind.family, term, amount, zone), 10**scale))
+    is_time = kind.family in (Family.DATE, Family.TIMESTAMP, Family.INSTANT)
+    if is_time and (offset.months or _zone_of(kind.family, term)):
+        addends.append((_calendar_shift(ticks // 10**kind.scale, kind.family, term, amount), 10**scale))
     return _Sum(addends, int(amount * 10**scale))
 
 
-def _calendar_shift(seconds: Array, family: Family, term: Term, amount: Fraction, zone: str | None) -> Array:
+def _with_far_times(ticks: Array, kind: Kind, term: Term, amount: Fraction) -> _Sum:
+    scale, seconds = term.domain.scale, ticks // 10**kind.scale
+    nanoseconds = (ticks - seconds * 10**kind.scale) * 10 ** (9 - kind.scale)
+    if kind.scale == 9:
+        seconds = far_times.unfolded(seconds)
+    is_finite = np.abs(seconds) < far_times.INFINITY  # DuckDB's own infinity is further off still
+    seconds = seconds.clip(-far_times.INFINITY, far_times.INFINITY)
+    if (term.offset and term.offset.months) or _zone_of(kind.family, term):
+        seconds = seconds + _calendar_shift(seconds * is_finite, kind.family, term, amount) * is_finite
+    fractions = nanoseconds * is_finite // 10 ** max(9 - scale, 0), 10 ** max(scale - 9, 0)
+    moves = is_finite * (1 if amount > 0 else -1), abs(int(amount * 10**scale))
+    return _Sum([(seconds, 10**scale), fractions, *([moves] if amount else [])], 0)
+
+
+def _zone_of(family: Family, term: Term) -> str | None:
+    """The one whose calendar the column follows."""
+    if family == Family.INSTANT:
+        return term.zone
+    return term.domain.zone if term.domain.zoned else None
+
+
+def _calendar_shift(seconds: Array, family: Family, term: Term, amount: Fraction) -> Array:
     """The seconds that months and the zone add, over and above `amount`."""
-    offset = term.offset or Offset()
+    offset, zone = term.offset or Offset(), _zone_of(family, term)
+    # Far enough from int64's ends that nothing wraps, and on the same day of the calendar.
+    seconds = np.fmod(seconds, 1000 * times.CALENDAR_CYCLE)
     if zone and (family == Family.INSTANT or (family == Family.DATE and offset.has_clock)):
         # As in Spark SQL, a date that takes hours is first made its day's first instant.
         moved = times.to_instants(seconds, zone) if family == Family.DATE else seconds

@@ -51,7 +51,8 @@ class Kind(NamedTuple):
     scale: int = 0  # decimal places of a number, or of a time's seconds
     label: str = ""
     zone: str = ""  # of an instant: a name, or an offset such as -05:00
-    digits: int = 0  # the most that an exact number has
+    digits: int = 0  # the most that an exact number has; for CSV's nanoseconds, the places that are in use
+    has_far_times: bool = False  # see read/csv/far_times.py
 
     def compares_like(self, other: "Kind") -> bool:
         return (self.family, self.scale, self.zone) == (other.family, other.scale, other.zone)
@@ -66,10 +67,23 @@ class Reading(NamedTuple):
     day_first: bool = False
     doubts: tuple[str, ...] = ()  # spellings that read two ways in this column
     points: bool = False  # whole numbers are written like 5.0
-    decimal_commas: bool = False
+    doubts_points: bool = False  # other cells show that the point in 1.234 may mark thousands
     declared: bool = False
     is_code: bool = False  # leading zeros may matter, so the census must notice them
     shows_spelling: bool = False  # the census needs every cell's zeros or offset, which Arrow's parse hides
+    thousands: str = ""  # the mark that other cells show to be meant in 1,234 or 1.234
+    has_far_times: bool = False  # see read/csv/far_times.py
+    places: int = 0  # of times in nanoseconds: 7 if none is finer than that, or else 9
+
+
+class Sign(StrEnum):
+    """What some rows prove about the way in which their table was written."""
+
+    DOUBLED_QUOTES = "doubled quotes"
+    BACKSLASHES = "backslashes"  # escape quotes and backslashes, inside quotes
+    TWO_ESCAPES = "two escapes"  # the rows are well formed in both of those ways
+    QUOTED_SEPARATORS = "quoted separators"
+    COMMENTS = "comments"
 
 
 class CsvOptions(NamedTuple):
@@ -83,6 +97,11 @@ class CsvOptions(NamedTuple):
     date_format: str | None = None
     decimal: str | None = None
     thousands: str | None = None
+    columns: tuple[str, ...] = ()
+    # These three are empty if the user says that there is no such mark, and None if the files have to tell.
+    quote: str | None = None
+    escape: str | None = None
+    comment: str | None = None
 
 
 class Source(NamedTuple):
@@ -96,6 +115,7 @@ class Source(NamedTuple):
     small: tuple[str, ...] = ()  # integer columns that may well fit uint32, which Arrow parses faster
     verbatim: bool = False  # leave every cell as text; the readings still say which rows are data
     keeps_text: bool = False  # type the cells, but give their text as the originals
+    escaping: Sign | None = None  # how the table writes quotes, for the rows that do not show it
 
 
 class Offset(NamedTuple):
@@ -118,6 +138,7 @@ class Domain(NamedTuple):
     hours_make_days: bool = False  # as in a Spark session, where 24 hours are a day of the calendar
     spells_uuids: bool = False  # UUIDs meet text, and are compared as text
     has_ends: bool = False  # some of its terms are open ends
+    has_far_times: bool = False  # see read/csv/far_times.py
 
     @property
     def is_word(self) -> bool:

@@ -2,9 +2,10 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
+from enum import StrEnum
 from typing import NamedTuple
 
-from joincount_udfs.model.datatypes import Kind
+from joincount_udfs.model.datatypes import Kind, Sign
 
 
 class Fault(NamedTuple):
@@ -21,6 +22,22 @@ class BadDataError(Exception):
     def __init__(self, message: str, position: int | None = None) -> None:
         super().__init__(message)
         self.message, self.position = message, position
+
+
+class Doubt(StrEnum):
+    """Rows read in two ways, unless signs elsewhere in their table settle it."""
+
+    ESCAPE = "escape"
+    QUOTE = "quote"
+    COMMENT = "comment"
+
+
+@dataclass
+class Findings:
+    """Of one chunk of CSV."""
+
+    signs: set[Sign] = field(default_factory=set)
+    doubts: dict[Doubt, BadDataError] = field(default_factory=dict)
 
 
 @dataclass
@@ -50,6 +67,8 @@ class TableReport:
     bare: dict[tuple[str, ...], tuple[int, str]] = field(default_factory=dict)  # shards with no header
     schemas: dict[bytes, int] = field(default_factory=dict)  # of typed shards, serialised; first unit
     checksums: dict[str, int] = field(default_factory=dict)  # of downloads, which have no time of change
+    signs: set[Sign] = field(default_factory=set)
+    doubts: dict[Doubt, Fault] = field(default_factory=dict)  # the first place of each
 
     def census(self, column: str) -> Census:
         return self.censuses.setdefault(column, Census())
@@ -59,6 +78,10 @@ class TableReport:
         self.skipped += other.skipped
         self.stored_bytes += other.stored_bytes
         self.checksums |= other.checksums
+        self.signs |= other.signs
+        self.doubts |= {
+            doubt: min(first, self.doubts.get(doubt, first)) for doubt, first in other.doubts.items()
+        }
         for column, census in other.censuses.items():
             self.census(column).counts += census.counts
             self.census(column).most |= census.most

@@ -16,18 +16,19 @@ from joincount_udfs.model.plan import Plan
 from joincount_udfs.model.report import BadDataError, Fault, Report
 from joincount_udfs.model.units import POSITION, USUAL_COMPRESSION, FileShard, TableShard, Unit
 from joincount_udfs.read import typed
-from joincount_udfs.read.csv import cells, parsing
+from joincount_udfs.read.csv import cells
 from joincount_udfs.read.csv.chunks import (
     CHUNK_BYTES,
     Chunk,
     ChunkError,
     CutInQuotesError,
     blaming,
-    check_text,
     chunks,
     opened,
 )
-from joincount_udfs.read.csv.records import count_lines
+from joincount_udfs.read.csv.columns import ChunkParser
+from joincount_udfs.read.csv.records import not_in_encoding
+from joincount_udfs.read.csv.text_arrays import count_lines
 from joincount_udfs.read.parquet import ParquetShard
 from joincount_udfs.read.text import tidied
 
@@ -147,6 +148,7 @@ class Reader:
         assert chunk.layout
         layouts = self.seen.headers if chunk.layout.headed else self.seen.bare
         layouts.setdefault(chunk.layout.names, (self.unit.number, chunk.layout.describe()))
+        self.seen.signs |= chunk.signs
         self.seen.stored_bytes += len(chunk.data) / (USUAL_COMPRESSION if chunk.shard.compression else 1)
         if self.pending:
             last = self.pending[-1]
@@ -160,8 +162,9 @@ class Reader:
 
     def _flush(self) -> Iterator[Batch]:
         pending, self.pending, self.pending_bytes = self.pending, [], 0
-        if len(pending) > 1 and all(chunk.is_regular for chunk in pending):
-            joined = pending[0]._replace(data=b"\n".join(chunk.data for chunk in pending))
+        if len(pending) > 1 and all(chunk.rival is None for chunk in pending):
+            parts = (chunk.data if chunk.data.endswith(b"\n") else chunk.data + b"\n" for chunk in pending)
+            joined = pending[0]._replace(data=b"".join(parts))
             trial = Reader(
                 self.unit, self.source, Report(misfit=self.report.misfit), None, self.wants_originals
             )
@@ -170,7 +173,8 @@ class Reader:
             except ChunkError:
                 pass  # each chunk on its own tells which file is at fault
             else:
-                if trial.report.misfit == self.report.misfit or joined.shard.probe:
+                is_unblamed = trial.report.misfit == self.report.misfit and not trial.seen.doubts
+                if is_unblamed or joined.shard.probe:
                     self.report.add(trial.report)
                     yield batch
                     return
@@ -185,20 +189,29 @@ class Reader:
         wanted: dict[int, Reading | None] = {place: readings[name] for name, place in places.items()}
         if self.wants_originals:
             wanted = dict.fromkeys(range(len(layout.names))) | wanted
-        options, small = self.source.options, {places[name] for name in self.small if name in places}
+        parser, small = (
+            ChunkParser(chunk, self.source),
+            {places[name] for name in self.small if name in places},
+        )
         with blaming(chunk):
-            check_text(chunk.data, options.encoding)
-            parsed = chunk.is_regular and parsing.parse_clean(chunk.data, layout, wanted, options, small)
-            parsed = parsed or parsing.parse_untidy(chunk, self.source)
-        if any(parsed[place].type != pa.uint32() for place in small):
+            parsed = parser.parse(wanted, small)
+        self.seen.signs |= parsed.findings.signs
+        for doubt, first in parsed.findings.doubts.items():
+            self.seen.doubts.setdefault(doubt, self._fault(chunk, first.message, first.position))
+        if any(parsed.columns[place].type != pa.uint32() for place in small):
             self.small = ()
-        rows = len(next(iter(parsed.values())))
-        columns = {name: self._cells(chunk, name, parsed[place], place) for name, place in places.items()}
-        if self.source.keeps_text and any(column.type != pa.large_string() for column in parsed.values()):
-            as_text = parsing.parse_clean(chunk.data, layout, dict.fromkeys(places.values()), options, set())
-            parsed = parsed | (as_text or parsing.parse_untidy(chunk, self.source))
-        originals = [(name, parsed[place]) for place, name in enumerate(layout.names) if self.wants_originals]
-        return self._with_folders(Batch(rows, columns, originals), chunk.shard, layout.names)
+        columns = {
+            name: self._cells(chunk, name, parsed.columns[place], place) for name, place in places.items()
+        }
+        originals = []
+        if self.wants_originals:
+            if damaged := [name for name in layout.names if "\ufffd" in name]:
+                raise ChunkError(
+                    chunk, BadDataError(not_in_encoding(damaged[0], self.source.options.encoding))
+                )
+            as_read = parser.as_text(parsed) if self.source.keeps_text else parsed.columns
+            originals = [(name, as_read[place]) for place, name in enumerate(layout.names)]
+        return self._with_folders(Batch(parsed.rows, columns, originals), chunk.shard, layout.names)
 
     def _cells(self, chunk: Chunk, name: str, column: pa.Array, place: int | None) -> pa.Array | None:
         delimiter = chunk.layout.delimiter if chunk.layout else b","
@@ -207,9 +220,9 @@ class Reader:
             return cells.convert(column, reading, options, delimiter, self.seen.census(name))
         except cells.MisfitError as misfit:
             if not self.report.misfit:
-                position = (
-                    None if place is None or chunk.shard.probe else parsing.locate(chunk, place, misfit.cell)
-                )
+                position = None
+                if place is not None and not chunk.shard.probe:
+                    position = ChunkParser(chunk, self.source).locate(place, misfit.cell)
                 self.report.misfit = self._fault(chunk, misfit.describe(name), position)
             return None
 

@@ -10,19 +10,21 @@ from joincount_udfs.model.arrays import parts_of, pc
 
 def tidied(cells: pa.Array) -> pa.Array:
     """Most text is ASCII with no spaces round it, and is passed on after a look at each cell's ends."""
-    offsets, content = parts_of(cells)
-    if not len(content):
-        return cells
-    if content.max() > 127:
-        return _composed(trimmed(cells))
-    firsts = content.take(offsets[:-1], mode="clip")
-    lasts = content.take(offsets[1:] - 1, mode="clip")
-    return pc.utf8_trim_whitespace(cells) if np.minimum(firsts, lasts).min() <= ord(" ") else cells
+    cells = trimmed(cells)
+    return _composed(cells) if parts_of(cells)[1].max(initial=0) > 127 else cells
 
 
 def trimmed(cells: pa.Array) -> pa.Array:
     """Files that were joined end to end have byte order marks inside."""
-    return pc.utf8_trim_whitespace(pc.utf8_ltrim(cells, "\ufeff"))
+    offsets, content = parts_of(cells)
+    if not len(content):
+        return cells
+    firsts = content.take(offsets[:-1], mode="clip").view(np.int8)  # in which a byte beyond ASCII is negative
+    lasts = content.take(offsets[1:] - 1, mode="clip").view(np.int8)
+    lowest = np.minimum(firsts, lasts).min()
+    if lowest > ord(" "):
+        return cells
+    return pc.utf8_trim_whitespace(cells if lowest >= 0 else pc.utf8_ltrim(cells, "\ufeff"))
 
 
 def _composed(cells: pa.Array) -> pa.Array:

@@ -22,6 +22,7 @@ from joincount_udfs.encode.values import as_doubles
 from joincount_udfs.model.arrays import Array, flags_of, numbers_of, pc, to_arrow
 from joincount_udfs.model.datatypes import Domain, DomainKind, Family, Term
 from joincount_udfs.read.csv import dates, spellings
+from joincount_udfs.read.csv.forms import Forms
 
 _Cast = Callable[[Call, pa.Array], pa.Array]
 _BLANKS = "".join(map(chr, range(33))) + "\x7f"
@@ -141,7 +142,7 @@ def _text_to_time(call: Call, text: pa.Array) -> pa.Array:
     text = pc.replace_substring_regex(text, r"^(\d{4}-\d+)$", r"\1-1")
     if pa.types.is_date(call.result):  # as in Spark, whatever follows the day
         text = pc.replace_substring_regex(text, "[ T].*", "")
-    found = dates.parse(text, None, day_first=False)
+    found = dates.parse(Forms(text), None, day_first=False) or dates.Times.none(len(text))
     is_valid = found.codes == spellings.CODES[spellings.DATE]
     _fail_as_invalid(call, ~is_valid)
     seconds = np.where(is_valid, found.seconds, 0)

@@ -1,6 +1,7 @@
 """From a column of text cells to typed values, with a census of how the cells were spelled."""
 
 from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -19,7 +20,8 @@ from joincount_udfs.model.datatypes import CsvOptions, Family, Reading
 from joincount_udfs.model.errors import quoted
 from joincount_udfs.model.report import Census
 from joincount_udfs.read.csv import dates, numbers, spellings, zeros
-from joincount_udfs.read.csv.parsing import trusted_type
+from joincount_udfs.read.csv.forms import Forms, matches
+from joincount_udfs.read.csv.parsing import has_long_doubles, trusted_type
 from joincount_udfs.read.csv.spellings import CODES, SPELLINGS
 from joincount_udfs.read.text import tidied, trimmed
 
@@ -43,20 +45,44 @@ _ADVICE = {
     spellings.DAY_OR_MONTH_FIRST: f"could start with the day or with the month{_TWO_ORDERS}",
     spellings.DAY_FIRST: f"starts with the day, and other dates of the column with the month{_TWO_ORDERS}",
     spellings.MONTH_FIRST: f"starts with the month, and other dates of the column with the day{_TWO_ORDERS}",
-    spellings.SPELLED: "is no valid date, or needs a --date-format such as '%d %b %Y'",
+    spellings.SPELLED: "is no valid date or time, or needs a --date-format such as '%d %b %y'",
 }
+_ADVICE |= dict.fromkeys(spellings.GROUPED, _ADVICE[spellings.MARKED])
+_ACCEPTED = {
+    Family.BOOLEAN: ("true or false", [spellings.BOOLEAN]),
+    Family.TIME_OF_DAY: ("a time of day", [spellings.CLOCK]),
+    **dict.fromkeys(TIME_FAMILIES, ("a date", [*spellings.DATES, spellings.INFINITY])),
+}
+_NUMBERS = ("a number", [*spellings.NUMBERS, *spellings.GROUPED, spellings.INFINITY])
+_CELLS_TO_TRY = 8  # Arrow's cast goes on after a failure, slowly
 
 
 class MisfitError(Exception):
     """A cell that the planned reading cannot hold."""
 
-    def __init__(self, cell: str, problem: str) -> None:
+    def __init__(self, cell: str, problem: str, is_word: bool = False) -> None:
         super().__init__(problem)
-        self.cell, self.problem = cell, problem
+        self.cell, self.problem, self.is_word = cell, problem, is_word
 
     def describe(self, column: str) -> str:
-        way_out = f"--type {quoted(column + '=text')} compares the column as text"
-        return f"column {quoted(column)}: {quoted(self.cell)} {self.problem} ({way_out})"
+        """The advice that keeps the rows comes first."""
+        start, as_text = f"column {quoted(column)}: {quoted(self.cell)}", f"--type {quoted(column + '=text')}"
+        if not self.is_word:
+            return f"{start} {self.problem} ({as_text} compares the column as text)"
+        if self.cell.startswith("#"):
+            return (
+                f"{start} {self.problem}; if its line is a comment, say --comment '#', and if not, {as_text}"
+            )
+        return (
+            f"{start} {self.problem}. Correct it; or, if the column holds codes, {as_text} compares "
+            "them as text. Only if it stands for a missing value, name it with --null"
+        )
+
+
+class _Classified(NamedTuple):
+    forms: Forms
+    codes: Array  # the spelling of each cell
+    times: dates.Times | None
 
 
 def convert(
@@ -66,69 +92,86 @@ def convert(
         return _parsed_by_arrow(cells, reading, census)
     if reading.family == Family.TEXT:
         return _text(cells, reading, options, delimiter, census)
-    if reading.is_code or reading.shows_spelling:
-        values = _cast_by_arrow(cells, reading, options, delimiter, census)
-        if values is not None:
-            return values
-    length = len(cells)
-    places, cells = _filled(trimmed(cells), options)
-    codes, times = _classify(cells, reading, options, delimiter, census)
-    if (is_null := codes == CODES[spellings.NULL_WORD]).any():
-        places, cells, codes = places[~is_null], cells.filter(to_arrow(~is_null)), codes[~is_null]
-        times = dates.Times(*(part[~is_null] for part in times))
+    places, filled = _without(trimmed(cells), [*spellings.EMPTY_CELLS, *options.null])
+    is_null = flags_of(pc.is_in(filled, pa.array(spellings.USUAL_NULLS, cells.type)))
+    values = _cast_by_arrow(
+        filled.filter(to_arrow(~is_null)) if is_null.any() else filled, reading, options, delimiter, census
+    )
+    if values is None:
+        found = _classify(filled, reading, options, delimiter, census)
+        if (is_null := found.codes == CODES[spellings.NULL_WORD]).any():
+            found = _classify(filled.filter(to_arrow(~is_null)), reading, options, delimiter, Census())
+        values = _converted(
+            found, filled.filter(to_arrow(~is_null)) if is_null.any() else filled, reading, census
+        )
+    return values if len(values) == len(cells) else spread(values, places[~is_null], len(cells))
+
+
+def _converted(found: _Classified, cells: pa.Array, reading: Reading, census: Census) -> pa.Array:
+    if not len(cells):
+        return pa.nulls(0, pa.null() if reading.family == Family.NULL else spellings.arrow_type(reading))
     if reading.family == Family.NULL:  # nothing but nulls has been seen so far
-        if len(cells):
-            raise MisfitError(cells[0].as_py(), "is a value in a column that had none")
-        return pa.nulls(length)
+        raise MisfitError(cells[0].as_py(), "is a value in a column that had none")
+    expected, accepted = _ACCEPTED.get(reading.family, _NUMBERS)
+    is_accepted = np.array([name in accepted and name not in reading.doubts for name in SPELLINGS])
+    if not (fits := is_accepted.take(found.codes)).all():
+        first = int(fits.argmin())
+        raise _misspelled(cells[first].as_py(), SPELLINGS[found.codes[first]], expected)
     if reading.family == Family.BOOLEAN:
-        accepted, expected = {spellings.BOOLEAN}, "true or false"
-    elif reading.family in TIME_FAMILIES:
-        accepted, expected = set(spellings.DATES), "a date"
-    else:
-        accepted, expected = set(spellings.NUMBERS), "a number"
-    unfit = ~np.isin(codes, [CODES[spelling] for spelling in accepted - set(reading.doubts)])
-    if unfit.any():
-        first = int(unfit.argmax())
-        otherwise = f"is not {expected}; if it stands for a missing value, name it with --null"
-        if reading.family in TIME_FAMILIES:
-            otherwise += ", and if it is a date, give its --date-format"
-        raise MisfitError(cells[first].as_py(), _ADVICE.get(SPELLINGS[codes[first]], otherwise))
-    if reading.family == Family.BOOLEAN:
-        values, too_wide = pc.match_substring_regex(cells, "^[tTyY1]"), None
-    elif reading.family in TIME_FAMILIES:
-        values, too_wide = dates.convert(times, reading, census)
-    else:
-        standard = numbers.standardised(cells, options)
-        if reading.is_code:
-            zeros.note_shapes(standard, census)
-        values, too_wide = numbers.convert(standard, reading, census)
-    if too_wide is not None:
+        return pc.match_substring_regex(cells, "^[tTyY1]")
+    if reading.family in _ACCEPTED:
+        assert found.times
+        values, too_wide = dates.convert(found.times, reading, census)
         held = "times to the nanosecond (years 1678 to 2261)" if reading.scale == 9 else f"{reading.family}s"
+    else:
+        if reading.is_code:
+            zeros.note_shapes(found.forms.cells, census)
+        values, too_wide = numbers.convert(found.forms, found.codes, reading, census)
+        held = f"{reading.family}s"
+    if too_wide is not None:
         raise MisfitError(cells[int(too_wide.argmax())].as_py(), f"does not fit a column of {held}")
-    return values if len(places) == length else spread(values, places, length)
+    return values
+
+
+def _misspelled(cell: str, spelling: str, expected: str) -> MisfitError:
+    if spelling == spellings.PLACEHOLDER:
+        return MisfitError(cell, f"is not {expected}; if it stands for a missing value, name it with --null")
+    if spelling == spellings.CLOCK and expected == _ACCEPTED[Family.TIME_OF_DAY][0]:
+        return MisfitError(
+            cell, "is among times such as 1:05:00 and 12:30, which may be lengths; write them alike"
+        )
+    if spelling in _ADVICE:
+        return MisfitError(cell, _ADVICE[spelling])
+    if expected == "a date" and any(character.isdigit() for character in cell):
+        return MisfitError(cell, "is not a date; if it is one in another form, give its --date-format")
+    return MisfitError(cell, f"is not {expected}", is_word=True)
 
 
 def _cast_by_arrow(
     cells: pa.Array, reading: Reading, options: CsvOptions, delimiter: bytes, census: Census
 ) -> pa.Array | None:
-    """The quick way for clean cells that were left as text only so that the census could see them."""
+    """The quick way for clean cells that were left as text for the census's sake, or another column's."""
     arrow_type = trusted_type(reading, delimiter, options)
-    are_integers = arrow_type == pa.int64() and reading.is_code
-    if not (are_integers or (pa.types.is_timestamp(arrow_type) and reading.family == Family.INSTANT)):
-        return None
-    places, filled = _without(cells, [*spellings.USUAL_NULLS, *options.null])
-    if are_integers and parts_of(filled)[1].max(initial=0) > ord("9"):  # Arrow would read 0x10
-        return None
+    is_number = reading.family not in _ACCEPTED
+    if arrow_type == cells.type or (
+        arrow_type == pa.int64() and parts_of(cells)[1].max(initial=0) > ord("9")
+    ):
+        return None  # Arrow would read 0x10
     try:
-        values = filled.cast(arrow_type)
+        cells[:: len(cells) // _CELLS_TO_TRY + 1].cast(arrow_type)
+        values = cells.cast(arrow_type)
     except pa.ArrowInvalid:
         return None
-    if are_integers:
-        zeros.note_shapes(filled, census)
-    else:
-        dates.note_offsets(filled, census)
-    values = _parsed_by_arrow(values, reading, census)
-    return values if len(places) == len(cells) else spread(values, places, len(cells))
+    if has_long_doubles(values):
+        return None
+    if is_number and reading.is_code:
+        zeros.note_shapes(cells, census)
+    if reading.family == Family.INSTANT and len(cells):
+        dates.note_offsets(cells, census)
+    try:
+        return _parsed_by_arrow(values, reading, census)
+    except MisfitError:  # the longer way shows the cell as it is written
+        return None
 
 
 def _parsed_by_arrow(values: pa.Array, reading: Reading, census: Census) -> pa.Array:
@@ -138,6 +181,8 @@ def _parsed_by_arrow(values: pa.Array, reading: Reading, census: Census) -> pa.A
         is_whole = doubles == np.rint(doubles)
         fraction = None if is_whole.all() else doubles[is_whole.argmin()]
     filled = len(values) - values.null_count
+    if reading.scale == 9 and reading.family in TIME_FAMILIES:
+        dates.note_places(values, census)
     if fraction is not None:
         census.note(spellings.POINT, filled)
         census.measure(places=1)
@@ -163,30 +208,43 @@ def _without(cells: pa.Array, nulls: list[str]) -> tuple[Array, pa.Array]:
 
 def _classify(
     cells: pa.Array, reading: Reading, options: CsvOptions, delimiter: bytes, census: Census
-) -> tuple[Array, dates.Times]:
+) -> _Classified:
+    """The forms are those of the cells as numbers, in the marks that the user has stated."""
+    forms = Forms(cells)
+    standard = numbers.standardised(forms, options)
+    numeric = forms if standard is cells else Forms(standard)
     codes = np.zeros(len(cells), np.uint8)
-    times = dates.Times.none(len(cells))
 
-    def mark(candidates: pa.Array, patterns: list[tuple[str, str]]) -> None:
-        for spelling, pattern in patterns:
-            if len(places := np.flatnonzero(codes == 0)):
-                rest = candidates if len(places) == len(cells) else candidates.take(to_arrow(places))
-                codes[places[numbers.matches(rest, pattern)]] = CODES[spelling]
+    def mark(its_forms: Forms, patterns: list[tuple[str, str]]) -> None:
+        by_form = np.zeros(len(its_forms.distinct), np.uint8)
+        for spelling, pattern in patterns if not codes.all() else ():
+            if not by_form.all():
+                by_form[matches(its_forms.distinct, pattern) & (by_form == 0)] = CODES[spelling]
+        if by_form.any():
+            np.copyto(codes, by_form.take(its_forms.ids), where=codes == 0)
 
     if reading.declared and reading.family == Family.BOOLEAN:
-        mark(cells, [(spellings.BOOLEAN, "(?i:[tfyn01]|yes|no)")])
+        codes[matches(cells, "(?i:[tfyn01]|yes|no)")] = CODES[spellings.BOOLEAN]
     if not (reading.declared and reading.family in TIME_FAMILIES):  # where 20240131 is no number
-        mark(numbers.standardised(cells, options), numbers.patterns(options, delimiter))
-    if len(places := np.flatnonzero(codes == 0)):
-        found = dates.parse(cells.take(to_arrow(places)), options.date_format, reading.day_first)
-        for everywhere, here in zip((codes, *times), (found.codes, *found), strict=True):
-            everywhere[places] = here
-    mark(cells, _OTHER_SPELLINGS)
-    if (is_marked := codes == CODES[spellings.MARKED]).any():
-        codes[is_marked & numbers.matches(cells, numbers.IP_ADDRESS_PATTERN)] = CODES[spellings.TEXT_WORD]
-    for spelling, cells_spelled_so in zip(SPELLINGS, np.bincount(codes).tolist(), strict=False):
+        mark(numeric, numbers.patterns(options, delimiter))
+    times = None if codes.all() else dates.parse(forms, options.date_format, reading.day_first)
+    if times:
+        np.copyto(codes, times.codes, where=codes == 0)
+    mark(forms, _OTHER_SPELLINGS)
+    counts = np.bincount(codes, minlength=len(SPELLINGS))
+    if counts[CODES[spellings.MARKED]] or counts[CODES[spellings.POINT_GROUPS]]:
+        may_be_address = np.isin(codes, [CODES[spellings.MARKED], CODES[spellings.POINT_GROUPS]])
+        if reading.thousands != ".":
+            codes[may_be_address & forms.match(numbers.IP_ADDRESS_PATTERN)] = CODES[spellings.TEXT_WORD]
+        counts = np.bincount(codes, minlength=len(SPELLINGS))
+    if counts[CODES[spellings.CLOCK]]:  # 12:30 beside 1:05:00 is likely to be minutes and seconds
+        census.measure(
+            short_clock=int(matches(forms.distinct, r"\d+:\d+").any()),
+            unpadded_clock=int(matches(forms.distinct, r"\d:\d+:[\d.]+").any()),
+        )
+    for spelling, cells_spelled_so in zip(SPELLINGS, counts.tolist(), strict=True):
         census.note(spelling, cells_spelled_so)
-    return codes, times
+    return _Classified(numeric, codes, times)
 
 
 def _text(
@@ -208,7 +266,7 @@ def _text(
     places, filled = _filled(cells.take(to_arrow(suspects)), options)
     if not reading.declared:
         if not (options.date_format or options.thousands):
-            unworded = numbers.matches(filled, _not_a_word())
+            unworded = matches(filled, _not_a_word())
             census.note(spellings.TEXT_WORD, int((~unworded).sum()))
             filled = filled.filter(to_arrow(unworded))
         _survey_text(filled, reading, options, delimiter, census)
@@ -224,7 +282,7 @@ def _survey_text(
     cells: pa.Array, reading: Reading, options: CsvOptions, delimiter: bytes, census: Census
 ) -> None:
     """Note what could make a text column ambiguous: null words, and how its numbers are written."""
-    codes, _ = _classify(cells, reading, options, delimiter, census)
+    codes = _classify(cells, reading, options, delimiter, census).codes
 
     def spelled(*names: str) -> pa.Array:
         return cells.filter(to_arrow(np.isin(codes, [CODES[name] for name in names])))
@@ -248,7 +306,8 @@ def _survey_text(
 @cache
 def _not_a_word() -> str:
     """One pattern that every spelling matches, so that ids such as 3f2a cost a single test."""
-    return "|".join(pattern for _, pattern in numbers.patterns(CsvOptions(), b",") + _OTHER_SPELLINGS)
+    patterns = numbers.patterns(CsvOptions(), b",") + _OTHER_SPELLINGS
+    return "|".join([dates.any_pattern(None), *(pattern for _, pattern in patterns)])
 
 
 @cache

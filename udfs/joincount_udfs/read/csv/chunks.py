@@ -10,34 +10,32 @@ from typing import IO, NamedTuple, cast
 
 import pyarrow as pa
 
-from joincount_udfs.model.datatypes import Source, fold
-from joincount_udfs.model.errors import quoted
+from joincount_udfs.model.datatypes import Sign, Source, fold
 from joincount_udfs.model.report import BadDataError
 from joincount_udfs.model.units import FileShard, Readable
-from joincount_udfs.read.csv.layout import Layout, find_layout
-from joincount_udfs.read.csv.records import (
-    LINE_END,
-    MAX_LINE_BYTES,
-    TOO_LONG,
-    UNCLOSED,
-    closed_length,
-    count_lines,
-    highest_byte,
-    last_line_end,
-)
+from joincount_udfs.read.csv.escaping import BACKSLASH, Choice, choose_escape, dialect_of
+from joincount_udfs.read.csv.layout import Layout, Top, find_layout
+from joincount_udfs.read.csv.quotes import first_record_start
+from joincount_udfs.read.csv.records import MAX_LINE_BYTES, TOO_LONG, unclosed
+from joincount_udfs.read.csv.text_arrays import LINE_END, count_lines, last_line_end, line_offsets
 
 CHUNK_BYTES = 2 << 20
 HEAD_BYTES = 16 << 10
+_GUESS_BYTES = 16 << 10  # in which to look for a sign that a cut is inside quotes
+_LINE_AND_END = MAX_LINE_BYTES + len(b"\r\n")
 _FOOTER = re.compile(rb"(?<![^\r\n])\(\d+ rows?(?: affected)?\)\s*\Z")  # as database shells end a result
 
 
 class Chunk(NamedTuple):
     shard: FileShard
-    data: bytes
+    data: bytes  # in the standard form (see quotes.py), if there is a layout
     layout: Layout | None = None
     start: int = 0  # the byte of the file from which lines are counted
     lines: int = 0  # between there and the chunk
-    is_regular: bool = True  # see closed_length
+    rival: bytes | None = (
+        None  # the data as the other way of escaping quotes reads it, if that is well formed
+    )
+    signs: frozenset[Sign] = frozenset()
 
 
 class ChunkError(Exception):
@@ -91,18 +89,6 @@ def chunks(shard: FileShard, file: IO[bytes], source: Source) -> Generator[Chunk
         yield from _stream(shard, text, source)
 
 
-def check_text(data: bytes, encoding: str) -> None:
-    if highest_byte(data) > 127:
-        try:
-            data.decode()
-        except UnicodeDecodeError as error:
-            found = data[max(error.start - 12, data.rfind(b"\n", 0, error.start) + 1) : error.end + 12]
-            message = f"{quoted(found.decode(errors='replace'))} is not {encoding.upper()} text"
-            raise BadDataError(
-                f"{message}; --encoding names another, such as cp1252 or utf-16", error.start
-            ) from None
-
-
 @contextmanager
 def _decompressed(file: IO[bytes], compression: str) -> Iterator[Readable]:
     if compression != "zip":
@@ -151,101 +137,128 @@ class _Transcoded:
                 return text.encode(errors="surrogatepass")
 
 
-# A lone surrogate is not UTF-8, so check_text reports the bad byte with its line.
+# A lone surrogate is not UTF-8, so a column that is used reports the bad byte with its line.
 codecs.register_error("joincount-mark", lambda error: ("\udfff", getattr(error, "end", 0)))
 
 
-def _top(
-    shard: FileShard, file: Readable, source: Source, size: int
-) -> tuple[bytes, bool, Layout | None, int]:
-    """The first bytes of a file, whether they are all of it, its layout and where its data starts."""
-    data, options, given = b"", source.options, frozenset(fold(name) for name, _ in shard.folders)
+def _top(shard: FileShard, file: Readable, source: Source, size: int) -> tuple[bytes, bool, Top | None]:
+    """The first bytes of a file, whether they are all of it, and what they show unless it is blank."""
+    data, at_end, length = b"", False, HEAD_BYTES
+    given = frozenset(fold(name) for name, _ in shard.folders)
     while True:
-        more = file.read(size - len(data) if len(data) < size else len(data))
-        data, at_end = data + more, not more
-        is_last_try = at_end or len(data) > MAX_LINE_BYTES
-        if not is_last_try and (len(data) < size or _rows_at_top(data) < options.skip_rows + 8):
-            continue
-        head = shard.head if shard.head is not None else data if at_end else data[: last_line_end(data)]
-        with blaming(Chunk(shard, head)):
-            if not head and not at_end:
-                raise BadDataError(TOO_LONG, 0)
-            try:
-                layout, body = find_layout(head, source, given)
-            except BadDataError:
-                check_text(head, options.encoding)
-                raise
-            check_text(head[:body], options.encoding)
-            if layout or at_end:
-                return data, at_end, layout, 0 if shard.head is not None else body
-            if is_last_try:
-                raise BadDataError(f"there is no data in the first {MAX_LINE_BYTES >> 20} MiB")
+        while not at_end and len(data) <= length:
+            more = file.read(max(size, length + 1) - len(data))
+            data, at_end = data + more, not more
+        is_whole = at_end and len(data) <= length
+        is_last_try = is_whole or length >= _LINE_AND_END
+        head = (
+            shard.head
+            if shard.head is not None
+            else data
+            if is_whole
+            else data[: last_line_end(data[:length])]
+        )
+        if is_last_try or shard.head is not None or _rows_at_top(head) >= source.options.skip_rows + 8:
+            with blaming(Chunk(shard, head)):
+                if not head and not is_whole:
+                    raise BadDataError(TOO_LONG, 0)
+                top = find_layout(head, source, given)
+                if top or is_whole:
+                    return data, at_end, top._replace(body=0) if top and shard.head is not None else top
+                if is_last_try:
+                    raise BadDataError(f"there is no data in the first {MAX_LINE_BYTES >> 20} MiB")
+        length = min(4 * length, _LINE_AND_END)
 
 
-def _rows_at_top(data: bytes) -> int:
-    """Line breaks in quotes end no row. The quote may be a stray one, so it is believed only so far."""
-    top = data[: 1 << 20]
-    return count_lines(b"".join(top.split(b'"')[::2]) if top == data else top)
+def _rows_at_top(head: bytes) -> int:
+    """Comments and line breaks in quotes make no rows. Both may be mistaken, so a long head is enough."""
+    if len(head) < 1 << 19:
+        head = b"".join(head.split(b'"')[::2])
+        return count_lines(head) - head.count(b"\n#")
+    return 8 * count_lines(head[: 1 << 20]) or 8 * bool(head)
+
+
+def _chunk(shard: FileShard, choice: Choice, top: Top, start: int, lines: int) -> Chunk:
+    rival = _without_footer(choice.rival.standard()) if choice.rival else None
+    signs = frozenset(filter(None, (choice.sign, Sign.COMMENTS if top.has_comments else None)))
+    return Chunk(shard, _without_footer(choice.best.standard()), top.layout, start, lines, rival, signs)
 
 
 def _stream(shard: FileShard, file: Readable, source: Source) -> Iterator[Chunk]:
     size = max(shard.stop or 0, HEAD_BYTES) if shard.probe else CHUNK_BYTES
     if shard.modified and not shard.compression:  # a larger read would cost a small file dearly
         size = min(size, shard.size + 1)
-    data, at_end, layout, body = _top(shard, file, source, size)
-    if layout is None:
+    data, at_end, top = _top(shard, file, source, size)
+    if top is None:
         return
-    lines, data = (count_lines(data[:body]), data[body:]) if body else (0, data)
+    lines, data = (count_lines(data[: top.body]), data[top.body :]) if top.body else (0, data)
     while True:
-        whole_lines = data if at_end else data[: last_line_end(data)]
-        length, is_regular = closed_length(whole_lines, layout.delimiter)
-        rows = _without_footer(whole_lines[:length])
-        if len(rows) < length and _footer_could_be_data(layout) and not shard.probe:
-            if not at_end:
-                length = len(rows)  # what follows will tell
-            elif shard.stop is not None:
+        choice = choose_escape(data if at_end else data[: last_line_end(data)], top.layout.delimiter, source)
+        length = choice.best.length
+        if length > MAX_LINE_BYTES:
+            with blaming(Chunk(shard, data, None, shard.start, lines)):
+                _refuse_long_lines(choice.best.masked()[:length])
+        if _footer_could_be_data(top.layout) and not shard.probe:
+            footer = _footer_start(data, length)
+            if footer < length and at_end and shard.stop is not None:
                 raise CutInQuotesError
-        chunk = Chunk(shard, rows, layout, shard.start, lines, is_regular)
+            length = length if at_end else footer  # what follows will tell
+        chunk, dialect = _chunk(shard, choice, top, shard.start, lines), choice.best.dialect
+        lines, data = lines + count_lines(data[:length]), data[length:]
+        del choice  # it may hold a very long line
         yield chunk
-        data = data[length:]
         if shard.probe or (at_end and not data):
             return
-        lines += count_lines(whole_lines[:length])
         if at_end and shard.stop is not None:
             raise CutInQuotesError
-        if at_end or len(data) > MAX_LINE_BYTES:
-            problem = BadDataError(UNCLOSED if at_end else TOO_LONG, 0)
-            raise ChunkError(chunk._replace(lines=lines), problem)
-        more = file.read(max(size, len(data)))
+        if at_end or len(data) > _LINE_AND_END:
+            problem = unclosed(data, dialect) if at_end else TOO_LONG
+            raise ChunkError(chunk._replace(lines=lines), BadDataError(problem, 0))
+        more = file.read(max(size, min(len(data), _LINE_AND_END + 1 - len(data))))
         data, at_end = data + more, not more
+
+
+def _refuse_long_lines(masked: bytes) -> None:
+    offsets = line_offsets(masked)
+    longest = int((offsets[1:] - offsets[:-1]).argmax())
+    start, stop = offsets[longest : longest + 2].tolist()
+    if len(masked[start:stop].rstrip(b"\r\n")) > MAX_LINE_BYTES:
+        raise BadDataError(TOO_LONG, start)
 
 
 def _byte_range(shard: FileShard, file: IO[bytes], source: Source) -> Iterator[Chunk]:
     """Assume that the range starts outside quotes. That holds for all if each also ends outside them."""
     assert shard.stop is not None
-    head, _, layout, body = _top(shard, file, source, HEAD_BYTES)
-    if layout is None:
+    head, _, top = _top(shard, file, source, HEAD_BYTES)
+    if top is None:
         return
     start, stop = (
-        body if place <= body else _line_start(shard, file, place) for place in (shard.start, shard.stop)
+        top.body if place <= top.body else _record_start(shard, file, place, top.layout, source)
+        for place in (shard.start, shard.stop)
     )
-    file.seek(start)
-    data = file.read(max(stop - start, 0))
-    length, is_regular = closed_length(data, layout.delimiter)
-    if length < len(data) and not shard.probe:
+    if not 0 <= stop - start <= MAX_LINE_BYTES // 2:  # reading from the start also measures a long line
+        if shard.probe:
+            return
         raise CutInQuotesError
-    rows = _without_footer(data[:length])
-    if len(rows) < length and _footer_could_be_data(layout) and stop < shard.size and not shard.probe:
+    file.seek(start)
+    data = file.read(stop - start)
+    choice = choose_escape(data, top.layout.delimiter, source)
+    has_footer = _footer_could_be_data(top.layout) and _footer_start(data, len(data)) < len(data)
+    if (choice.best.length < len(data) or (has_footer and stop < shard.size)) and not shard.probe:
         raise CutInQuotesError
     if shard.start == 0:
-        yield Chunk(shard, rows, layout, 0, count_lines(head[:start]), is_regular)
+        yield _chunk(shard, choice, top, 0, count_lines(head[:start]))
     else:
-        yield Chunk(shard, rows, layout, start, 0, is_regular)
+        yield _chunk(shard, choice, top, start, 0)
+
+
+def _footer_start(data: bytes, length: int) -> int:
+    footer = _FOOTER.search(data, max(length - 64, 0), length)
+    return footer.start() if footer else length
 
 
 def _without_footer(data: bytes) -> bytes:
-    footer = _FOOTER.search(data, max(len(data) - 64, 0))
-    return data[: footer.start()] if footer else data
+    return data[: _footer_start(data, len(data))]
 
 
 def _footer_could_be_data(layout: Layout) -> bool:
@@ -253,17 +266,27 @@ def _footer_could_be_data(layout: Layout) -> bool:
     return len(layout.names) == 1
 
 
+def _record_start(shard: FileShard, file: IO[bytes], place: int, layout: Layout, source: Source) -> int:
+    """The likely start of the first record from `place` on. The ranges on both sides find the same."""
+    dialect = dialect_of(layout.delimiter, source)
+    if source.options.escape is None and dialect.quote:
+        dialect = dialect._replace(escape=BACKSLASH)
+    start = _line_start(shard, file, place)
+    file.seek(start)
+    return start + (first_record_start(file.read(_GUESS_BYTES), dialect) or 0)
+
+
 def _line_start(shard: FileShard, file: IO[bytes], place: int) -> int:
-    if place >= shard.size:
-        return shard.size
-    for window in (512, 1 << 16, MAX_LINE_BYTES):
-        file.seek(place - 1)
+    place, window = min(place - 1, shard.size), 512
+    file.seek(place)
+    for _ in range(MAX_LINE_BYTES >> 16):
         data = file.read(window)
-        end = LINE_END.search(data)
-        if end and end.end() < window:
-            return place - 1 + end.end()
-        if len(data) < window:
+        if end := LINE_END.search(data):
+            is_half = end[0] == b"\r" and end.end() == len(data) and file.read(1) == b"\n"
+            return place + end.end() + is_half
+        if not data:
             return shard.size
+        place, window = place + len(data), 1 << 16
     raise CutInQuotesError  # reading from the start finds the line that is too long
 
 

@@ -1,16 +1,20 @@
 """Dates and times written as text."""
 
 import re
+from collections.abc import Mapping
+from functools import lru_cache
+from types import MappingProxyType
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from joincount_udfs.model.arrays import Array, flags_of, numbers_of, parts_of, pc, present, to_arrow
+from joincount_udfs.model.arrays import Array, numbers_of, parts_of, pc, to_arrow, without_nulls
 from joincount_udfs.model.datatypes import Family, Reading
 from joincount_udfs.model.errors import InputError, quoted
 from joincount_udfs.model.report import Census
-from joincount_udfs.read.csv import spellings
+from joincount_udfs.read.csv import far_times, spellings
+from joincount_udfs.read.csv.forms import Forms, matches
 from joincount_udfs.read.csv.spellings import CODES, arrow_type
 
 MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
@@ -32,12 +36,29 @@ _DIRECTIVES = {
     "%": "%",
 }
 _SAME = str.maketrans("BhAIZe", "bbaHzd")
-_TIME = r"(?:(?:T|,? +){H}(?::{M}(?::{S}(?:[.,]{f})?)?)? ?(?:{p})? ?{z}?)?".format(**_DIRECTIVES)
-_YEAR_FIRST = r"{Y}[-/.]{m}[-/.]{d}".format(**_DIRECTIVES) + _TIME
-_YEAR_LAST = r"{d}[-/.]{m}[-/.]{Y}".format(**_DIRECTIVES) + _TIME
 _LONG_MONTHS = "january|february|march|april|june|july|august|sept|september|october|november|december"
 _MONTH = rf"(?:{'|'.join(MONTHS)}|{_LONG_MONTHS})\.?"
 _DAY = r"\d\d?(?:st|nd|rd|th|\.)?"
+_PARTS = _DIRECTIVES | {
+    "month": rf"(?P<month_name>{_MONTH})",
+    "day": _DIRECTIVES["d"] + r"(?:st|nd|rd|th|\.)?",
+    "weekday": rf"(?:(?:{'|'.join(WEEKDAYS)})[a-z]*\.?,? +)?",
+    "seconds": r"(?::{S}(?:[.,]{f})?)?".format(**_DIRECTIVES),
+}
+_TIME = r"(?:(?:T|,? +(?:at )?|:){H}(?::{M}{seconds})? ?(?:{p})? ?{z}?)?".format(**_PARTS)
+_YEAR_FIRST = r"{Y}[-/.]{m}[-/.]{d}".format(**_PARTS) + _TIME
+_YEAR_LAST = r"{d}[-/.]{m}[-/.]{Y}".format(**_PARTS) + _TIME
+_WITH_MONTH_NAMES = [
+    r"{weekday}{day}[-/ ]?{month}[-/, ]*{Y}".format(**_PARTS) + _TIME,  # 6 Mar 2024, 06-MAR-2024, 06MAR2024
+    r"{weekday}{month}[-/ ]+{day}[-/, ]+{Y}".format(**_PARTS) + _TIME,  # March 6th, 2024
+    r"{Y}[-/ ]{month}[-/ ]{d}".format(**_PARTS) + _TIME,
+    r"{weekday}{month} +{d} {H}:{M}{seconds} (?:{z} )?{Y}".format(**_PARTS),  # as the date command writes it
+]
+_CLOCK = r"{H}:{M}{seconds} ?(?:{p})?".format(**_PARTS)
+_INFINITY = r"(?P<infinity>[+-]?)inf(?:inity)?"
+_NUMBERED: tuple[str, ...] = ("year", "short_year", "month", "day", "hour", "minute", "second", "fraction")
+_NUMBERED += ("zone_hours", "zone_minutes")
+_ORDERS = [CODES[spellings.MONTH_FIRST], CODES[spellings.DAY_FIRST], CODES[spellings.DATE]]
 SPELLED_PATTERN = (
     rf"(?i:(?:(?:{'|'.join(WEEKDAYS)})[a-z]*,? )?"
     rf"(?:{_DAY}[-/ ]?{_MONTH}[-/, ]*\d{{2,4}}|{_MONTH}[-/ ]+(?:{_DAY}[-/, ]+)?\d{{2,4}}|\d{{4}}[-/ ]{_MONTH}"
@@ -61,10 +82,23 @@ class Times(NamedTuple):
         )
 
 
+class _Template(NamedTuple):
+    """What all the cells of one form share."""
+
+    spelling: str | None = None
+    spans: Mapping[str, tuple[int, int]] = MappingProxyType({})  # where each number is
+    month: int = 0  # if it is named
+    half: str = ""  # a or p
+    has_zone: bool = False
+    sign: int = 1  # of the zone's offset, or of infinity
+
+
 def format_pattern(date_format: str) -> str:
     """A strptime format as a regular expression: Arrow's strptime takes 30 February, and needs a locale."""
 
     def translate(match: re.Match[str]) -> str:
+        if match[0] in "0123456789":  # a form does not show its digits, so they are compared afterwards
+            return rf"(?P<is_{match[0]}_at_{match.start()}>\d)"
         if not match[0].startswith("%"):
             return " +" if match[0].isspace() else re.escape(match[0])
         if (directive := match[1].translate(_SAME)) not in _DIRECTIVES:
@@ -73,45 +107,87 @@ def format_pattern(date_format: str) -> str:
         return _DIRECTIVES[directive]
 
     pattern = re.sub(r"%-?(.?)| +|.", translate, date_format)
-    names = re.findall(r"\?P<(\w+)>", pattern)
+    names = re.findall(r"\?P<(?!is_)(\w+)>", pattern)
     if not names or len(names) != len(set(names)):
         raise InputError(f"--date-format {quoted(date_format)} must name each part once, as in %d/%m/%Y")
     return pattern if "<hour>" in pattern else pattern + _TIME
 
 
-def parse(cells: pa.Array, date_format: str | None, day_first: bool) -> Times:
-    times = Times.none(len(cells))
-    patterns = [format_pattern(date_format), _YEAR_FIRST] if date_format else [_YEAR_FIRST, _YEAR_LAST]
-    for pattern in patterns:
-        places = np.flatnonzero(times.codes == 0)
-        parts = pc.extract_regex(cells.take(to_arrow(places)), f"^(?i:{pattern})$")
-        places = places[present(parts)]
-        if len(places):
-            found = _assemble(parts.drop_null(), day_first if pattern is _YEAR_LAST else None)
-            for everywhere, here in zip(times, found, strict=True):
-                everywhere[places] = here
-    return times
+@lru_cache(maxsize=16)
+def _patterns(date_format: str | None) -> dict[str, str]:
+    """Each with the spelling that it stands for. The first that matches holds."""
+    patterns = {format_pattern(date_format): spellings.DATE} if date_format else {}
+    patterns |= dict.fromkeys([_YEAR_FIRST, *_WITH_MONTH_NAMES], spellings.DATE)
+    if not date_format:
+        patterns[_YEAR_LAST] = spellings.DAY_OR_MONTH_FIRST
+    return patterns | {_CLOCK: spellings.CLOCK, _INFINITY: spellings.INFINITY}
+
+
+def any_pattern(date_format: str | None) -> str:
+    return "(?i:" + re.sub(r"\(\?P<\w+>", "(?:", "|".join(_patterns(date_format))) + ")"
+
+
+@lru_cache(maxsize=4096)
+def _template(form: bytes, date_format: str | None) -> _Template:
+    for pattern, spelling in _patterns(date_format).items():
+        if match := re.fullmatch(pattern.encode(), form, re.IGNORECASE):
+            parts = {name: text.decode().lower() for name, text in match.groupdict().items() if text}
+            spans = {name: match.span(name) for name in parts if name in _NUMBERED or name.startswith("is_")}
+            month = MONTHS.index(parts["month_name"][:3]) + 1 if "month_name" in parts else 0
+            sign = -1 if "-" in (parts.get("sign"), parts.get("infinity")) else 1
+            return _Template(spelling, spans, month, parts.get("half", ""), "zone" in parts, sign)
+    return _Template()
+
+
+def parse(forms: Forms, date_format: str | None, day_first: bool) -> Times | None:
+    """None if no cell looks like a date or a time."""
+    are_times = matches(forms.distinct, any_pattern(date_format))
+    if not are_times.any():
+        return None
+    texts = forms.distinct.filter(to_arrow(are_times)).view(pa.large_binary()).to_pylist()
+    templates = [_Template(), *(_template(text, date_format) for text in texts)]
+    return _Assembly(forms, templates, np.cumsum(are_times) * are_times).times(day_first)
 
 
 def convert(times: Times, reading: Reading, census: Census) -> tuple[pa.Array | None, Array | None]:
     """Typed values for cells that are all dates, or which of them the reading cannot hold."""
-    places = np.select([times.nanoseconds % 10**n != 0 for n in (3, 6, 9)], [9, 6, 3], 0)
-    census.measure(
-        second_places=int(places.max(initial=0)),
-        time=int(times.has_time.any()),
-        zone=int(times.has_zone.any()),
+    seconds, nanoseconds, scale = times.seconds, times.nanoseconds, reading.scale
+    places = (
+        next(n for n in (0, 3, 6, 7, 9) if not (nanoseconds % 10 ** (9 - n)).any())
+        if nanoseconds.any()
+        else 0
     )
-    if not times.has_zone.all():
+    census.measure(second_places=places, time=int(times.has_time.any()), zone=int(times.has_zone.any()))
+    if (~times.has_zone & (times.codes != CODES[spellings.INFINITY])).any():
         spellings.note_detail(census, spellings.OFFSET, spellings.NO_OFFSET)
-    for minutes in np.unique(times.zone_minutes[times.has_zone]).tolist():
+    for minutes in pc.unique(to_arrow(times.zone_minutes[times.has_zone])).to_pylist():
         _note_offset(census, "-" if minutes < 0 else "+", *divmod(abs(minutes), 60))
+    unfit = nanoseconds % 10 ** (9 - scale) != 0 if places > scale else np.zeros(len(seconds), bool)
+    if seconds.min() < far_times.EARLIEST_NANOSECOND or seconds.max() >= far_times.LATEST_NANOSECOND:
+        is_far = far_times.is_far(seconds, max(scale, 9 if places > 6 else 0))
+        census.measure(far=int(is_far.any()))
+        unfit |= is_far & (not reading.has_far_times)
+        if scale == 9:
+            unfit |= ~is_far & (
+                (seconds < far_times.EARLIEST_NANOSECOND) | (seconds >= far_times.LATEST_NANOSECOND)
+            )
+            seconds = far_times.folded(seconds)
     if reading.family == Family.DATE:
-        days, rest = np.divmod(times.seconds, 86400)
-        unfit = (rest != 0) | (places > 0)
-        return (None, unfit) if unfit.any() else (to_arrow(days.astype(np.int32), None, pa.date32()), None)
-    unfit = (places > reading.scale) | (np.abs(times.seconds) >= 2**63 // 10**reading.scale - 1)
-    ticks = times.seconds * 10**reading.scale + times.nanoseconds // 10 ** (9 - reading.scale)
-    return (None, unfit) if unfit.any() else (to_arrow(ticks, None, arrow_type(reading)), None)
+        ticks = seconds // 86400
+        unfit |= ticks * 86400 != seconds
+    else:
+        ticks = seconds * 10**scale + nanoseconds // 10 ** (9 - scale) if scale else seconds
+    as_type = arrow_type(reading)
+    return (
+        (None, unfit)
+        if unfit.any()
+        else (to_arrow(ticks.astype(f"i{as_type.byte_width}"), None, as_type), None)
+    )
+
+
+def note_places(times: pa.Array, census: Census) -> None:
+    """For nanoseconds that Arrow has read."""
+    census.measure(second_places=9 if (numbers_of(without_nulls(times)) % 100).any() else 7)
 
 
 def note_offsets(cells: pa.Array, census: Census) -> None:
@@ -131,50 +207,77 @@ def _note_offset(census: Census, sign: str, hours: int, minutes: int) -> None:
     spellings.note_detail(census, spellings.OFFSET, offset)
 
 
-def _assemble(parts: pa.Array, day_first: bool | None) -> Times:
-    names = {field.name for field in parts.type}
+class _Assembly:
+    """Puts times together from their digits. A value that all the cells share is an array of one."""
 
-    def has(name: str) -> Array:
-        return (
-            numbers_of(pc.binary_length(parts.field(name))) > 0
-            if name in names
-            else np.zeros(len(parts), bool)
-        )
+    def __init__(self, forms: Forms, templates: list[_Template], template_of_form: Array) -> None:
+        self.forms, self.templates, self.template_of_form = forms, templates, template_of_form
 
-    def number(name: str, default: int = 0) -> Array:
-        if name not in names:
-            return np.full(len(parts), default)
-        pad = pc.ascii_rpad if name == "fraction" else pc.ascii_lpad
-        return numbers_of(pad(parts.field(name), 9 if name == "fraction" else 1, "0").cast(pa.int64()))
+    def _shared(self, values: list[int] | list[bool]) -> Array:
+        """From a value for each template to one for each cell."""
+        return self.forms.of_cells(np.array(values)[self.template_of_form])
 
-    def starts_with(name: str, letter: str) -> Array:
-        return (
-            flags_of(pc.starts_with(parts.field(name), letter, ignore_case=True))
-            if name in names
-            else has(name)
-        )
+    def _has(self, name: str) -> Array:
+        return self._shared([name in template.spans for template in self.templates])
 
-    year, month, day = number("year", 1970), number("month", 1), number("day", 1)
-    if "short_year" in names:
-        year = (number("short_year") + 31) % 100 + 1969  # as POSIX has it
-    if "month_name" in names:
-        month = numbers_of(pc.index_in(pc.ascii_lower(parts.field("month_name")), pa.array(MONTHS))) + 1
-    codes = np.full(len(parts), CODES[spellings.DATE], np.uint8)
-    if day_first is not None:
-        codes[day != month] = CODES[spellings.DAY_OR_MONTH_FIRST]
-        codes[day > 12] = CODES[spellings.DAY_FIRST]
-        codes[month > 12] = CODES[spellings.MONTH_FIRST]
-        swap = (month > 12) | ((day <= 12) & (not day_first))
-        day, month = np.where(swap, month, day), np.where(swap, day, month)
-    hour, minute, second = number("hour"), number("minute"), number("second")
-    valid = (month >= 1) & (month <= 12) & (minute < 60) & (second < 60)
-    valid &= np.where(has("half"), (hour >= 1) & (hour <= 12), hour < 24)
-    hour = np.where(has("half"), hour % 12 + np.where(starts_with("half", "p"), 12, 0), hour)
-    months = ((year - 1970) * 12 + month - 1).astype("M8[M]")
-    first, following = (start.astype("M8[D]").view(np.int64) for start in (months, months + 1))
-    valid &= (
-        (day >= 1) & (day <= following - first) & (number("zone_hours") < 24) & (number("zone_minutes") < 60)
-    )
-    zone = (number("zone_hours") * 60 + number("zone_minutes")) * np.where(starts_with("sign", "-"), -1, 1)
-    seconds = (first + day - 1) * 86400 + hour * 3600 + minute * 60 + second - zone * 60
-    return Times(np.where(valid, codes, 0), seconds, number("fraction"), has("hour"), has("zone"), zone)
+    def _number(self, name: str, default: int = 0) -> Array:
+        if not any(name in template.spans for template in self.templates):
+            return np.array([default], np.int32)
+        spans = np.array([template.spans.get(name, (0, 0)) for template in self.templates])
+        number = self.forms.number(*spans[self.template_of_form].T)
+        return number + ~self._has(name) * np.int32(default) if default else number
+
+    def times(self, day_first: bool) -> Times:
+        templates = self.templates
+        codes = self._shared([CODES[template.spelling or spellings.TEXT_WORD] for template in templates])
+        year, month, day = self._number("year", 1970), self._number("month", 1), self._number("day", 1)
+        if (has_short_year := self._has("short_year")).any():
+            year = np.where(
+                has_short_year, (self._number("short_year") + 31) % 100 + 1969, year
+            )  # as in POSIX
+        if (named := self._shared([template.month for template in templates])).any():
+            month = np.where(named, named, month)
+        if (either_way := codes == CODES[spellings.DAY_OR_MONTH_FIRST]).any():
+            found = np.select([month > 12, day > 12, day == month], _ORDERS, codes)
+            swap = either_way & ((month > 12) | ((day <= 12) & (not day_first)))
+            codes, day, month = (
+                np.where(either_way, found, codes),
+                np.where(swap, month, day),
+                np.where(swap, day, month),
+            )
+        days, is_day = _days(year, month, day)
+        seconds, is_time = self._time_of_day()
+        sign = self._shared([template.sign for template in templates])
+        zone_hours, zone_minutes = self._number("zone_hours"), self._number("zone_minutes")
+        is_valid = is_day & is_time & (zone_hours < 24) & (zone_minutes < 60)
+        for name in {name for template in templates for name in template.spans if name.startswith("is_")}:
+            is_valid = is_valid & (~self._has(name) | (self._number(name) == int(name.split("_")[1])))
+        zone = (zone_hours * 60 + zone_minutes) * sign
+        seconds = days * 86400 + (seconds - zone * 60)
+        if (is_infinite := codes == CODES[spellings.INFINITY]).any():
+            seconds = np.where(is_infinite, sign * far_times.INFINITY, seconds)
+        places = [stop - start for start, stop in (one.spans.get("fraction", (0, 0)) for one in templates)]
+        nanoseconds = self._number("fraction") * self._shared([10 ** (9 - count) for count in places])
+        has_zone = self._shared([template.has_zone for template in templates])
+        parts = ((codes * is_valid).astype(np.uint8), seconds, nanoseconds, self._has("hour"), has_zone, zone)
+        return Times(*(np.broadcast_to(part, len(self.forms.ids)) for part in parts))
+
+    def _time_of_day(self) -> tuple[Array, Array]:
+        """In seconds, and whether it is valid."""
+        hour, minute, second = self._number("hour"), self._number("minute"), self._number("second")
+        is_valid = (hour < 24) & (minute < 60) & (second < 60)
+        if (has_half := self._shared([bool(template.half) for template in self.templates])).any():
+            is_valid = is_valid & (~has_half | ((hour >= 1) & (hour <= 12)))
+            afternoon = self._shared([12 if template.half == "p" else 0 for template in self.templates])
+            hour = np.where(has_half, hour % 12 + afternoon, hour)
+        return hour * 3600 + minute * 60 + second, is_valid
+
+
+def _days(year: Array, month: Array, day: Array) -> tuple[Array, Array]:
+    """Since 1970, and whether there is such a day. The calendar is asked once for each month in the span."""
+    months = (year - 1970) * 12 + month - 1
+    earliest = int(months.min())
+    firsts = np.arange(earliest, int(months.max()) + 2).astype("M8[M]").astype("M8[D]").view(np.int64)
+    places = (months - earliest).astype(np.intp)
+    is_valid = (month >= 1) & (month <= 12) & (day >= 1) & (day <= np.diff(firsts).take(places))
+    return firsts.take(places) + (day - 1), is_valid

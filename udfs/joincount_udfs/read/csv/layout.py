@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import lru_cache
 from itertools import islice, product
@@ -12,18 +12,19 @@ from typing import NamedTuple
 from joincount_udfs.model.datatypes import CsvOptions, Family, Source, fold
 from joincount_udfs.model.errors import quoted
 from joincount_udfs.model.report import BadDataError
-from joincount_udfs.read.csv.records import LINE_END, records
-from joincount_udfs.read.csv.spellings import USUAL_NULLS
+from joincount_udfs.read.csv import sniffing
+from joincount_udfs.read.csv.escaping import choose_escape
+from joincount_udfs.read.csv.records import Record, not_in_encoding, records, unclosed
+from joincount_udfs.read.csv.sniffing import DELIMITERS, FIGURE, could_be_data, is_word
+from joincount_udfs.read.csv.text_arrays import LINE_END
 
-DELIMITERS = {b"\t": "tab", b";": "semicolon", b"|": "bar", b",": "comma", b" ": "spaces"}
 HEADER_SEARCH_ROWS = 100
 BOM = b"\xef\xbb\xbf"
+COMMENT = b"#"  # unless the user names another mark
 _FIGURES_ROW = re.compile(rb"-?\d[\d.:eT+-]*([\t,])-?\d[\d.:eT+-]*(?:\1-?\d[\d.:eT+-]*)*")
 _SEP_LINE = re.compile(rb'"?sep=([ -~\t])"?[,;\t ]*(?:\r\n|\n|\r|\Z)', re.IGNORECASE)
-_FIGURE = re.compile(
-    r"[-+(]?[$€£]?[.,]?\d[\d.,:/+\-eETZ' )%]*(?:[AP]M|UTC)?|[-+]?inf(?:inity)?", re.IGNORECASE
-)
-_NULLS = {null.lower() for null in USUAL_NULLS}
+_LONGEST_PLAIN_LINE = 1 << 16
+_Readings = dict[bytes, list[Record]]  # the first rows, under each delimiter
 
 
 class Layout(NamedTuple):
@@ -36,24 +37,14 @@ class Layout(NamedTuple):
         return f"{delimiter}, {'with a' if self.headed else 'no'} header"
 
 
-class _Row(NamedTuple):
-    cells: list[str]
-    start: int
-    end: int
-
-    @property
-    def width(self) -> int:
-        return max(place for place, cell in enumerate(self.cells, 1) if cell)
-
-    def __str__(self) -> str:
-        return quoted(", ".join(self.cells))
+class Top(NamedTuple):
+    layout: Layout
+    body: int  # the first byte of the data
+    has_comments: bool = False  # above that
 
 
-def find_layout(head: bytes, source: Source, given: frozenset[str]) -> tuple[Layout | None, int]:
-    """The layout of the file that starts with `head` (None if it is blank) and the first byte of its data.
-
-    `given` are the columns that come from folder names.
-    """
+def find_layout(head: bytes, source: Source, given: frozenset[str]) -> Top | None:
+    """For the file that starts with `head`; None if it is blank. `given` columns come from folder names."""
     options, needed = source.options, frozenset(source.readings) - given
     start = len(BOM) if head.startswith(BOM) else 0
     for _ in range(options.skip_rows):
@@ -61,39 +52,120 @@ def find_layout(head: bytes, source: Source, given: frozenset[str]) -> tuple[Lay
             raise BadDataError(f"it has fewer lines than --skip-rows {options.skip_rows} would skip")
         start = _line_at(head, start)[1]
     if start == len(head):
-        return None, start
+        return None
     if sep := _SEP_LINE.match(head, start):
-        options, start = options._replace(delimiter=options.delimiter or sep[1].decode()), sep.end()
+        source = source._replace(options=options._replace(delimiter=options.delimiter or sep[1].decode()))
+        start = sep.end()
     if b"\0" in head[:256]:
         raise BadDataError("this is not text, or not in the stated encoding; --encoding names another")
-    line, end = _line_at(head, start)
-    if layout := _plain_layout(line[:65536], needed, options, source.headers):
-        return layout, _below_ruler(head, end, layout, source) if layout.headed else start
-    delimiters = [options.delimiter.encode()] if options.delimiter else _possible_delimiters(head)
-    readings = {delimiter: list(_rows(head, delimiter, start)) for delimiter in delimiters}
-    if not all(readings.values()) and not head[start:].strip(b" \r\n" + b"".join(delimiters) + b'"'):
-        return None, len(head)
-    readings = {delimiter: rows for delimiter, rows in readings.items() if rows}
+    try:
+        return _layout_with_comments(head, start, needed, source)
+    except BadDataError as error:
+        line = _line_at(head, start if error.position is None else error.position)[0]
+        if (text := line.decode(errors="replace")).encode() != line and not all(map(str.isascii, needed)):
+            raise BadDataError(not_in_encoding(text, options.encoding), error.position) from None
+        raise
+
+
+def _layout_with_comments(head: bytes, start: int, needed: frozenset[str], source: Source) -> Top | None:
+    """Lines at the top that start with # may be comments, of which the last may be the header; or data."""
+    stated = source.options.comment
+    mark = COMMENT if stated is None else stated.encode()
+    marked, below = [], start
+    while mark and below < len(head) and (head.startswith(mark, below) or head[below] in b"\r\n"):
+        line, end = _line_at(head, below)
+        marked += [(line, below)] if line else []
+        below = end
+    if not marked:
+        return _layout(head, start, needed, source)
+    readings = _readings(head, below, source)
+    found = _find_header(readings, needed, source.options) if readings and needed else None
+    if found and found.layout.delimiter in head[below : found.body]:
+        return _below_ruler(head, found, source)._replace(has_comments=True)
+    last, place = marked[-1]
+    for line in (last, last.lstrip(mark)):
+        for delimiter, header in _headers_in(line, needed, source.options):
+            rows = readings.get(delimiter, [])
+            if not rows or rows[0].width <= len(header.cells) <= len(rows[0].cells):
+                layout = _headed(delimiter, header._replace(start=place), rows, needed)
+                if not (found and len(layout.names) == 1) and not source.options.columns:
+                    return Top(layout, below, has_comments=len(marked) > 1)
+    if stated is None and not found and _could_be_rows(marked, readings):
+        return _layout(head, start, needed, source)
+    top = _layout(head, below, needed, source)
+    return top._replace(has_comments=True) if top else None
+
+
+def _could_be_rows(marked: list[tuple[bytes, int]], readings: _Readings) -> bool:
+    """As in a file of colours or hashtags."""
     if not readings:
-        list(records(head, delimiters[0], start))  # raises for the quote that hid every row
-        return None, len(head)
-    if options.header is not False and (found := _find_header(readings, needed, options)):
-        return found[0], _below_ruler(head, found[1], found[0], source)
-    delimiter = _likely_delimiter(readings)
+        return any(not line.startswith((b"# ", b"##")) for line, _ in marked)
+    delimiter = sniffing.likely_delimiter(readings)
+    width = readings[delimiter][0].width
+    if delimiter == b" " or width == 1:
+        return any(len(line.split()) == width and not line.startswith((b"# ", b"##")) for line, _ in marked)
+    return any(line.count(delimiter) + 1 >= width and not line.startswith(b"##") for line, _ in marked)
+
+
+def _layout(head: bytes, start: int, needed: frozenset[str], source: Source) -> Top | None:
+    options = source.options
+    line, end = _line_at(head, start)
+    if layout := _plain_layout(line[:_LONGEST_PLAIN_LINE], needed, options, source.headers):
+        if not layout.headed:
+            return Top(layout, start)
+        following = _line_at(head, end)[0]
+        if not (line.startswith(b'"') and following.count(layout.delimiter) > line.count(layout.delimiter)):
+            return _below_ruler(head, Top(layout, end), source)
+    readings = _readings(head, start, source)
+    if not readings:
+        text = choose_escape(head[start:], _delimiters(head, options)[0], source).best
+        list(records(text))  # raises for a row with too many fields
+        if text.length < len(text.data):
+            raise BadDataError(unclosed(text.data[text.length :], text.dialect), start + text.length)
+        return None
+    if options.columns:
+        return _named_by_option(head, start, readings, needed, source)
+    if found := _find_header(readings, needed, options):
+        return _below_ruler(head, found, source)
+    delimiter = sniffing.likely_delimiter(readings)
     rows = readings[delimiter]
     if options.header or (options.header is None and _could_be_header(rows, source)):
         raise _not_the_header(rows, needed, source)
     names = _bare_names(len(rows[0].cells), max(row.width for row in rows), needed, source.headers)
     if missing := needed - set(map(fold, names)):
         message = unknown_column(source.name, missing, names)
-        raise BadDataError(f"{message}, since the first row ({rows[0]}) is data, not a header", rows[0].start)
-    return Layout(delimiter, names, False), start
+        reason = f"since the first row ({rows[0]}) is data, not a header; --columns names them"
+        raise BadDataError(f"{message}, {reason}", rows[0].start)
+    return Top(Layout(delimiter, names, False), start)
 
 
-def _possible_delimiters(head: bytes) -> list[bytes]:
-    """Those that occur, and one that does not, which stands for a single column."""
-    absent = [delimiter for delimiter in DELIMITERS if delimiter not in head]
-    return [delimiter for delimiter in DELIMITERS if delimiter not in absent[1:]]
+def _named_by_option(
+    head: bytes, start: int, readings: _Readings, needed: frozenset[str], source: Source
+) -> Top:
+    """The names are those of the first columns. Any others are named by their place."""
+    options, delimiter = source.options, sniffing.likely_delimiter(readings)
+    first, *below = readings[delimiter]
+    is_header = options.header
+    if is_header is None:
+        stated, cells = list(map(fold, options.columns)), list(map(fold, first.cells))
+        is_header = cells[: len(stated)] == stated
+        looks_like_one = all(map(is_word, first.cells[: first.width])) and not could_be_data(first, below)
+        if not is_header and (looks_like_one or len(set(stated) & set(cells)) > 1):
+            raise BadDataError(
+                f"this row ({first}) looks like a header; --header replaces it with the names of --columns, "
+                "and --no-header reads it as data",
+                first.start,
+            )
+    rows = below if is_header and below else [first, *below]
+    if len(options.columns) > len(rows[0].cells):
+        message = f"--columns gives {len(options.columns)} names, and this row ({rows[0]}) has fewer fields"
+        raise BadDataError(f"{message}; --t1-columns and --t2-columns each apply to one table", rows[0].start)
+    width = min(len(rows[0].cells), max(row.width for row in rows))
+    names = options.columns + tuple(f"column{place + 1}" for place in range(len(options.columns), width))
+    if missing := needed - set(map(fold, names)):
+        raise BadDataError(f"{unknown_column(source.name, missing, names)}, as --columns names them")
+    top = Top(Layout(delimiter, names, is_header), first.end if is_header else start)
+    return _below_ruler(head, top, source) if is_header else top
 
 
 def unknown_column(table: str, missing: frozenset[str] | set[str], names: Sequence[str]) -> str:
@@ -101,18 +173,19 @@ def unknown_column(table: str, missing: frozenset[str] | set[str], names: Sequen
     return f"{table} has no column {quoted(min(missing))}; its columns are {shown}"
 
 
-def _below_ruler(head: bytes, start: int, layout: Layout, source: Source) -> int:
+def _below_ruler(head: bytes, top: Top, source: Source) -> Top:
     """Database shells and Markdown draw a line under the header."""
-    line, end = _line_at(head, start)
+    delimiter = top.layout.delimiter
+    line, end = _line_at(head, top.body)
     if b"--" not in line or line.strip(b"-+:|,; \t"):
-        return start
+        return top
     # Among text, a row of dashes is data, unless it is drawn to the header's measure.
     are_text = all(reading.family == Family.TEXT for reading in source.readings.values())
-    if not are_text or layout.delimiter in (b"|", b" "):
-        return end
-    header = head[:start].splitlines()[-1].removeprefix(BOM)
-    drawn, named = ([len(cell) for cell in text.split(layout.delimiter)] for text in (line, header))
-    return end if drawn == named or len(drawn) != len(named) else start
+    if not are_text or delimiter in (b"|", b" "):
+        return top._replace(body=end)
+    header = head[: top.body].splitlines()[-1].removeprefix(BOM)
+    drawn, named = ([len(cell) for cell in text.split(delimiter)] for text in (line, header))
+    return top._replace(body=end) if drawn == named or len(drawn) != len(named) else top
 
 
 def _line_at(head: bytes, start: int) -> tuple[bytes, int]:
@@ -124,6 +197,8 @@ def _plain_layout(
     line: bytes, needed: frozenset[str], options: CsvOptions, headers: tuple[tuple[str, ...], ...]
 ) -> Layout | None:
     """The layout when the first line settles it, which keeps thousands of small files cheap."""
+    if options.columns:
+        return None
     figures = _FIGURES_ROW.fullmatch(line)
     if figures and not options.header and options.delimiter in (None, figures[1].decode()):
         return _bare_layout(figures[1], line.count(figures[1]) + 1, needed, headers)
@@ -140,47 +215,59 @@ def _bare_layout(
 
 @lru_cache(maxsize=64)
 def _header_layout(line: bytes, needed: frozenset[str], options: CsvOptions) -> Layout | None:
-    for delimiter in [options.delimiter.encode()] if options.delimiter else DELIMITERS:
-        for row in _rows(line, delimiter, 0):
-            is_plain = len(row.cells) > 1 and all(map(_is_word, row.cells)) and len(line) < 65536
-            if is_plain and needed and needed <= set(map(fold, row.cells)) and delimiter != b" ":
-                return _headed(delimiter, row, [], needed)
+    for delimiter, header in _headers_in(line, needed, options) if len(line) < _LONGEST_PLAIN_LINE else ():
+        if len(header.cells) > 1 and all(map(is_word, header.cells)) and delimiter != b" ":
+            return _headed(delimiter, header, [], needed)
     return None
 
 
-def _rows(head: bytes, delimiter: bytes, start: int) -> Iterator[_Row]:
-    with suppress(BadDataError):  # under a wrong delimiter, quotes seem unclosed
-        filled = (record for record in records(head, delimiter, start) if not record.is_blank)
-        for record in islice(filled, HEADER_SEARCH_ROWS):
-            cells = [cell.decode(errors="replace").strip() for cell in record.cells]
-            if any(cells) and "".join(cells).strip(",;|"):
-                yield _Row(cells, record.start, record.end)
+def _headers_in(line: bytes, needed: frozenset[str], options: CsvOptions) -> Iterator[tuple[bytes, Record]]:
+    """The line under each delimiter that gives it the needed names. If none is needed, any words will do."""
+    source = Source("", {}, {}, options._replace(comment=""))
+    delimiters = sorted(_delimiters(line, options), key=lambda delimiter: delimiter not in line)
+    for delimiter in delimiters if options.header is not False and (needed or options.header) else ():
+        for row in _rows(line, delimiter, 0, source):
+            if needed <= set(map(fold, row.cells)):
+                yield delimiter, row
 
 
-def _is_word(cell: str) -> bool:
-    return cell.lower() not in _NULLS and not _FIGURE.fullmatch(cell)
+def _delimiters(head: bytes, options: CsvOptions) -> list[bytes]:
+    return [options.delimiter.encode()] if options.delimiter else sniffing.possible_delimiters(head)
 
 
-def _fits_column(cell: str, place: int, rows: Sequence[_Row]) -> bool:
-    """Whether the cell could be one more value of the column that `rows` have at `place`."""
-    below = [row.cells[place] for row in rows if place < len(row.cells)]
-    words, figures = sum(map(_is_word, below)), sum(bool(_FIGURE.fullmatch(other)) for other in below)
-    return not _is_word(cell) or words >= figures
+def _readings(head: bytes, start: int, source: Source) -> _Readings:
+    found = {mark: list(_rows(head, mark, start, source)) for mark in _delimiters(head, source.options)}
+    if not all(found.values()) and not head[start:].strip(b' \r\n"' + b"".join(found)):
+        return {}
+    return {delimiter: rows for delimiter, rows in found.items() if rows}
 
 
-def _could_be_data(row: _Row, below: Sequence[_Row]) -> bool:
-    return all(_fits_column(cell, place, below) for place, cell in enumerate(row.cells))
+def _rows(head: bytes, delimiter: bytes, start: int, source: Source) -> Iterator[Record]:
+    """Under a wrong delimiter quotes seem unclosed, and the rows end there."""
+    text = choose_escape(head[start:], delimiter, source).best
+    comment = text.dialect.comment
+    with suppress(BadDataError):
+        filled = (
+            row
+            for row in records(text)
+            if row.width and not (comment and text.data.startswith(comment, row.start))
+        )
+        for row in islice(filled, HEADER_SEARCH_ROWS):
+            if "".join(row.cells).strip(",;|"):
+                yield row._replace(start=row.start + start, end=row.end + start)
 
 
-def _find_header(
-    readings: dict[bytes, list[_Row]], needed: frozenset[str], options: CsvOptions
-) -> tuple[Layout, int] | None:
+def _find_header(readings: _Readings, needed: frozenset[str], options: CsvOptions) -> Top | None:
+    if options.header is False or options.columns:
+        return None
     found: list[tuple[int, bool, int, bytes, int]] = []
     for delimiter, rows in readings.items():
         for index, row in enumerate(rows):
-            holds = needed <= set(map(fold, row.cells)) if needed else all(map(_is_word, row.cells))
+            holds = needed <= set(map(fold, row.cells)) if needed else all(map(is_word, row.cells))
             # Any title has spaces in it, so one that mentions the names must also line up with the data.
-            if holds and (delimiter != b" " or all(len(r.cells) == row.width for r in rows[index:][:2])):
+            below = rows[index + 1 :]
+            lines_up = all(len(other.cells) == row.width for other in (row, *below[:1]))
+            if holds and (delimiter != b" " or lines_up or sniffing.has_row_names(row, below, delimiter)):
                 found.append((row.start, row.width == 1, len(found), delimiter, index))
                 break
     if not found:
@@ -189,80 +276,55 @@ def _find_header(
     rows = readings[delimiter]
     header, below = rows[index], rows[index + 1 :]
     layout = _headed(delimiter, header, below, needed)
-    places = [place for place, name in enumerate(header.cells) if fold(name) in needed]
+    places = [place for place, name in enumerate(layout.names) if fold(name) in needed]
     for title in rows[:index]:
         has_shape = title.width <= len(layout.names) <= len(title.cells)
-        if has_shape and all(title.cells[place] for place in places) and _could_be_data(title, below):
+        if has_shape and all(title.cells[place] for place in places) and could_be_data(title, below):
             raise BadDataError(
                 f"this row ({title}) could be data, yet a header ({header}) comes after it; "
                 "--skip-rows N skips the lines above the header, and --no-header reads every row as data",
                 title.start,
             )
-    has_figure = any(_FIGURE.fullmatch(cell) for cell in header.cells)
+    has_figure = any(FIGURE.fullmatch(cell) for cell in header.cells)
     could_be_bare = needed <= set(_letters(len(header.cells)))
-    if options.header is None and has_figure and could_be_bare and _could_be_data(header, below):
+    if options.header is None and has_figure and could_be_bare and could_be_data(header, below):
         raise BadDataError(f"this row ({header}) may or may not be a header; say --header or --no-header", 0)
-    return layout, header.end
+    return Top(layout, header.end)
 
 
-def _headed(delimiter: bytes, header: _Row, below: Sequence[_Row], needed: frozenset[str]) -> Layout:
-    width = max(header.width, min(len(header.cells), max((row.width for row in below), default=0)))
-    names = tuple(cell or f"column{place}" for place, cell in enumerate(header.cells[:width], 1))
+def _headed(delimiter: bytes, header: Record, below: Sequence[Record], needed: frozenset[str]) -> Layout:
+    cells = header.cells[: max([header.width, *(row.width for row in below)])]
+    if sniffing.has_row_names(header, below, delimiter):
+        cells = ["", *header.cells]
+    names = tuple(cell or f"column{place}" for place, cell in enumerate(cells, 1))
     for name, times in Counter(map(fold, names)).items():
         if times > 1 and name in needed:
             raise BadDataError(f"{times} columns are named {quoted(name)}; rename all but one", header.start)
     return Layout(delimiter, names, True)
 
 
-def _likely_delimiter(readings: dict[bytes, list[_Row]]) -> bytes:
-    def length(rows: Iterable[_Row]) -> int:
-        return sum(row.end - row.start for row in rows)
-
-    def share_split(delimiter: bytes) -> float:
-        """In bytes, since a wrong delimiter makes a row of each line inside quotes."""
-        rows = readings[delimiter]
-        width = Counter(len(row.cells) for row in rows).most_common(1)[0][0]
-        even = length(row for row in rows if len(row.cells) == width)
-        return even / max(map(length, readings.values())) if width > 1 else 0
-
-    shares = {delimiter: share_split(delimiter) for delimiter in readings}
-    marks = [delimiter for delimiter in readings if delimiter != b" " and shares[delimiter] >= 0.5]
-    if not marks:
-        # A lone column of times has a space in every row, and is still one column.
-        rows = readings.get(b" ", [])
-        are_times = all(len(row.cells) == 2 and ":" in row.cells[1] for row in rows)
-        return b" " if shares.get(b" ", 0) >= 0.5 and not are_times else next(iter(readings))
-    best = max(marks, key=lambda delimiter: shares[delimiter])
-    if best != b"\t" and b"," in marks and len(marks) > 1 and shares[marks[0]] == shares[b","]:
-        cells = [cell for row in readings[marks[0]] for cell in row.cells if "," in cell]
-        if not all(_FIGURE.fullmatch(cell) and cell.count(",") == 1 for cell in cells):
-            message = f"fields could end at a comma or at a {DELIMITERS[marks[0]]}; --delimiter says which"
-            raise BadDataError(message, readings[best][0].start)
-    return best
-
-
-def _could_be_header(rows: Sequence[_Row], source: Source) -> bool:
+def _could_be_header(rows: Sequence[Record], source: Source) -> bool:
     first = rows[0]
-    words = [cell for cell in first.cells if _is_word(cell)]
-    if not words or (len(words) < first.width and _could_be_data(first, rows[1:])):
+    words = [cell for cell in first.cells if is_word(cell)]
+    if not words or (len(words) < first.width and could_be_data(first, rows[1:])):
         return False
-    if any(_FIGURE.fullmatch(cell) for cell in first.cells):
+    if any(FIGURE.fullmatch(cell) for cell in first.cells):
         return False  # the word is then reported as a bad value, with its column
-    if source.headers and _could_be_data(first, rows[1:]):
+    if source.headers and could_be_data(first, rows[1:]):
         return bool(set(map(fold, words)) & {fold(name) for header in source.headers for name in header})
-    has_figures = any(_FIGURE.fullmatch(cell) for row in rows[1:] for cell in row.cells)
-    return not (has_figures and _could_be_data(first, rows[1:]))
+    has_figures = any(FIGURE.fullmatch(cell) for row in rows[1:] for cell in row.cells)
+    return not (has_figures and could_be_data(first, rows[1:]))
 
 
-def _not_the_header(rows: Sequence[_Row], needed: frozenset[str], source: Source) -> BadDataError:
+def _not_the_header(rows: Sequence[Record], needed: frozenset[str], source: Source) -> BadDataError:
     usual_width = Counter(row.width for row in reversed(rows)).most_common(1)[0][0]
     row = next(row for row in rows if row.width >= usual_width)
     below = rows[rows.index(row) + 1 :]
-    if row is not rows[0] and not any(map(_is_word, row.cells)):
+    if row is not rows[0] and not any(map(is_word, row.cells)):
         message = f"this row ({rows[0]}) is neither data nor a header; --skip-rows N skips lines at the top"
         return BadDataError(message, rows[0].start)
     message = unknown_column(source.name, needed - set(map(fold, row.cells)) or {""}, row.cells)
-    if source.options.header is None and below and _could_be_data(row, below):
+    if source.options.header is None and below and could_be_data(row, below):
         message += " if this row is a header; if it is data, say --no-header"
     return BadDataError(f"{message}. For a count, --on names the columns to join on", row.start)
 

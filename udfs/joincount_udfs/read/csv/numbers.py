@@ -1,16 +1,18 @@
 """Numbers written as text."""
 
 import re
+from contextlib import suppress
 from decimal import Decimal
 
 import numpy as np
 import pyarrow as pa
 
-from joincount_udfs.model.arrays import Array, flags_of, numbers_of, pc, to_arrow
+from joincount_udfs.model.arrays import Array, binary_of, flags_of, numbers_of, parts_of, pc, to_arrow
 from joincount_udfs.model.datatypes import CsvOptions, Family, Reading, Width
 from joincount_udfs.model.report import Census
 from joincount_udfs.read.csv import spellings
-from joincount_udfs.read.csv.spellings import DECIMAL_DIGITS, LONG_NUMBER, arrow_type
+from joincount_udfs.read.csv.forms import Forms, matches
+from joincount_udfs.read.csv.spellings import CODES, DECIMAL_DIGITS, LONG_NUMBER, arrow_type
 
 _EXPONENT = r"(?:[eE][+-]?\d{1,3})?"
 _THOUSANDS = r"[+-]?[1-9]\d{0,2}%s\d{3}"
@@ -22,11 +24,10 @@ CURRENCIES = ("USD", "EUR", "GBP", "CHF", "JPY", "CNY", "INR", "CAD", "AUD", "R$
 _CURRENCY = "|".join(map(re.escape, CURRENCIES))
 QUANTITY_PATTERN = rf"[+-]?{_AMOUNT} ?[A-Za-zµ/°]+(?:,? [\d:.+]+ ?[a-z]*){{0,3}}|(?:{_CURRENCY}) ?-?{_AMOUNT}"
 IP_ADDRESS_PATTERN = r"\d{1,3}(?:\.\d{1,3}){3}"
+_SPACERS = r"[' \x{2019}\x{a0}\x{202f}]"
+_SHORT = r"[+-]?(?:[^a-zA-Z]{1,36}|[\d.,]{1,20}[eE]\+?\d\d?)"  # Arrow can be trusted to cast these
+_HUGE = 2.0**63  # with an exponent, such a number was written from a double, though it is whole
 _PARTS = r"^[+-]?0*(?P<whole>\d*)\.?(?P<fraction>\d*?)0*$"
-
-
-def matches(cells: pa.Array, pattern: str) -> Array:
-    return flags_of(pc.match_substring_regex(cells, f"^(?:{pattern})$"))
 
 
 def patterns(options: CsvOptions, delimiter: bytes) -> list[tuple[str, str]]:
@@ -38,36 +39,102 @@ def patterns(options: CsvOptions, delimiter: bytes) -> list[tuple[str, str]]:
             (spellings.COMMA, rf"[+-]?\d*,\d+{_EXPONENT}"),
         ]
         doubt = spellings.SEMICOLON_POINT if delimiter == b";" else spellings.POINT_OR_THOUSANDS
-        found.append((doubt, _THOUSANDS % r"\."))
-    point = rf"[+-]?(?:(?:\d+\.?\d*|\.\d+){_EXPONENT}|(?i:inf|infinity))"
-    return [*found, (spellings.POINT, point)]
+        found += [
+            (doubt, _THOUSANDS % r"\."),
+            (spellings.COMMA_GROUPS, r"[+-]?[1-9]\d{0,2}(?:(?:,\d{3})+|(?:,\d\d)+,\d{3})(?:\.\d+)?"),
+            (spellings.POINT_GROUPS, r"[+-]?[1-9]\d{0,2}(?:\.\d{3})+(?:,\d+)?"),
+            (spellings.OTHER_GROUPS, rf"[+-]?[1-9]\d{{0,2}}(?:{_SPACERS}\d{{3}})+(?:[.,]\d+)?"),
+        ]
+    return [*found, (spellings.POINT, rf"[+-]?(?:\d+\.?\d*|\.\d+){_EXPONENT}")]
 
 
-def standardised(cells: pa.Array, options: CsvOptions) -> pa.Array:
+def standardised(forms: Forms, options: CsvOptions) -> pa.Array:
     """Numbers in the user's stated marks, rewritten with a point and no thousands marks."""
+    cells = forms.cells
     if not (options.decimal or options.thousands):
         return cells
     mark = options.decimal or ("," if options.thousands == "." else ".")
     if options.thousands:
-        group = r"[ \x{a0}\x{202f}]" if options.thousands.isspace() else re.escape(options.thousands)
+        marks = " \xa0\u202f" if options.thousands.isspace() else options.thousands
+        group = f"[{marks}]"
         grouped = rf"[+-]?\d{{1,3}}(?:{group}\d{{2,3}})*{group}\d{{3}}(?:{re.escape(mark)}\d*)?"
-        cells = pc.if_else(
-            to_arrow(matches(cells, grouped)), pc.replace_substring_regex(cells, group, ""), cells
-        )
+        cells = pc.if_else(to_arrow(forms.match(grouped)), _without(cells, marks), cells)
     if mark == ",":  # a point that is left is no decimal mark, and must not pass for one
         cells = pc.replace_substring(pc.replace_substring(cells, ".", "'"), ",", ".")
     return cells
 
 
-def convert(cells: pa.Array, reading: Reading, census: Census) -> tuple[pa.Array | None, Array | None]:
+def _without(cells: pa.Array, marks: str) -> pa.Array:
+    content = parts_of(cells)[1]
+    for mark in marks:
+        if (content == mark.encode()[0]).any():
+            cells = pc.replace_substring(cells, mark, "")
+    return cells
+
+
+def _in_plain_digits(forms: Forms, codes: Array, reading: Reading) -> pa.Array:
+    """With a point for the decimal mark, and no other mark."""
+    grouped = {
+        ",": [spellings.COMMA_GROUPS, *([spellings.COMMA_OR_THOUSANDS] if reading.thousands == "," else [])],
+        ".": [spellings.POINT_GROUPS],
+        " '\u2019\xa0\u202f": [spellings.OTHER_GROUPS],
+    }
+    if reading.thousands == ".":
+        grouped["."] += [spellings.POINT_OR_THOUSANDS, spellings.SEMICOLON_POINT]
+    cells = forms.cells
+    for marks, its_spellings in grouped.items():
+        if (has_marks := np.isin(codes, [CODES[spelling] for spelling in its_spellings])).any():
+            cells = pc.if_else(to_arrow(has_marks), _without(cells, marks), cells)
+    offsets, content = parts_of(cells)
+    cells = binary_of(offsets, content + (content == ord(",")) * np.uint8(ord(".") - ord(","))).view(
+        cells.type
+    )
+    return pc.ascii_ltrim(cells, "+") if (content == ord("+")).any() else cells
+
+
+def convert(
+    forms: Forms, codes: Array, reading: Reading, census: Census
+) -> tuple[pa.Array | None, Array | None]:
     """Typed values for cells that are all numbers, or which of them the reading cannot hold."""
-    cells = pc.replace_substring(pc.utf8_ltrim(cells, "+"), ",", ".")
-    has_letter = flags_of(pc.match_substring_regex(cells, "[a-zA-Z]"))
+    cells, has_letter = _in_plain_digits(forms, codes, reading), forms.match(".*[a-zA-Z].*")
+    doubles = cells.cast(pa.float64())
+    sizes = np.abs(numbers_of(doubles))
     if reading.family == Family.DOUBLE:
-        doubles = cells.cast(pa.float64())
-        is_long = (np.abs(numbers_of(doubles)) >= LONG_NUMBER) & ~has_letter & (not reading.declared)
+        is_long = (sizes >= LONG_NUMBER) & ~has_letter & (not reading.declared)
+        if len(places := np.flatnonzero(is_long & forms.match(r".*[.,]0+"))):
+            is_long[places] = ~_are_doubles(cells.take(to_arrow(places)), numbers_of(doubles)[places])
         census.measure(long=int(is_long.any()))
         return (None, is_long) if is_long.any() else (doubles, None)
+    if (
+        reading.family == Family.INTEGER
+        and not reading.declared
+        and (is_huge := has_letter & (sizes >= _HUGE)).any()
+    ):
+        census.measure(huge=1)
+        return None, is_huge
+    if reading.width != Width.UNBOUNDED and matches(forms.distinct, _SHORT).all():
+        with suppress(pa.ArrowInvalid):  # which cells have too many digits is found out below
+            if sizes.max() < 10.0 ** (DECIMAL_DIGITS - 1 - reading.scale):
+                return _from_decimals(
+                    cells.cast(arrow_type(reading._replace(width=Width.DECIMAL))), reading, census
+                )
+    return _digit_by_digit(cells, has_letter, reading, census)
+
+
+def _are_doubles(cells: pa.Array, doubles: Array) -> Array:
+    """Whether each of these whole numbers, such as 4521000000000000.0, is exactly its double."""
+    if np.abs(doubles).max() < _HUGE:
+        wholes = pc.ascii_rtrim(pc.ascii_rtrim(cells, "0"), ".")
+        are_equal: Array = numbers_of(wholes.cast(pa.int64())) == doubles.astype(np.int64)
+        return are_equal
+    return np.array(
+        [Decimal(cell) == double for cell, double in zip(cells.to_pylist(), doubles.tolist(), strict=True)]
+    )
+
+
+def _digit_by_digit(
+    cells: pa.Array, has_letter: Array, reading: Reading, census: Census
+) -> tuple[pa.Array | None, Array | None]:
     if has_letter.any():
         is_infinite = flags_of(pc.match_substring(cells, "inf", ignore_case=True))
         if is_infinite.any():
@@ -87,7 +154,12 @@ def convert(cells: pa.Array, reading: Reading, census: Census) -> tuple[pa.Array
     sign = pc.if_else(pc.starts_with(cells, "-"), *(pa.scalar(text, cells.type) for text in ("-0", "0")))
     point, nothing = (pa.scalar(text, cells.type) for text in (".", ""))
     cells = pc.binary_join_element_wise(sign, parts.field("whole"), point, parts.field("fraction"), nothing)
-    decimals = cells.cast(arrow_type(reading._replace(width=Width.DECIMAL)))
+    return _from_decimals(cells.cast(arrow_type(reading._replace(width=Width.DECIMAL))), reading, census)
+
+
+def _from_decimals(
+    decimals: pa.Array, reading: Reading, census: Census
+) -> tuple[pa.Array | None, Array | None]:
     if reading.family == Family.DECIMAL or reading.width != Width.WORD:
         return decimals, None
     low, high = numbers_of(decimals, (np.int64, 2)).T

@@ -1,107 +1,86 @@
-"""Where CSV records begin and end.
-
-Arrow parses every chunk whose quotes and widths are regular. The walk here serves what is left: the top
-of a file, irregular chunks, and the line number of a bad value.
-"""
+"""Records one at a time, in Python: for the top of a file, and for the row that a message shows."""
 
 import re
 from collections.abc import Iterator
-from functools import cache
 from typing import NamedTuple
 
-import numpy as np
-
+from joincount_udfs.model.errors import quoted
 from joincount_udfs.model.report import BadDataError
+from joincount_udfs.read.csv.quotes import SPACES, Dialect, Quoted
 
 MAX_LINE_BYTES = 16 << 20
-LINE_END = re.compile(rb"\r\n|\n|\r")
-UNCLOSED = 'a quote opens here and does not close at the end of a field; a quote inside a field is written ""'
+MAX_COLUMNS = 100_000
 TOO_LONG = f"this line, or a quote that opens in it, runs past the limit of {MAX_LINE_BYTES >> 20} MiB"
+_WORD = re.compile(rb"[^ \t]+")
 _LINE = re.compile(rb"([^\r\n]*)(?:\r\n|\n|\r|\Z)")
 
 
 class Record(NamedTuple):
-    cells: list[bytes]
+    cells: list[str]  # without their quotes, and trimmed
     start: int
     end: int
+    are_quoted: list[bool]
 
     @property
-    def is_blank(self) -> bool:
-        return not b"".join(self.cells).strip()
+    def width(self) -> int:
+        """Empty cells at the end do not count."""
+        return max((place for place, cell in enumerate(self.cells, 1) if cell), default=0)
+
+    def __str__(self) -> str:
+        return quoted(", ".join(self.cells[:80]))
 
 
-@cache
-def _field(delimiter: bytes) -> re.Pattern[bytes]:
-    stop = rb" \t" if delimiter == b" " else re.escape(delimiter)
-    pad = rb"[ ]*+" if delimiter == b"\t" else rb"[ \t]*+"
-    end = rb"([ \t]*+(?:\r\n|\n|\r|\Z)|[ \t]++)" if delimiter == b" " else rb"(%b|\r\n|\n|\r|\Z)" % stop
-    quoted = rb'%b"((?:[^"]++|"")*+)"%b' % (pad, b"" if delimiter == b" " else pad)
-    # A field may open with a quoted word and go on, so long as no separator hides in the quotes.
-    plain = rb'(%b(?:"[^"\r\n%b]*+"|(?!"))[^\r\n%b]*+)' % (pad, stop, stop)
-    return re.compile(rb"(?:%b|%b)%b" % (quoted, plain, end))
+def records(text: Quoted) -> Iterator[Record]:
+    """Those that are whole. They start and end at bytes of the text."""
+    masked, dialect = text.masked(), text.dialect
+    for line in _LINE.finditer(masked, 0, text.length):
+        if line.start() < text.length:
+            fields = [
+                text.data[start:stop].strip() for start, stop in _fields(masked, *line.span(1), dialect)
+            ]
+            are_quoted = [len(field) > 1 and field[:1] == field[-1:] == dialect.quote for field in fields]
+            cells = [_unquoted(f, dialect) if flag else f for f, flag in zip(fields, are_quoted, strict=True)]
+            yield Record([cell.decode(errors="replace").strip() for cell in cells], *line.span(), are_quoted)
 
 
-def records(data: bytes, delimiter: bytes, position: int = 0) -> Iterator[Record]:
-    field = _field(delimiter)
-    while position < len(data):
-        start = position
-        line = _LINE.match(data, position)
-        assert line
-        if b'"' not in line[1]:
-            cells, position = line[1].split(None if delimiter == b" " else delimiter), line.end()
+def _fields(masked: bytes, start: int, stop: int, dialect: Dialect) -> Iterator[tuple[int, int]]:
+    line_start = start
+    for _ in range(MAX_COLUMNS):
+        if dialect.delimiter == SPACES:
+            word = _WORD.search(masked, start, stop)
+            if not word:
+                return
+            yield word.span()
+            start = word.end()
         else:
-            cells = []
-            while True:
-                match = field.match(data, position)
-                if not match:
-                    raise BadDataError(UNCLOSED, start)
-                cells.append(match[2] if match[1] is None else match[1].replace(b'""', b'"'))
-                position = match.end()
-                if not match[3] or match[3][-1:] in b"\r\n" or (delimiter == b" " and position == len(data)):
-                    break
-        yield Record(cells, start, position)
+            end = masked.find(dialect.delimiter, start, stop)
+            yield start, stop if end < 0 else end
+            if end < 0:
+                return
+            start = end + 1
+    if masked[start:stop].strip(dialect.delimiter + b" \t"):
+        raise BadDataError(f"this row has more fields than the limit of {MAX_COLUMNS:,}", line_start)
 
 
-def closed_length(data: bytes, delimiter: bytes) -> tuple[int, bool]:
-    """How much of `data` is whole records, and whether every quote there is at the edge of a field."""
-    if b'"' not in data:
-        return len(data), True
-    text = np.frombuffer(data, np.uint8)
-    quotes = np.flatnonzero(text == ord('"'))
-    is_edge = np.zeros(256, bool)
-    is_edge[list(b'\r\n"' + delimiter)] = True
-    before = text.take(quotes[0::2] - 1, mode="clip")
-    after = text.take(quotes[1::2] + 1, mode="clip")
-    if delimiter != b" " and is_edge.take(before).all() and is_edge.take(after).all():
-        if len(quotes) % 2 == 0:
-            return len(data), True
-        ends = np.flatnonzero((text == ord("\n")) | (text == ord("\r")))
-        outside = ends[quotes.searchsorted(ends) % 2 == 0]
-        return (int(outside[-1]) + 1 if len(outside) else 0), True
-    try:
-        for _ in records(data, delimiter):
-            pass
-    except BadDataError as unclosed:
-        return unclosed.position or 0, False
-    return len(data), False
+def _unquoted(field: bytes, dialect: Dialect) -> bytes:
+    return field[1:-1].replace((dialect.escape or dialect.quote) + dialect.quote, dialect.quote)
 
 
-def last_line_end(data: bytes) -> int:
-    """The length of the whole lines of `data`. A final CR may be half a line end, and is held back."""
-    newline = data.rfind(b"\n")
-    return max(newline, data.rfind(b"\r", newline + 1, len(data) - 1)) + 1
+def unclosed(rest: bytes, dialect: Dialect) -> str:
+    """The message for text whose first record is not well formed."""
+    if not dialect.quote:
+        return f"the file ends in the escape {quoted(dialect.escape.decode())}, so it may have been cut short"
+    problem = "a quote opens here and does not close at the end of a field"
+    if rest.startswith(b"#"):
+        return f"{problem}; if this line is a comment, say --comment '#'"
+    inside = ((dialect.escape or dialect.quote) + dialect.quote).decode()
+    return (
+        f"{problem}; if quotes are plain text in this file, say --quote none. If not, the file is cut short, "
+        f"or a quote inside the field is not written {inside} (--escape names the mark before it)"
+    )
 
 
-def highest_byte(data: bytes) -> int:
-    """Quicker than any method of bytes, and it lets other threads run."""
-    return int(np.frombuffer(data, np.uint8).max(initial=0))
-
-
-def count_lines(data: bytes) -> int:
-    text = np.frombuffer(data, np.uint8)
-    feeds = text == ord("\n")
-    if b"\r" in data:
-        returns = text == ord("\r")
-        returns[:-1] &= ~feeds[1:]
-        feeds |= returns
-    return int(np.count_nonzero(feeds))
+def not_in_encoding(text: str, encoding: str) -> str:
+    start = max(text.find("\ufffd") - 20, 0)
+    message = f"{quoted(text[start:], 40)} is not {encoding.upper()} text"
+    return f"{message}; --encoding names another, such as cp1252 or utf-16"

@@ -11,7 +11,11 @@ COMMA = "comma"  # 5,5
 POINT_OR_THOUSANDS = "point or thousands"  # 1.234
 SEMICOLON_POINT = "point among semicolons"  # the same in a file whose locale is likely to mean 1234
 COMMA_OR_THOUSANDS = "comma or thousands"  # 1,234
-MARKED = "marked"  # 1,234,567 or $5 or 5%
+COMMA_GROUPS = "grouped by commas"  # 1,234,567 or 1,234.5
+POINT_GROUPS = "grouped by points"  # 1.234.567 or 1.234,5
+OTHER_GROUPS = "grouped by spaces"  # 1 234,5 or 1'234.5
+GROUPED = (COMMA_GROUPS, POINT_GROUPS, OTHER_GROUPS)
+MARKED = "marked"  # $5 or 5% or 1,23.456
 QUANTITY = "quantity"  # 9 ms or USD 9; a word, unless the column has to be put in order
 NUMBERS = (WHOLE, POINT, COMMA, POINT_OR_THOUSANDS, SEMICOLON_POINT, COMMA_OR_THOUSANDS)
 
@@ -19,15 +23,30 @@ DATE = "date"  # reads one way only
 DAY_FIRST = "day first"
 MONTH_FIRST = "month first"
 DAY_OR_MONTH_FIRST = "day or month first"
-SPELLED = "spelled"  # 5 Jan 2024 or 01/02/24 or 9:30
+SPELLED = "spelled"  # Jan 2024 or 01/02/24 or 25:61
 DATES = (DATE, DAY_FIRST, MONTH_FIRST, DAY_OR_MONTH_FIRST)
+CLOCK = "time of day"
+INFINITY = "infinity"  # a number among numbers, and a time among times
 
 BOOLEAN = "boolean"
 NULL_WORD = "null word"
 PLACEHOLDER = "placeholder"  # - or None; no null, yet no sign of a text column either
 TEXT_WORD = "word"
 
-SPELLINGS = (TEXT_WORD, NULL_WORD, PLACEHOLDER, BOOLEAN, *NUMBERS, MARKED, QUANTITY, *DATES, SPELLED)
+SPELLINGS = (
+    TEXT_WORD,
+    NULL_WORD,
+    PLACEHOLDER,
+    BOOLEAN,
+    *NUMBERS,
+    *GROUPED,
+    MARKED,
+    QUANTITY,
+    *DATES,
+    SPELLED,
+    CLOCK,
+    INFINITY,
+)
 CODES = {spelling: code for code, spelling in enumerate(SPELLINGS)}
 
 # What else a census notes. The last three come with details, as NULL_WORD does in text.
@@ -61,6 +80,8 @@ def details(census: Census, subject: str) -> list[str]:
 def arrow_type(reading: Reading) -> pa.DataType:
     if reading.family in (Family.TIMESTAMP, Family.INSTANT):
         return pa.timestamp(TIME_UNITS[reading.scale], "UTC" if reading.family == Family.INSTANT else None)
+    if reading.family == Family.TIME_OF_DAY:
+        return (pa.time32 if reading.scale < 6 else pa.time64)(TIME_UNITS[reading.scale])
     if reading.family == Family.DECIMAL or reading.width != Width.WORD:
         # Numbers too long for Arrow stay digits.
         return (

@@ -9,8 +9,8 @@ import pyarrow as pa
 from joincount_udfs.model.arrays import Array, numbers_of, parts_of, pc
 from joincount_udfs.model.report import Census
 from joincount_udfs.read.csv import spellings
-from joincount_udfs.read.csv.layout import Layout
-from joincount_udfs.read.csv.numbers import matches
+from joincount_udfs.read.csv.forms import matches
+from joincount_udfs.read.csv.text_arrays import lengths_of
 
 _PARTS = r"^[+-]?(?P<whole>\d*)[.,]?(?P<fraction>\d*)"
 _REGULAR = r"-?\d+(?:\.\d+)?"
@@ -40,17 +40,18 @@ def note_shapes(numbers: pa.Array, census: Census) -> None:
     else:
         parts = pc.extract_regex(numbers, _PARTS)
         wholes, fractions = parts.field("whole"), parts.field("fraction")
-        _note(census, spellings.FRACTION_SHAPE, _lengths(pc.ascii_rtrim(fractions, "0")), _lengths(fractions))
+        _note(
+            census,
+            spellings.FRACTION_SHAPE,
+            lengths_of(pc.ascii_rtrim(fractions, "0")),
+            lengths_of(fractions),
+        )
         is_irregular = ~matches(numbers, _REGULAR) | matches(numbers, _MINUS_ZERO)
         census.note(spellings.IRREGULAR, int(is_irregular.sum()))
     # The number 0 takes one digit, and .5 is as wide as 0.5.
-    digits, widths = np.maximum(_lengths(pc.ascii_ltrim(wholes, "0")), 1), np.maximum(_lengths(wholes), 1)
+    digits, widths = np.maximum(lengths_of(pc.ascii_ltrim(wholes, "0")), 1), np.maximum(lengths_of(wholes), 1)
     _note(census, spellings.WHOLE_SHAPE, digits, widths)
     census.note(spellings.PADDED, int((widths > digits).sum()))
-
-
-def _lengths(cells: pa.Array) -> Array:
-    return np.diff(parts_of(cells)[0])
 
 
 def _note(census: Census, side: str, digits: Array, widths: Array) -> None:
@@ -59,13 +60,15 @@ def _note(census: Census, side: str, digits: Array, widths: Array) -> None:
             spellings.note_detail(census, side, f"{count} {width}")
 
 
-def may_hide_zeros(data: bytes, layout: Layout, columns: dict[int, pa.Array], places: Iterable[int]) -> bool:
+def may_hide_zeros(
+    data: bytes, delimiter: bytes, width: int, columns: dict[int, pa.Array], places: Iterable[int]
+) -> bool:
     """Whether the numbers that Arrow parsed at these places could have had leading zeros."""
-    if len(columns) == len(layout.names) and _has_no_spare_byte(data, list(columns.values())):
+    if len(columns) == width and _has_no_spare_byte(data, list(columns.values())):
         return False
     text = np.frombuffer(data, np.uint8)
     starts_rows = {place == 0 for place in places}
-    return any(_has_padded_cell(text, layout.delimiter, starts_row) for starts_row in starts_rows)
+    return any(_has_padded_cell(text, delimiter, starts_row) for starts_row in starts_rows)
 
 
 def _has_no_spare_byte(data: bytes, columns: list[pa.Array]) -> bool:
@@ -92,16 +95,11 @@ def _has_no_spare_byte(data: bytes, columns: list[pa.Array]) -> bool:
 def _has_padded_cell(text: Array, delimiter: bytes, starts_row: bool) -> bool:
     """Whether a cell opens with 0 and another digit, among those that start a row or those that do not."""
     before, after = text[:-1], text[1:]
-    if delimiter == b" ":
-        opens = (before <= ord(" ")) & (after > ord(" "))
-    elif starts_row:
-        opens = (before <= ord("\r")) & (after != ord("\n"))
-    else:
-        opens = before == delimiter[0]
+    opens = (before <= ord("\r")) & (after != ord("\n")) if starts_row else before == delimiter[0]
     opens &= after <= ord("0")  # spaces, quotes and signs all come before the digits
     places = np.append(np.flatnonzero(opens) + 1, 0)
     is_lead = np.zeros(256, bool)
-    is_lead[list(b' \t"+-')] = True
+    is_lead[list(b" \t\"'+-")] = True
     is_lead[delimiter[0]] = False
     for _ in range(_MAX_LEAD):
         places = places[places < len(text) - 1]

@@ -1,0 +1,33 @@
+"""Infinity in a CSV column of times can be compared. It is no real time, so it cannot be shown."""
+
+from collections.abc import Mapping
+
+from joincount.planning.uses import Uses
+from joincount.query.condition import ColumnId
+from joincount.query.query import Query
+from joincount_udfs.model.datatypes import Reading
+from joincount_udfs.model.errors import InputError
+from joincount_udfs.model.plan import Per
+
+
+def refuse_shown_far_times(query: Query, uses: Uses, readings: Mapping[ColumnId, Reading]) -> None:
+    far = {column for column, reading in readings.items() if reading.has_far_times}
+    shown = [*query.by, *(operand for operand in query.arguments if operand.id in query.quantities)]
+    if far and query.per == Per.KEY:
+        shown += [equality.left for equality in query.condition.equalities]
+    needed = {operand.id for operand in shown}
+    for formula in query.formulas.needed_by(shown).values() if far else ():
+        needed |= {operand.id for operand in formula.operands}
+    computed = {column for column in uses.in_formulas if readings[column].scale == 9}
+    if refused := far & (needed | computed):
+        column = min(refused)
+        values = (
+            "infinity, or nanoseconds beside the year 1 or 9999"
+            if readings[column].scale == 9
+            else "infinity"
+        )
+        use = "shown or measured" if column in needed else "used in an expression"
+        raise InputError(
+            f"{column.label} holds {values}, which can be compared but not {use}; replace it with a real "
+            "time in the file, or, if such rows should have no value here, name it with --null"
+        )

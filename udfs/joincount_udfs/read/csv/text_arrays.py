@@ -1,0 +1,74 @@
+"""Bytes of CSV as NumPy and Arrow arrays, so that kernels can work on all of its lines at once."""
+
+import re
+
+import numpy as np
+import pyarrow as pa
+
+from joincount_udfs.model.arrays import Array, binary_of, parts_of, pc
+
+LINE_END = re.compile(rb"\r\n|\n|\r")
+
+
+def bytes_of(data: bytes) -> Array:
+    return np.frombuffer(data, np.uint8)
+
+
+def is_among(text: Array, wanted: bytes) -> Array:
+    table = np.zeros(256, bool)
+    table[list(wanted)] = True
+    return table.take(text)
+
+
+def line_ends(data: bytes) -> Array:
+    """For each byte, whether it is the last of a line end."""
+    text = bytes_of(data)
+    feeds: Array = text == ord("\n")
+    if b"\r" in data:
+        returns = text == ord("\r")
+        returns[:-1] &= ~feeds[1:]
+        feeds |= returns
+    return feeds
+
+
+def count_lines(data: bytes) -> int:
+    return int(np.count_nonzero(line_ends(data)))
+
+
+def line_offsets(data: bytes) -> Array:
+    """Where each line starts, and then where the last one ends."""
+    ends = np.flatnonzero(line_ends(data)[:-1]) + 1
+    return np.concatenate([[0], ends, [len(data)]])
+
+
+def last_line_end(data: bytes) -> int:
+    """The length of the whole lines of `data`. A final CR may be half a line end, and is held back."""
+    newline = data.rfind(b"\n")
+    return max(newline, data.rfind(b"\r", newline + 1, len(data) - 1)) + 1
+
+
+def pieces(data: bytes, offsets: Array) -> pa.LargeStringArray:
+    """The bytes between each offset and the next. Only Arrow's ASCII kernels may be given them."""
+    return binary_of(offsets, bytes_of(data)).view(pa.large_string())
+
+
+def lengths_of(cells: pa.Array) -> Array:
+    return np.diff(parts_of(cells)[0])
+
+
+def joined(cells: pa.Array) -> bytes:
+    return parts_of(cells)[1].tobytes()
+
+
+def leading(cells: pa.Array, characters: bytes) -> Array:
+    """How many of these characters each cell starts with."""
+    return lengths_of(cells) - lengths_of(pc.ascii_ltrim(cells, characters))
+
+
+def trailing(cells: pa.Array, characters: bytes) -> Array:
+    return lengths_of(cells) - lengths_of(pc.ascii_rtrim(cells, characters))
+
+
+def highest_byte(data: bytes) -> int:
+    """Quicker than any method of bytes, and it lets other threads run."""
+    return int(bytes_of(data).max(initial=0))
