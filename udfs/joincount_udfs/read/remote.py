@@ -1,11 +1,10 @@
 """Shards at http(s) and s3 URLs, each fetched whole by one request, so that Range support does not matter."""
 
 import asyncio
-import re
 import tempfile
 import time
 import zlib
-from collections.abc import AsyncGenerator, AsyncIterator, Callable, Coroutine, Iterator
+from collections.abc import AsyncGenerator, Callable, Coroutine, Iterator
 from concurrent.futures import wait
 from contextlib import aclosing, contextmanager
 from contextvars import ContextVar
@@ -14,14 +13,14 @@ from typing import IO, TYPE_CHECKING
 from joincount_udfs.model.errors import EngineError, scratch_error
 from joincount_udfs.model.report import BadDataError
 from joincount_udfs.model.units import FileShard
+from joincount_udfs.read import bodies
 
 if TYPE_CHECKING:
-    from aiohttp import ClientResponse
     from fsspec import AbstractFileSystem
 
 REQUEST_SECONDS = 30.0  # to connect, and between two reads
 ATTEMPTS = 3
-_PROBE_BYTES = _READ_BYTES = 1 << 20
+_PROBE_BYTES = 1 << 20
 _check: ContextVar[Callable[[], None]] = ContextVar("check", default=lambda: None)
 
 
@@ -44,14 +43,6 @@ def filesystem(url: str) -> "AbstractFileSystem":
         ) from None
 
 
-class _NotTheFileError(Exception):
-    """The server answered with something other than the whole file."""
-
-    def __init__(self, message: str, status: int = 200) -> None:
-        super().__init__(message)
-        self.status = status
-
-
 class RequestError(BadDataError):
     def __init__(self, cause: BaseException) -> None:
         super().__init__(_describe(cause))
@@ -61,7 +52,7 @@ class RequestError(BadDataError):
 
 def _describe(error: BaseException) -> str:
     """Why a request failed, without the libraries' own messages, which repeat the URL and its secrets."""
-    if isinstance(error, _NotTheFileError):
+    if isinstance(error, bodies.NotTheFileError):
         return str(error)
     if isinstance(error, zlib.error):
         return "it arrived damaged"
@@ -130,7 +121,7 @@ async def _copy(
 async def _s3_pieces(files: "AbstractFileSystem", shard: FileShard) -> AsyncGenerator[bytes, None]:
     size = 0
     async with await files.open_async(shard.path, "rb") as stream:
-        while data := await stream.read(_READ_BYTES):
+        while data := await stream.read(bodies.READ_BYTES):
             size += len(data)
             yield data
     if size != shard.size:
@@ -147,62 +138,8 @@ async def _http_pieces(files: "AbstractFileSystem", shard: FileShard) -> AsyncGe
     headers = {"Accept-Encoding": "identity" if shard.compression else "gzip, deflate"}
     # aiohttp's own decompression does not notice a stream that is cut short.
     async with session.get(url, headers=headers, auto_decompress=False) as response:
-        _require_whole(response)
-        pieces = response.content.iter_chunked(_READ_BYTES)
-        if not shard.compression:  # servers often declare a .gz file's own compression as its encoding
-            for encoding in reversed(_encodings(response)):
-                pieces = _inflated(pieces, encoding)
-        may_be_a_page = response.content_type == "text/html"  # some servers say so of every file
-        async for data in pieces:
-            if may_be_a_page and data.strip():
-                if re.match(rb"\s*<(!doctype|html|head|body)", data, re.IGNORECASE):
-                    raise _NotTheFileError(
-                        "the server sent a web page in its place, perhaps to ask for a login"
-                    )
-                may_be_a_page = False
+        async for data in bodies.file_in(response, shard.compression):
             yield data
-
-
-def _require_whole(response: "ClientResponse") -> None:
-    if response.status == 404:
-        raise FileNotFoundError
-    if response.status != 200:
-        raise _NotTheFileError(f"the server answered {response.status}", response.status)
-    part = re.search(r"(?P<first>\d+)-(?P<last>\d+)/(?P<size>\d+)", response.headers.get("Content-Range", ""))
-    if part and int(part["last"]) - int(part["first"]) + 1 < int(part["size"]):
-        raise _NotTheFileError("the server sent only a part of it")
-
-
-def _encodings(response: "ClientResponse") -> list[str]:
-    """The compressions of the body, in the order applied. Servers also name `identity` or `utf-8` here."""
-    names = re.findall(r"[\w-]+", ",".join(response.headers.getall("Content-Encoding", ())).lower())
-    for name in names:
-        if name in ("br", "zstd", "compress"):
-            raise _NotTheFileError(f"the server sent it in the encoding {name}, which was not asked for")
-    return [name for name in names if name in ("gzip", "x-gzip", "deflate")]
-
-
-async def _inflated(pieces: AsyncIterator[bytes], encoding: str) -> AsyncIterator[bytes]:
-    inflater = None
-    async for data in pieces:
-        while data:
-            if inflater is None or inflater.eof:  # gzip may have several members
-                inflater = zlib.decompressobj(_window_bits(encoding, data))
-            yield inflater.decompress(data, _READ_BYTES)
-            data = inflater.unused_data if inflater.eof else inflater.unconsumed_tail
-            await asyncio.sleep(0)  # a little may inflate to a lot, and meanwhile the count may be cancelled
-    if inflater is not None:
-        yield inflater.flush()
-    if inflater is None or not inflater.eof:
-        raise EOFError
-
-
-def _window_bits(encoding: str, top: bytes) -> int:
-    """How zlib is told which header to expect. Some servers send deflate with none."""
-    if encoding != "deflate":
-        return 16 + zlib.MAX_WBITS
-    has_header = top[0] & 0x0F == zlib.DEFLATED
-    return zlib.MAX_WBITS if has_header else -zlib.MAX_WBITS
 
 
 @contextmanager
