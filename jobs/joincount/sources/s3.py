@@ -14,7 +14,7 @@ from joincount.sources import listing, logs
 from joincount.sources.listing import Entry
 from joincount_udfs.model.errors import CountCancelledError, InputError, JoinCountError
 from joincount_udfs.model.units import FileShard
-from joincount_udfs.read import remote
+from joincount_udfs.read import remote, retry_after
 
 if TYPE_CHECKING:
     from fsspec import AbstractFileSystem
@@ -74,7 +74,9 @@ class _Bucket:
         self.listed: dict[str, int] = {}
 
     def data_at(self, url: str) -> list[Entry]:
-        self.files.connect().meta.events.register("before-call.s3", _stop_if_abandoned, unique_id="joincount")
+        client = self.files.connect()
+        client.meta.events.register("request-created.s3", _stop_if_abandoned, unique_id="joincount")
+        retry_after.obey_in_s3(client)
         root = listing.glob_root(url)
         if root == url or ("*" not in url and self._has(url)):  # as on a disk, `week [1]` may be a name
             root, globs = url + "/", []

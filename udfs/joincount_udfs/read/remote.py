@@ -8,12 +8,13 @@ from collections.abc import AsyncGenerator, Callable, Coroutine, Iterator
 from concurrent.futures import wait
 from contextlib import aclosing, contextmanager
 from contextvars import ContextVar
+from itertools import count
 from typing import IO, TYPE_CHECKING
 
 from joincount_udfs.model.errors import EngineError, scratch_error
 from joincount_udfs.model.report import BadDataError
 from joincount_udfs.model.units import FileShard
-from joincount_udfs.read import bodies
+from joincount_udfs.read import bodies, retry_after
 
 if TYPE_CHECKING:
     from fsspec import AbstractFileSystem
@@ -47,12 +48,14 @@ class RequestError(BadDataError):
     def __init__(self, cause: BaseException) -> None:
         super().__init__(_describe(cause))
         is_refusal = getattr(cause, "status", 0) in (400, 401, 403)
-        self.is_final = is_refusal or isinstance(cause, FileNotFoundError | PermissionError)
+        self.is_final = is_refusal or isinstance(
+            cause, FileNotFoundError | PermissionError | retry_after.GaveUpError
+        )
 
 
 def _describe(error: BaseException) -> str:
     """Why a request failed, without the libraries' own messages, which repeat the URL and its secrets."""
-    if isinstance(error, bodies.NotTheFileError):
+    if isinstance(error, bodies.NotTheFileError | retry_after.GaveUpError):
         return str(error)
     if isinstance(error, zlib.error):
         return "it arrived damaged"
@@ -119,6 +122,7 @@ async def _copy(
 
 
 async def _s3_pieces(files: "AbstractFileSystem", shard: FileShard) -> AsyncGenerator[bytes, None]:
+    retry_after.obey_in_s3(await files.set_session())
     size = 0
     async with await files.open_async(shard.path, "rb") as stream:
         while data := await stream.read(bodies.READ_BYTES):
@@ -136,10 +140,15 @@ async def _http_pieces(files: "AbstractFileSystem", shard: FileShard) -> AsyncGe
     is_quoted = shard.path.isascii() and " " not in shard.path  # quoting again would break a signature
     url = URL(shard.path, encoded=is_quoted)
     headers = {"Accept-Encoding": "identity" if shard.compression else "gzip, deflate"}
-    # aiohttp's own decompression does not notice a stream that is cut short.
-    async with session.get(url, headers=headers, auto_decompress=False) as response:
-        async for data in bodies.file_in(response, shard.compression):
-            yield data
+    for attempt in count(1):
+        # aiohttp's own decompression does not notice a stream that is cut short.
+        async with session.get(url, headers=headers, auto_decompress=False) as response:
+            seconds = retry_after.seconds_to_wait(response.status, response.headers, attempt)
+            if seconds is None:
+                async for data in bodies.file_in(response, shard.compression):
+                    yield data
+                return
+        await asyncio.sleep(seconds)
 
 
 @contextmanager
