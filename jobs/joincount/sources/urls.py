@@ -16,14 +16,13 @@ from joincount_udfs.model.units import FileShard
 from joincount_udfs.read import remote
 
 SCHEMES = ("http://", "https://", "s3://")
-CONCURRENT_REQUESTS = 32
 _UNKNOWN_SIZE = 16 << 20  # asking would cost a slow server's delay once more
 
 
 @cache
 def _keep_working_at_exit(loop: asyncio.AbstractEventLoop) -> None:
     """Hosts and proxies are looked up in the loop's pool, and a future may outlast its script."""
-    loop.set_default_executor(Threads(CONCURRENT_REQUESTS, "lookup"))
+    loop.set_default_executor(Threads(remote.CONCURRENT_REQUESTS, "lookup"))
 
 
 def list_url(url: str, run: Run) -> list[FileShard]:
@@ -65,7 +64,7 @@ def download_all(files: Sequence[FileShard], folder: str, run: Run) -> dict[str,
 
     with (
         run.phase("fetch", len(distinct)),
-        Threads(CONCURRENT_REQUESTS) as pool,
+        Threads(remote.CONCURRENT_REQUESTS) as pool,
         run.stopping_on_error(),
     ):
         copies = map(result_of, [pool.submit(fetch, *numbered) for numbered in enumerate(distinct)])

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 REQUEST_SECONDS = 30.0  # to connect, and between two reads
 ATTEMPTS = 3
+CONCURRENT_REQUESTS = 32
 _PROBE_BYTES = 1 << 20
 _check: ContextVar[Callable[[], None]] = ContextVar("check", default=lambda: None)
 
@@ -33,7 +34,8 @@ def filesystem(url: str) -> "AbstractFileSystem":
 
         if url.startswith("s3:"):
             timeouts = {"connect_timeout": REQUEST_SECONDS, "read_timeout": REQUEST_SECONDS}
-            return fsspec.filesystem("s3", config_kwargs=timeouts, use_listings_cache=False)
+            config = timeouts | {"max_pool_connections": CONCURRENT_REQUESTS}  # the default is 10
+            return fsspec.filesystem("s3", config_kwargs=config, use_listings_cache=False)
         timeout = aiohttp.ClientTimeout(sock_connect=REQUEST_SECONDS, sock_read=REQUEST_SECONDS)
         # Quoting a redirect again would break its signature.
         settings = {"timeout": timeout, "trust_env": True, "requote_redirect_url": False}
