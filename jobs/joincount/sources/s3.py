@@ -12,6 +12,7 @@ from weakref import WeakKeyDictionary
 from joincount.run import Run
 from joincount.sources import listing, logs
 from joincount.sources.listing import Entry
+from joincount.sources.names import TEXT_SUFFIXES
 from joincount_udfs.model.errors import CountCancelledError, InputError, JoinCountError
 from joincount_udfs.model.units import FileShard
 from joincount_udfs.read import remote, retry_after
@@ -34,6 +35,11 @@ def list_s3(url: str, run: Run) -> list[FileShard]:
         entries = _stoppably(lambda: bucket.data_at(url.rstrip("/")), run)
     except JoinCountError:
         raise
+    except PermissionError:
+        raise InputError(
+            f"{label}: access was denied; an object needs s3:GetObject, and a folder or a glob also "
+            "s3:ListBucket, without which S3 says the same of an object that does not exist"
+        ) from None
     except Exception as error:
         raise InputError(f"{label}: {remote.RequestError(error).message}") from None
     files = [listing.describe_file(e.path, e.path, e.size, None, e.below) for e in entries]
@@ -80,7 +86,7 @@ class _Bucket:
         root = listing.glob_root(url)
         if root == url or ("*" not in url and self._has(url)):  # as on a disk, `week [1]` may be a name
             root, globs = url + "/", []
-            sizes = self._list_whole(url)
+            sizes = self._list_named(url)
         else:
             globs = url[len(root) :].split("/")
             sizes = self._list_glob(url, root)
@@ -97,6 +103,18 @@ class _Bucket:
             for key, info in found.items()
             if info["type"] == "file" and not key.endswith("/")
         }
+
+    def _list_named(self, url: str) -> dict[str, int]:
+        """A folder or an object. Reading an object does not take the right to list."""
+        try:
+            return self._list_whole(url)
+        except PermissionError:
+            info = self.files.info(url)
+            # Some writers mark a folder with an empty object of its name, which must not count as no rows.
+            may_be_a_folder = not info["size"] and not url.lower().endswith(TEXT_SUFFIXES)
+            if info["type"] != "file" or may_be_a_folder:
+                raise
+            return {url: info["size"]}
 
     def _list_whole(self, url: str) -> dict[str, int]:
         self.listed_folder, self.listed = url + "/", self._find(url)
