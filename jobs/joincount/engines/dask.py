@@ -139,8 +139,11 @@ class DaskEngine(StagedEngine["Stage"]):
                 with self.run.guard.awaiting(self.server):
                     if self.client.nthreads():
                         last_seen_workers = time.monotonic()
-            if time.monotonic() - last_seen_workers > _PATIENCE_SECONDS:
-                raise EngineError(f"the Dask cluster has had no workers for {_PATIENCE_SECONDS:g} s")
+            if not self.options.timeout and time.monotonic() - last_seen_workers > _PATIENCE_SECONDS:
+                raise EngineError(
+                    f"the Dask cluster has had no workers for {_PATIENCE_SECONDS:g} s; "
+                    "if they take longer to start, --timeout says how long to wait"
+                )
 
     @contextmanager
     def _blaming_dask(self) -> Iterator[None]:
