@@ -1,5 +1,6 @@
 """One run from start to end. Only this module plans again; engines take a job and return what came of it."""
 
+from collections.abc import Mapping
 from contextlib import ExitStack
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -34,6 +35,8 @@ def execute(request: Request, options: Options, run: Run) -> Result:
     with run.running(options.timeout), ExitStack() as stack:
         inputs = _Inputs(request, options, run, stack)
         query = request.query(inputs.has_column)
+        if query.is_number:
+            inputs.may_return_table = False
         destination = _destination(query, options, inputs)
         driver = _Driver(query, inputs)
         engine, planner = driver.engine, driver.planner
@@ -80,9 +83,18 @@ class _Inputs:
         # Not cached_property: in Python 3.11 all runs share its lock, and would wait for one another.
         self._engine: Engine[Any] | None = None
         self._tables: list[Table] = []
+        self._download_folder = ""
+        self._failed_downloads: Mapping[str, str] = {}
+        self.may_return_table = not (options.output or options.is_command)  # until the query is known
 
     def has_column(self, table: int, name: str) -> bool:
-        return self.tables()[table].has_column(name, self.options.csv[table])
+        opened = self.tables()[table]
+        if opened.has_column(name, self.options.csv[table]):
+            return True
+        for file in opened.files:  # a file that never arrived may well have the column
+            if failure := self._failed_downloads.get(file.path):
+                raise InputError(f"{file.label}: {failure}")
+        return False
 
     def engine(self) -> Engine[Any]:
         if not self._engine:
@@ -92,7 +104,16 @@ class _Inputs:
 
     def tables(self) -> list[Table]:
         self._tables = self._tables or self._open_tables()
+        at_urls = [table for table in self._tables if _is_at_urls(table)]
+        if at_urls and self._downloads_for_workers():
+            for copy in opening.downloaded(at_urls, self._download_folder, self.run):
+                self._tables[copy.number] = copy
         return self._tables
+
+    def _downloads_for_workers(self) -> bool:
+        """The copies end with the run, so an answer that reads its input later cannot use them."""
+        engine = self.engine()
+        return engine.is_on_this_machine and not (engine.has_lazy_answers and self.may_return_table)
 
     def _open_tables(self) -> list[Table]:
         engine, run = self.engine(), self.run
@@ -104,15 +125,18 @@ class _Inputs:
         with run.phase("list"):
             t1 = opened(T1)
             tables = [t1, t1.as_second() if self.is_self_join else opened(T2)]
-        if any(file.is_remote for table in tables for file in table.files):
-            from joincount_udfs.read.remote import stopped_by
+        if any(map(_is_at_urls, tables)):
+            from joincount_udfs.read import remote
 
-            self.stack.enter_context(stopped_by(run.check))
-            if engine.name == "local":
-                folder = self.stack.enter_context(engine.private_folder())
-                run.guard.remove_if_left(folder)
-                return opening.downloaded(tables, folder, run)
+            self._download_folder = engine.download_folder()
+            self.stack.enter_context(remote.stopped_by(run.check))
+            # The planner reads its sample several times.
+            self._failed_downloads = self.stack.enter_context(remote.keeping_in(self._download_folder))
         return tables
+
+
+def _is_at_urls(table: Table) -> bool:
+    return not table.is_spark and any(file.is_remote for file in table.files)
 
 
 def _destination(query: Query, options: Options, inputs: _Inputs) -> Destination | Folder | None:

@@ -1,5 +1,6 @@
 """What only the Celery engine does."""
 
+import io
 import json
 import os
 import signal
@@ -8,6 +9,8 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 import psutil
+import pyarrow.csv
+import pyarrow.parquet
 import pytest
 from celery import Celery, signals
 from schedulers import CELERY, JOINCOUNT, PATIENCE, free_port, staircase, wait_for_counts_to_end, wait_until
@@ -58,6 +61,14 @@ def test_messages_are_json_paths_sent_through_the_exchange(on_celery, stairs, sc
     for message in ours:
         (stage, number), keywords, _ = json.loads(json.dumps(message["body"]))
         assert stage.startswith(str(scratch)) and isinstance(number, int) and not keywords
+
+
+def test_the_driver_and_the_workers_share_their_downloads(on_celery, web_server, stairs, scratch):
+    pyarrow.parquet.write_table(pyarrow.csv.read_csv(stairs), parquet := io.BytesIO())
+    urls = [web_server.add(f"{number}.parquet", parquet.getvalue()) for number in range(4)]
+    assert sum(joincount.count_per_row(urls, stairs, **on_celery)["matches"].to_pylist()) == 4 * 4950
+    assert list(web_server.requests.values()) == [1] * 4
+    assert list(scratch.iterdir()) == []
 
 
 def test_a_teams_own_app_that_knows_nothing_of_the_queues(celery_broker, stairs, scratch):

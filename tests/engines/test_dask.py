@@ -22,7 +22,7 @@ def listening():
 
 
 def test_its_own_cluster_listens_on_loopback_only_and_is_closed_after(web_server, stairs, scratch):
-    url, before = web_server.add_held("t1.csv", staircase(100), workers_only=True), listening()
+    url, before = web_server.add_held("t1.csv", staircase(100)), listening()
     future = joincount.submit(url, stairs, engine="dask", threads=2, scratch=scratch)
     wait_until(lambda: web_server.waiting or future.done())
     opened = listening() - before
@@ -63,7 +63,7 @@ def test_no_block_passes_through_the_client(dask_client, tmp_path, monkeypatch):
 
 def test_a_killed_worker_does_not_change_the_count(dask_client, web_server, stairs):
     url = web_server.add_held("t1.csv", staircase(100), workers_only=True)
-    future = joincount.submit([stairs, url], stairs, engine=dask_client)
+    future = joincount.submit([stairs, url], stairs, engine="dask", address=dask_client.scheduler.address)
     os.kill(wait_until(lambda: web_server.waiting[:])[0], signal.SIGKILL)
     web_server.opened.set()
     assert future.result(PATIENCE) == 2 * 4950
@@ -72,7 +72,7 @@ def test_a_killed_worker_does_not_change_the_count(dask_client, web_server, stai
 
 def test_cancel_ends_a_task_that_is_running(dask_client, web_server, stairs):
     url = web_server.add_held("t1.csv", staircase(100), workers_only=True)
-    future = joincount.submit(url, stairs, engine=dask_client)
+    future = joincount.submit(url, stairs, engine="dask", address=dask_client.scheduler.address)
     wait_until(lambda: web_server.waiting)
     asked = web_server.requests["t1.csv"]
     future.cancel()
@@ -94,15 +94,17 @@ def test_no_scheduler(stairs, monkeypatch):
 
 
 def test_no_workers_and_then_a_closed_client(stairs, monkeypatch):
-    monkeypatch.setattr("joincount.engines.dask._PATIENCE_SECONDS", 0.3)
+    monkeypatch.setattr("joincount.engines.dask._PATIENCE_SECONDS", 0.1)
     with (
         LocalCluster(
             n_workers=0, host="127.0.0.1", protocol="tcp://", dashboard_address="127.0.0.1:0"
         ) as idle,
         Client(idle, set_as_default=False) as client,
-        pytest.raises(joincount.EngineError, match="has had no workers"),
     ):
-        joincount.count(stairs, stairs, engine=client)
+        with pytest.raises(joincount.EngineError, match=r"has had no workers .* --timeout"):
+            joincount.count(stairs, stairs, engine=client)
+        with pytest.raises(joincount.CountTimeoutError):
+            joincount.count(stairs, stairs, engine=client, timeout=0.7)
     with pytest.raises(joincount.InputError, match="Client that is open"):
         joincount.count(stairs, stairs, engine=client)
 

@@ -84,6 +84,8 @@ class Engine(Generic[Held]):
     workers = 1
     max_unit_bytes, max_partitions = Capacity._field_defaults.values()
     keeps_order = True  # whether `finish` gives its parts in the order of t1's rows
+    is_on_this_machine = True  # whether the workers are, so that they can read what the driver downloads
+    has_lazy_answers = False  # whether a table that is returned may read its input after the run
 
     def __init__(self, options: Options, run: Run, stack: ExitStack, values: Sequence[object]) -> None:
         """`stack` is unwound when the run ends, however it ends. `values` are the tables as given."""
@@ -141,10 +143,19 @@ class Engine(Generic[Held]):
         """If the engine's workers are to write this --output, and not the driver."""
         return None
 
-    def private_folder(self) -> "tempfile.TemporaryDirectory[str]":
-        return tempfile.TemporaryDirectory(
-            prefix="joincount-", dir=self.options.scratch, ignore_cleanup_errors=True
+    def download_folder(self) -> str:
+        """Where the driver keeps what it downloads, until the run ends."""
+        return self.private_folder()
+
+    def private_folder(self) -> str:
+        """A new folder under --scratch, which is removed when the run ends."""
+        folder = self.stack.enter_context(
+            tempfile.TemporaryDirectory(
+                prefix="joincount-", dir=self.options.scratch, ignore_cleanup_errors=True
+            )
         )
+        self.run.guard.remove_if_left(folder)
+        return folder
 
 
 def _has_spark_session() -> bool:

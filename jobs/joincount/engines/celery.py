@@ -23,6 +23,7 @@ from joincount.run import Run
 from joincount.sources.listing import without_secrets
 from joincount_udfs.celery import mailbox
 from joincount_udfs.model.errors import EngineError, InputError, JoinCountError
+from joincount_udfs.read.remote import keeping_in
 from joincount_udfs.steps.tasks import Task
 
 _EXCHANGE = Exchange("joincount", "direct")
@@ -64,7 +65,8 @@ def _task(name: str, function: Callable[..., None]) -> None:
 def _perform(stage: str, number: int) -> None:
     with suppress(OSError):  # the mailbox tells of a folder that cannot be seen
         require_version(Path(stage).with_name("version").read_text())
-    mailbox.perform(Path(stage), number)
+    with keeping_in(str(Path(stage).parent)):
+        mailbox.perform(Path(stage), number)
 
 
 def _merge(stage: str) -> None:
@@ -105,10 +107,13 @@ class CeleryEngine(StagedEngine[Path]):
             raise EngineError(f"no Celery broker answers at {self.broker} ({type(error).__name__})") from None
         self.results: list[AsyncResult] = []
         self.task_counts: dict[Path, int] = {}  # by stage
-        self.folder = Path(self.stack.enter_context(self.private_folder()))
+        self.folder = Path(self.private_folder())
         self.stack.push(self._release)
-        self.run.guard.remove_if_left(str(self.folder))
         (self.folder / "version").write_text(joincount.__version__)
+
+    def download_folder(self) -> str:
+        """The workers keep theirs there too, so whoever reads a file first fetches it for all."""
+        return str(self.folder)
 
     def _release(self, error_type: object, *_: object) -> None:
         guard.remove(str(self.folder))  # running tasks stop when it has gone

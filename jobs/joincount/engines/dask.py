@@ -36,6 +36,7 @@ class DaskEngine(StagedEngine["Stage"]):
     def __init__(self, options: Options, run: Run, stack: ExitStack, values: Sequence[object]) -> None:
         super().__init__(options, run, stack, values)
         self.client = self._connect()
+        self.is_on_this_machine = isinstance(self.client.cluster, distributed.LocalCluster)
         self.server = f"the Dask scheduler at {self.client.scheduler.address}"
         with self._blaming_dask(), self.run.guard.awaiting(self.server):
             # Cancelling a future does not stop a running task, so each one watches this.
@@ -67,8 +68,7 @@ class DaskEngine(StagedEngine["Stage"]):
                 with self.run.guard.awaiting(f"the Dask scheduler at {without_secrets(address)}"):
                     client = distributed.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
                 return self.stack.enter_context(client)
-            folder = self.stack.enter_context(self.private_folder())
-            self.run.guard.remove_if_left(folder)
+            folder = self.private_folder()
             cluster = distributed.LocalCluster(
                 n_workers=self.options.threads or resources.usable_cores(),
                 threads_per_worker=1,

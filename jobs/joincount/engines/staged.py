@@ -18,6 +18,8 @@ _MAX_PARCELS = 50_000  # scans times reducers; each costs the scheduler a task, 
 class StagedEngine(Engine[Held]):
     """What it holds is a stage, in whatever form the scheduler has one."""
 
+    is_on_this_machine = False
+
     def start(self, step: str, tasks: Sequence[Task], senders: Held | None) -> Held:
         """Start a stage. Its task n gets what the stage `senders` sent to n."""
         raise NotImplementedError

@@ -52,20 +52,19 @@ def download_all(files: Sequence[FileShard], folder: str, run: Run) -> dict[str,
         if failures:
             raise failures[0]
 
-    def fetch(number: int, file: FileShard) -> FileShard:
-        with open(path := os.path.join(folder, str(number)), "wb", buffering=0) as target:
-            try:
-                remote.download(file, target, os.path.dirname(folder), check)
-            except BadDataError as error:
-                failures.append(InputError(f"{file.label}: {error.message}"))
-            check()
-            run.advance()
-            return file._replace(path=path, size=target.tell())
+    def fetch(file: FileShard) -> FileShard:
+        try:
+            path = remote.kept_copy(file, folder, check)
+        except BadDataError as error:
+            failures.append(InputError(f"{file.label}: {error.message}"))
+            raise failures[0] from None
+        run.advance()
+        return file._replace(path=path, size=os.path.getsize(path))
 
     with (
         run.phase("fetch", len(distinct)),
         Threads(remote.CONCURRENT_REQUESTS) as pool,
         run.stopping_on_error(),
     ):
-        copies = map(result_of, [pool.submit(fetch, *numbered) for numbered in enumerate(distinct)])
+        copies = map(result_of, [pool.submit(fetch, file) for file in distinct])
         return {file.path: copy for file, copy in zip(distinct, copies, strict=True)}

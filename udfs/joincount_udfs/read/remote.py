@@ -1,15 +1,16 @@
 """Shards at http(s) and s3 URLs, each fetched whole by one request, so that Range support does not matter."""
 
 import asyncio
+import os
 import tempfile
 import time
 import zlib
-from collections.abc import AsyncGenerator, Callable, Coroutine, Iterator
+from collections.abc import AsyncGenerator, Callable, Coroutine, Iterator, Mapping
 from concurrent.futures import wait
 from contextlib import aclosing, contextmanager
 from contextvars import ContextVar
 from itertools import count
-from typing import IO, TYPE_CHECKING
+from typing import IO, TYPE_CHECKING, NamedTuple
 
 from joincount_udfs.model.errors import EngineError, scratch_error
 from joincount_udfs.model.report import BadDataError
@@ -24,6 +25,14 @@ ATTEMPTS = 3
 CONCURRENT_REQUESTS = 32
 _PROBE_BYTES = 1 << 20
 _check: ContextVar[Callable[[], None]] = ContextVar("check", default=lambda: None)
+
+
+class _Kept(NamedTuple):
+    folder: str
+    failures: dict[str, str]  # by URL, so that the next reading does not go through every attempt again
+
+
+_kept: ContextVar[_Kept | None] = ContextVar("kept", default=None)
 
 
 def filesystem(url: str) -> "AbstractFileSystem":
@@ -75,9 +84,34 @@ def _describe(error: BaseException) -> str:
     return f"the server answered {status}" if status else f"the request failed ({type(error).__name__})"
 
 
-def download(shard: FileShard, target: IO[bytes], scratch: str | None, check: Callable[[], None]) -> None:
+def kept_copy(shard: FileShard, folder: str, check: Callable[[], None]) -> str:
+    """The path of the shard's copy in a run's folder. It is downloaded unless it is there."""
+    from hashlib import sha256
+
+    name = sha256(shard.path.encode(errors="surrogateescape")).hexdigest()  # a URL may hold secrets
+    path, scratch = os.path.join(folder, name), os.path.dirname(folder)
+    if _needs_only_top(shard) and not os.path.exists(path):
+        path += ".top"
+    if not os.path.exists(path):
+        try:
+            # Under another name until it is whole, since other processes may share the folder.
+            with tempfile.NamedTemporaryFile(buffering=0, dir=folder, delete=False) as file:
+                _download(shard, file, scratch, check)
+            os.replace(file.name, path)
+        except OSError as error:
+            check()  # a timeout is an OSError too, and a run that has stopped removes its folder
+            raise scratch_error(scratch, error) from None
+    return path
+
+
+def _needs_only_top(shard: FileShard) -> bool:
+    """Parquet and zip are read from their end, so even a sample takes the whole file."""
+    return shard.probe and not shard.is_parquet and shard.compression != "zip"
+
+
+def _download(shard: FileShard, target: IO[bytes], scratch: str | None, check: Callable[[], None]) -> None:
     """`target` is in `scratch`, and has no buffer: on a full disk, closing one would fail again."""
-    limit = _PROBE_BYTES if shard.probe and not shard.is_parquet and shard.compression != "zip" else None
+    limit = _PROBE_BYTES if _needs_only_top(shard) else None
     files = filesystem(shard.path)
     for attempt in range(1, ATTEMPTS + 1):
         check()
@@ -141,7 +175,7 @@ async def _http_pieces(files: "AbstractFileSystem", shard: FileShard) -> AsyncGe
     session = await files.set_session()
     is_quoted = shard.path.isascii() and " " not in shard.path  # quoting again would break a signature
     url = URL(shard.path, encoded=is_quoted)
-    headers = {"Accept-Encoding": "identity" if shard.compression else "gzip, deflate"}
+    headers = {"Accept-Encoding": "gzip" if shard.compression else "gzip, deflate"}
     for attempt in count(1):
         # aiohttp's own decompression does not notice a stream that is cut short.
         async with session.get(url, headers=headers, auto_decompress=False) as response:
@@ -164,8 +198,32 @@ def stopped_by(check: Callable[[], None]) -> Iterator[None]:
 
 
 @contextmanager
+def keeping_in(folder: str) -> Iterator[Mapping[str, str]]:
+    """Within the block, this thread's readers keep their downloads in `folder`, and use those they find.
+
+    It gives the downloads that have failed so far: why, by URL.
+    """
+    token = _kept.set(kept := _Kept(folder, {}))
+    try:
+        yield kept.failures
+    finally:
+        _kept.reset(token)
+
+
+@contextmanager
 def fetched(shard: FileShard, scratch: str | None) -> Iterator[IO[bytes]]:
+    if kept := _kept.get():
+        if failure := kept.failures.get(shard.path):
+            raise BadDataError(failure)
+        try:
+            path = kept_copy(shard, kept.folder, _check.get())
+        except BadDataError as error:
+            kept.failures[shard.path] = error.message
+            raise
+        with open(path, "rb", buffering=0) as copy:
+            yield copy
+        return
     with tempfile.TemporaryFile(buffering=0, dir=scratch) as file:
-        download(shard, file, scratch, _check.get())
+        _download(shard, file, scratch, _check.get())
         file.seek(0)
         yield file

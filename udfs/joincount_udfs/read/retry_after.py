@@ -7,8 +7,8 @@ from datetime import UTC, datetime
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from aiobotocore.awsrequest import AioAWSResponse
-    from aiobotocore.client import AioBaseClient
+    from aiobotocore.awsrequest import AioAWSResponse  # type: ignore[import-untyped]
+    from aiobotocore.client import AioBaseClient  # type: ignore[import-untyped]
 
 SHORTEST_WAIT_SECONDS, LONGEST_WAIT_SECONDS = 0.05, 120
 ATTEMPTS = 10  # many requests share one rate limit, so each may be turned away several times

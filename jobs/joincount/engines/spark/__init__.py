@@ -42,12 +42,15 @@ class SparkEngine(Engine[Partial | None]):
     name = "spark"
     max_partitions = 4096
     keeps_order = False
+    has_lazy_answers = True
 
     def __init__(self, options: Options, run: Run, stack: ExitStack, values: Sequence[object]) -> None:
         super().__init__(options, run, stack, values)
         self.spark = session.find_session(self.options, values, self.stack)
         with self._jobs("look at the cluster"):
             self.workers = session.parallelism_of(self.spark)
+        context = session.context_of(self.spark)
+        self.is_on_this_machine = context is not None and str(context.master).startswith("local")
         is_in_memory = any(library_of(value) != "pyspark" and not opening.paths_of(value) for value in values)
         self.max_unit_bytes = transfer.task_bytes(self.spark) if is_in_memory else inputs.TASK_BYTES // 4
         if any(library_of(value) == "pyspark" or isinstance(value, SessionTable) for value in values):
