@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import string
 import tempfile
 import time
 import zlib
@@ -9,8 +10,10 @@ from collections.abc import AsyncGenerator, Callable, Coroutine, Iterator, Mappi
 from concurrent.futures import wait
 from contextlib import aclosing, contextmanager
 from contextvars import ContextVar
+from functools import cache
 from itertools import count
 from typing import IO, TYPE_CHECKING, NamedTuple
+from urllib.parse import quote
 
 from joincount_udfs.model.errors import EngineError, scratch_error
 from joincount_udfs.model.report import BadDataError
@@ -18,6 +21,7 @@ from joincount_udfs.model.units import FileShard
 from joincount_udfs.read import bodies, retry_after
 
 if TYPE_CHECKING:
+    from aiohttp import ClientRequest
     from fsspec import AbstractFileSystem
 
 REQUEST_SECONDS = 30.0  # to connect, and between two reads
@@ -48,11 +52,26 @@ def filesystem(url: str) -> "AbstractFileSystem":
         timeout = aiohttp.ClientTimeout(sock_connect=REQUEST_SECONDS, sock_read=REQUEST_SECONDS)
         # Quoting a redirect again would break its signature.
         settings = {"timeout": timeout, "trust_env": True, "requote_redirect_url": False}
-        return fsspec.filesystem("http", client_kwargs=settings)
+        return fsspec.filesystem("http", client_kwargs=settings | {"request_class": _request_class()})
     except ImportError:
         raise EngineError(
             "URLs need the remote extra: pip install '.[remote]' in joincount's folder"
         ) from None
+
+
+@cache
+def _request_class() -> "type[ClientRequest]":
+    from aiohttp import ClientRequest
+    from yarl import URL
+
+    class Request(ClientRequest):  # type: ignore[misc]
+        """Quotes only what no request may hold, such as a space that a server left in its redirect."""
+
+        def __init__(self, method: str, url: URL, **options: object) -> None:
+            sendable = quote(str(url), safe=string.punctuation, errors="surrogateescape")
+            super().__init__(method, URL(sendable, encoded=True), **options)
+
+    return Request
 
 
 class RequestError(BadDataError):
