@@ -1,3 +1,4 @@
+import re
 import runpy
 from pathlib import Path
 from types import SimpleNamespace
@@ -60,4 +61,13 @@ def test_the_flights_notebook_gives_its_stored_outputs(tmp_path):
     stored = results(notebook)
     nbclient.NotebookClient(notebook, resources={"metadata": {"path": str(tmp_path)}}).execute()
     assert results(notebook)[1:] == stored[1:]  # the first is `explain`, which names the machine's cores
-    assert "6601297398" in stored  # DuckDB's answer
+    assert {"6601297398", "402402"} <= set(stored)  # DuckDB's answers for the count and the overlap
+
+
+def test_the_flights_notebook_stores_no_timings_and_no_paths():
+    notebook = nbformat.read(NOTEBOOKS / "flights.ipynb", as_version=4)
+    assert not any(cell.metadata for cell in notebook.cells)  # where Jupyter notes when each cell ran
+    outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
+    texts = [output.get("text") or output.data["text/plain"] for output in outputs]
+    assert texts
+    assert not re.search(r"/\w+/\w+", "\n".join(texts))
