@@ -1,8 +1,9 @@
 """The public functions.
 
-A table is a path, a list of paths, or a Spark, pandas, Polars or Arrow table. The heavy modules are imported
-on first use, so that `joincount --help` and `submit` return at once.
+The heavy modules are imported on first use, so that `joincount --help` and `submit` return at once.
 """
+
+from __future__ import annotations  # so that help() shows the aliases by name
 
 import os
 from collections.abc import Mapping, Sequence
@@ -16,93 +17,203 @@ if TYPE_CHECKING:
     from joincount.results.explanation import Explanation
     from joincount.run import Run
 
+# Tables come from libraries that may not be installed, so no narrower type can name them all.
+Table: TypeAlias = object
 Names: TypeAlias = str | Sequence[str]
+Conditions: TypeAlias = str | Sequence[str]
+Measures: TypeAlias = str | Sequence[str]
+Types: TypeAlias = Mapping[str, str] | Names
 Length: TypeAlias = str | int | float | timedelta
 Windows: TypeAlias = Length | Sequence[Length] | Mapping[str, Length]
 Closed: TypeAlias = Literal["right", "left", "both", "none"]
 Form: TypeAlias = Literal["join", "rolling", "sql", "any"]
 
 
-class Keywords(TypedDict, total=False):
-    """The command's options. Those for reading CSV also exist for one table, as in `t1_delimiter`."""
+class ReadingKeywords(TypedDict, total=False):
+    """How to read CSV files. Each applies to both tables, or after `t1_` or `t2_` to one."""
 
-    output: str | os.PathLike[str]
-    engine: object
-    address: str
-    strategy: str
-    hot_key_rows: int
-    threads: int
-    memory_limit: str | int
-    scratch: str | os.PathLike[str]
-    timeout: float
-    stats: bool
-    config: str | os.PathLike[str]
     delimiter: str
+    quote: str
+    escape: str
+    comment: str
     header: bool
+    columns: Names
     skip_rows: int
     encoding: str
     null: Names
-    type: Mapping[str, str]
+    type: Types
     date_format: str
     decimal: str
     thousands: str
 
+    t1_delimiter: str
+    t1_quote: str
+    t1_escape: str
+    t1_comment: str
+    t1_header: bool
+    t1_columns: Names
+    t1_skip_rows: int
+    t1_encoding: str
+    t1_null: Names
+    t1_type: Types
+    t1_date_format: str
+    t1_decimal: str
+    t1_thousands: str
+
+    t2_delimiter: str
+    t2_quote: str
+    t2_escape: str
+    t2_comment: str
+    t2_header: bool
+    t2_columns: Names
+    t2_skip_rows: int
+    t2_encoding: str
+    t2_null: Names
+    t2_type: Types
+    t2_date_format: str
+    t2_decimal: str
+    t2_thousands: str
+
+
+class Keywords(ReadingKeywords, total=False):
+    """The options that every function takes. `help(joincount)` says what each one means.
+
+    Use it to annotate options that several calls share:
+
+        options: joincount.Keywords = {"threads": 4, "t1_delimiter": ";"}
+        joincount.count("orders.csv", "clicks.csv", **options)
+    """
+
+    output: str | os.PathLike[str] | None
+    engine: object
+    address: str | None
+    strategy: str | None
+    hot_key_rows: int | None
+    threads: int | None
+    memory_limit: str | int | None
+    scratch: str | os.PathLike[str] | None
+    timeout: float | None
+    stats: bool
+    config: str | os.PathLike[str] | None
+
 
 class AnyKeywords(Keywords, total=False):
-    """Those of `aggregate` and `rolling` too."""
+    """For `explain` and `submit`, which also take the arguments of `aggregate` and `rolling` by keyword."""
 
-    select: Names
-    per: Literal["key", "row"]
-    by: Names
-    time: str
-    windows: Windows
-    closed: Closed
+    select: Measures | None
+    per: Literal["key", "row"] | None
+    by: Names | None
+    time: str | None
+    windows: Windows | None
+    closed: Closed | None
 
 
-def count(t1: object, t2: object, on: str | None = None, **options: Unpack[Keywords]) -> int:
-    """`select count(*) from t1 join t2 on ...`; by default on `t1.a = t2.a and t1.b > t2.b`.
+def count(t1: Table, t2: Table, on: Conditions | None = None, **options: Unpack[Keywords]) -> int:
+    """Count the pairs of rows that match, as `select count(*) from t1 join t2 on ...` does.
 
-    joincount.count(orders, "clicks/*.csv", on="t1.user = t2.user and t2.ts < t1.ts")
+    Args:
+        t1, t2: The tables: paths, frames or any other kind that `help(joincount)` lists.
+        on: The condition in SQL, or a list of conditions that must all hold. It calls the tables `t1`
+            and `t2`. The default is "t1.a = t2.a and t1.b > t2.b".
+        **options: Such as `engine`, `timeout` or `t1_delimiter`; see `help(joincount)`.
+
+    Returns:
+        The exact number of pairs.
+
+    Example:
+        >>> import joincount, pandas as pd
+        >>> orders = pd.DataFrame({"user": ["ann", "ann", "bo"], "day": [3, 9, 5]})
+        >>> clicks = pd.DataFrame({"user": ["ann", "ann", "bo"], "day": [1, 4, 7]})
+        >>> joincount.count(orders, clicks, on="t1.user = t2.user and t2.day < t1.day")
+        3
     """
     return int(_counted(t1, t2, {**options, "on": on}, None))
 
 
-def count_per_key(t1: object, t2: object, on: str | None = None, **options: Unpack[Keywords]) -> Any:
-    """The key columns and `matches`, for every non-null key of t1, as a table of t1's kind.
+def count_per_key(t1: Table, t2: Table, on: Conditions | None = None, **options: Unpack[Keywords]) -> Any:
+    """Count the matching pairs for each key of t1. The keys are what the condition tests for equality.
 
-    joincount.count_per_key(orders, clicks, on="t1.user = t2.user")
+    Args:
+        t1, t2: The tables: paths, frames or any other kind that `help(joincount)` lists.
+        on: The condition, as for `count`. It must have an equality between the tables.
+        **options: Such as `output`, `engine` or `t1_delimiter`; see `help(joincount)`.
+
+    Returns:
+        A table of t1's kind, with the key columns and `matches`. It has a row for every non-null key of
+        t1, even one with no match. With `output`, the table is written and None is returned.
+
+    Example:
+        >>> import joincount, pandas as pd
+        >>> orders = pd.DataFrame({"user": ["ann", "ann", "bo"], "day": [3, 9, 5]})
+        >>> clicks = pd.DataFrame({"user": ["ann", "ann", "bo"], "day": [1, 4, 7]})
+        >>> joincount.count_per_key(orders, clicks, on=["t1.user = t2.user", "t2.day < t1.day"])
+          user  matches
+        0  ann        3
+        1   bo        0
     """
     return _counted(t1, t2, {**options, "on": on}, "key")
 
 
-def count_per_row(t1: object, t2: object, on: str | None = None, **options: Unpack[Keywords]) -> Any:
-    """Every row of t1 and its `matches`, zeros kept, as a table of t1's kind.
+def count_per_row(t1: Table, t2: Table, on: Conditions | None = None, **options: Unpack[Keywords]) -> Any:
+    """For each row of t1, count the rows of t2 that match it.
 
-    joincount.count_per_row(orders, clicks, on="t1.user = t2.user and t2.ts < t1.ts")
+    Args:
+        t1, t2: The tables: paths, frames or any other kind that `help(joincount)` lists.
+        on: The condition, as for `count`.
+        **options: Such as `output`, `engine` or `t1_delimiter`; see `help(joincount)`.
+
+    Returns:
+        A table of t1's kind, with all of t1's rows and columns and one more column, `matches`. The rows
+        keep their order, except in a Spark DataFrame. With `output`, the table is written and None is
+        returned.
+
+    Example:
+        >>> import joincount, pandas as pd
+        >>> orders = pd.DataFrame({"user": ["ann", "ann", "bo"], "day": [3, 9, 5]})
+        >>> clicks = pd.DataFrame({"user": ["ann", "ann", "bo"], "day": [1, 4, 7]})
+        >>> joincount.count_per_row(orders, clicks, on="t1.user = t2.user and t2.day < t1.day")
+          user  day  matches
+        0  ann    3        1
+        1  ann    9        2
+        2   bo    5        0
     """
     return _counted(t1, t2, {**options, "on": on}, "row")
 
 
 def aggregate(
-    t1: object,
-    t2: object,
-    select: Names,
-    on: str | None = None,
+    t1: Table,
+    t2: Table,
+    select: Measures,
+    on: Conditions | None = None,
     per: Literal["key", "row"] | None = None,
     by: Names | None = None,
     **options: Unpack[Keywords],
 ) -> Any:
-    """Measures over the matching rows of t2, as a table of t1's kind.
+    """Compute counts, sums, means, minimums and maximums over the rows of t2 that match.
 
-    It has one row; or one for each key or row of t1; or one for each group of t1's rows `by` some columns.
+    Args:
+        t1, t2: The tables: paths, frames or any other kind that `help(joincount)` lists.
+        select: The measures in SQL, as one text or a list, such as "count(*) as n, sum(price) as spent".
+            They are of t2's columns, and each may have a `filter (where ...)`.
+        on: The condition, as for `count`.
+        per: "key" to answer for each key of t1, or "row" for each of its rows.
+        by: Columns or expressions of t1 to group by, instead of `per`.
+        **options: Such as `output`, `engine` or `t1_delimiter`; see `help(joincount)`.
 
-    joincount.aggregate(
-        orders,
-        clicks,
-        "count(*) as clicks, max(t2.ts) filter (where t2.page = 'cart') as last_cart",
-        on="t1.user = t2.user and t2.ts < t1.ts",
-        per="row",
-    )
+    Returns:
+        A table of t1's kind, with a row for each key, row or group of t1 and a column for each measure.
+        Without `per` or `by` it has one row. With `output`, the table is written and None is returned.
+
+    Example:
+        >>> import joincount, pandas as pd
+        >>> orders = pd.DataFrame({"user": ["ann", "ann", "bo"], "day": [3, 9, 5]})
+        >>> clicks = pd.DataFrame({"user": ["ann", "ann", "bo"], "day": [1, 4, 7]})
+        >>> earlier = "t1.user = t2.user and t2.day < t1.day"
+        >>> joincount.aggregate(orders, clicks, "count(*) as n, max(day) as latest", earlier, per="row")
+          user  day  n  latest
+        0  ann    3  1       1
+        1  ann    9  2       4
+        2   bo    5  0    <NA>
     """
     if select is None:
         raise InputError("select is a list of measures, as in 'count(*) as n, sum(t2.x) as total'")
@@ -110,57 +221,123 @@ def aggregate(
 
 
 def rolling(
-    table: object,
+    table: Table,
     by: Names | None = None,
     time: str | None = None,
     windows: Windows | None = None,
     closed: Closed | None = None,
-    select: Names | None = None,
+    select: Measures | None = None,
     **options: Unpack[Keywords],
 ) -> Any:
-    """The table's rows, each with measures over the rows of its `by` in windows that end at its `time`.
+    """For each row of a table, compute measures over windows that end at that row's time.
 
-    Windows are spelled as in Polars. `closed` says which of their ends they include: by default the right.
+    Args:
+        table: A path, a frame or any other kind that `help(joincount)` lists. It need not be sorted.
+        by: The column or columns that a window's rows must share. Without it, a window draws on all rows.
+        time: The column of dates, timestamps or numbers that the windows run over. Required.
+        windows: A length, a list of lengths, or a dict that names them. A length is a text such as "90s",
+            "1h30m", "7d" or "1mo", a timedelta, or a number if `time` holds numbers. Required.
+        closed: Which ends a window includes: "right" (the default), "left", "both" or "none". With
+            "left", a row sees only strictly earlier rows.
+        select: The measures, as for `aggregate`. The default is "count(*) as n".
+        **options: Such as `output`, `engine` or `delimiter`; see `help(joincount)`.
 
-    joincount.rolling(
-        payments, by="card", time="ts", windows=["1h", "30d"], select="count(*) as n, sum(amount) as spent"
-    )  # adds n_1h, spent_1h, n_30d and spent_30d
+    Returns:
+        A table of the same kind, with one more column for each measure and window, named like `n_7d`.
+        The rows keep their order, except in a Spark DataFrame. With `output`, the table is written and
+        None is returned.
+
+    Example:
+        >>> import joincount, pandas as pd
+        >>> days = pd.to_datetime(["2024-01-05", "2024-01-20", "2024-01-25"])
+        >>> orders = pd.DataFrame({"user": "ann", "day": days, "price": [10, 25, 5]})
+        >>> joincount.rolling(orders, by="user", time="day", windows=["7d", "30d"], select="sum(price) as s")
+          user        day  price  s_7d  s_30d
+        0  ann 2024-01-05     10    10     10
+        1  ann 2024-01-20     25    25     35
+        2  ann 2024-01-25      5    30     40
     """
     named = {"by": by, "time": time, "windows": windows, "closed": closed, "select": select}
     return _guarded("rolling", table, None, {**options, **named})
 
 
-def sql(query: str, tables: Mapping[str, object] | None = None, **options: Unpack[Keywords]) -> Any:
-    """A SELECT that joins two tables and measures the pairs, as a table of the first one's kind.
+def sql(query: str, tables: Mapping[str, Table] | None = None, **options: Unpack[Keywords]) -> Any:
+    """Answer a SELECT that joins two tables and aggregates the pairs.
 
-    joincount.sql(
-        "select a.carrier, count(*) as n from flights a join flights b"
-        " on a.origin = b.origin and b.time_hour < a.time_hour group by a.carrier",
-        {"flights": "flights.parquet"},
-    )
+    Args:
+        query: One inner, left or cross join. It may aggregate the second table's columns, group by the
+            first table's, and have WHERE, ORDER BY and LIMIT.
+        tables: The tables, under the names that the query uses. On Spark, a name that is not given here
+            is a table or view of the session.
+        **options: Such as `output`, `engine` or `delimiter`; see `help(joincount)`.
+
+    Returns:
+        The query's answer, as a table of the same kind as the first table in FROM. With `output`, the
+        table is written and None is returned.
+
+    Example:
+        >>> import joincount, pandas as pd
+        >>> orders = pd.DataFrame({"user": ["ann", "ann", "bo"], "day": [3, 9, 5]})
+        >>> joincount.sql(
+        ...     "select a.user, count(*) as n from orders a join orders b"
+        ...     " on a.user = b.user and b.day <= a.day group by a.user",
+        ...     {"orders": orders},
+        ... )
+          user  n
+        0  ann  3
+        1   bo  1
     """
     return _guarded("sql", query, {} if tables is None else tables, dict(options))
 
 
 def explain(
-    t1: object, t2: object = None, on: str | None = None, **options: Unpack[AnyKeywords]
-) -> "Explanation":
-    """How the tables would be read and matched, and why, from a sample of them.
+    t1: Table, t2: Table | None = None, on: Conditions | None = None, **options: Unpack[AnyKeywords]
+) -> Explanation:
+    """Show how a call would read and match its tables, from a sample of them, without running it.
 
-    It takes the arguments of `count`, `aggregate`, `rolling` or `sql`, those after the tables by keyword.
+    Args:
+        t1, t2: The two tables of `count` or `aggregate`, the one table of `rolling`, or the query and
+            the tables of `sql`.
+        on: The condition, as for `count`.
+        **options: That function's other arguments and options, by keyword.
 
-    print(joincount.explain(orders, clicks, on="t1.user = t2.user"))
+    Returns:
+        An object to print. It has the same facts as fields, such as `t1.rows`, `t1.types`, `strategy`
+        and `pairs`, the number of pairs with equal keys. Its numbers are estimates.
+
+    Example:
+        >>> import joincount, pandas as pd
+        >>> orders = pd.DataFrame({"user": ["ann", "ann", "bo"], "day": [3, 9, 5]})
+        >>> plan = joincount.explain(orders, orders, on="t1.user = t2.user and t2.day < t1.day")
+        >>> plan.t1.rows, plan.pairs, plan.engine
+        (3, 5, 'local')
     """
     explanation: Explanation = _guarded("any", t1, t2, {**options, "on": on}, explains=True)
     return explanation
 
 
 def submit(
-    t1: object, t2: object = None, on: str | None = None, **options: Unpack[AnyKeywords]
-) -> "CountFuture":
-    """Start in the background, with the arguments that `explain` takes. Returns a future at once.
+    t1: Table, t2: Table | None = None, on: Conditions | None = None, **options: Unpack[AnyKeywords]
+) -> CountFuture:
+    """Start a call in the background, and return at once.
 
-    future = joincount.submit(payments, by="card", time="ts", windows="1h", timeout=60)
+    Args:
+        t1, t2: The two tables of `count` or `aggregate`, the one table of `rolling`, or the query and
+            the tables of `sql`.
+        on: The condition, as for `count`.
+        **options: That function's other arguments and options, by keyword. `per="key"` and `per="row"`
+            stand for `count_per_key` and `count_per_row`.
+
+    Returns:
+        A `concurrent.futures.Future` that can also be awaited. Its `result()` returns or raises what that
+        function would. It has a `state` and a `progress`, and `cancel()` stops the work.
+
+    Example:
+        >>> import joincount, pandas as pd
+        >>> orders = pd.DataFrame({"user": ["ann", "ann", "bo"], "day": [3, 9, 5]})
+        >>> future = joincount.submit(orders, orders, on="t1.user = t2.user", timeout=60)
+        >>> future.result()
+        5
     """
     from joincount.futures import CountFuture
 
@@ -195,7 +372,7 @@ def _answer(
     first: object,
     second: Any,
     keywords: dict[str, object],
-    run: "Run",
+    run: Run,
     explains: bool = False,
     fixed: Mapping[str, Any] | None = None,
 ) -> object:

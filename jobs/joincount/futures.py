@@ -11,7 +11,7 @@ import threading
 from collections.abc import Callable, Coroutine, Generator
 from concurrent.futures import Future, InvalidStateError
 from contextlib import suppress
-from typing import Any
+from typing import Any, Literal
 
 from joincount.guard import Guard
 from joincount.run import Run
@@ -64,7 +64,21 @@ def _drive(coroutine: Coroutine[Any, Any, object]) -> None:
 
 
 class CountFuture(Future[Any]):
-    """To its base class it is pending until it ends, because a running Future could not be cancelled."""
+    """What `submit` returns: a `concurrent.futures.Future` that can be awaited, and cancelled while it runs.
+
+    `result(timeout)` only stops waiting. `cancel()`, or the `timeout` given to `submit`, stops the work.
+
+    Example:
+        >>> import asyncio, joincount, pandas as pd
+        >>> orders = pd.DataFrame({"user": ["ann", "ann", "bo"]})
+        >>> async def main():
+        ...     future = joincount.submit(orders, orders, on="t1.user = t2.user")
+        ...     return await future, future.state, future.progress
+        >>> asyncio.run(main())
+        (5, 'finished', 1.0)
+    """
+
+    # To its base class it is pending until it ends, because a running Future could not be cancelled.
 
     def __init__(self, work: Callable[[Run], object]) -> None:
         super().__init__()
@@ -96,7 +110,7 @@ class CountFuture(Future[Any]):
                 self.set_result(answer)
 
     @property
-    def state(self) -> str:
+    def state(self) -> Literal["running", "finished", "failed", "cancelled"]:
         """One of running, finished, failed and cancelled."""
         if not self.done():
             return "running"
@@ -106,17 +120,18 @@ class CountFuture(Future[Any]):
 
     @property
     def progress(self) -> float:
-        """From 0 to 1."""
+        """The share of the work that is done, from 0 to 1."""
         return 1.0 if self.state == "finished" else self._run.progress
 
     def __repr__(self) -> str:
         return f"<CountFuture {self.state}, {self.progress:.0%}>"
 
     def running(self) -> bool:
+        """Whether the work has yet to finish, fail or be cancelled."""
         return not self.done()
 
     def cancel(self) -> bool:
-        """Stop the work, even if it has started."""
+        """Stop the work, even if it has started. Returns False if it has already finished or failed."""
         if not super().cancel():
             return False
         self._run.stop()
@@ -124,8 +139,12 @@ class CountFuture(Future[Any]):
             self.set_running_or_notify_cancel()  # wakes concurrent.futures.wait
         return True
 
-    def add_done_callback(self, fn: Callable[[Any], object], *, context: object = None) -> None:
-        """`fn` may be an `async def`. If an event loop is running here, `fn` is called on it."""
+    def add_done_callback(self, fn: Callable[["CountFuture"], object], *, context: object = None) -> None:
+        """Call `fn(future)` when the work finishes, fails or is cancelled.
+
+        `fn` may be an `async def`. If an event loop is running here, `fn` is called on it. `context` is
+        accepted for asyncio's sake, and is not used.
+        """
         loop, ticket = _running_loop(), object()
         self._wanted[ticket] = fn
 
@@ -144,8 +163,8 @@ class CountFuture(Future[Any]):
 
         super().add_done_callback(dispatch)
 
-    def remove_done_callback(self, fn: Callable[[Any], object]) -> None:
-        """`asyncio.wait` calls this."""
+    def remove_done_callback(self, fn: Callable[["CountFuture"], object]) -> None:
+        """Withdraw a callback that has not run yet. `asyncio.wait` needs this."""
         for ticket, wanted in self._wanted.copy().items():
             if wanted == fn:
                 self._wanted.pop(ticket, None)
