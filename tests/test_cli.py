@@ -205,7 +205,8 @@ def test_the_example_config_is_valid():
     [
         ("nope.csv t2.csv", "nope.csv"),
         ("x*.csv t2.csv", "matches no file"),
-        ("pipe t2.csv", "is a pipe"),
+        ("pi* t2.csv", "is a pipe"),
+        ("-", "standard input is one table"),
         ("a b c", "give two tables"),
         (". --threads 0", "--threads takes"),
         (". --nope", "unrecognized"),

@@ -18,7 +18,8 @@ if TYPE_CHECKING:
     from joincount.request import Request
 
 _FRUGAL_BYTES = 400 * 10**6
-_TABLE_HELP = "A table is a file, a folder, a quoted glob or a URL, of CSV or Parquet."
+_TABLE_HELP = """A table is a file, a folder, a quoted glob or a URL, of CSV or Parquet;
+or a pipe of CSV, or - for standard input."""
 _STATUSES = "exit status: 0 done, 1 engine failure, 2 bad arguments or input, 124 timed out, 130 interrupted"
 
 
@@ -202,7 +203,9 @@ def _dispatch(arguments: Sequence[str] | None, engine: str | None) -> None:
     parsed, others = parser.parse_known_args(arguments)
     keywords = vars(parsed)
     command = keywords.pop("command")
-    if unknown := [word for word in others if word.startswith("-") or command == "generate"]:
+    if unknown := [
+        word for word in others if (word.startswith("-") and word != "-") or command == "generate"
+    ]:
         parser.prog += f" {command}"
         parser.error(f"unrecognized arguments: {' '.join(unknown)}")
     if command == "generate":

@@ -1,6 +1,6 @@
 """Hand an answer over in the form that was asked for: a number, a table of t1's kind, or a file."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,8 @@ from joincount.query.query import Query
 from joincount.results.destination import Destination, Folder
 from joincount.results.presentation import ordered, selected
 from joincount.sources import frames
+from joincount.sources.pipes import PipedTable
+from joincount.sources.spooled import SpooledTable
 from joincount.sources.tables import MemoryTable
 from joincount_udfs.match.measures import measure_all
 from joincount_udfs.model.arrays import numbers_of, to_arrow
@@ -20,6 +22,8 @@ from joincount_udfs.model.report import Report
 from joincount_udfs.model.units import POSITION
 from joincount_udfs.read.typed import BATCH_ROWS
 from joincount_udfs.steps.shown import NOTHING
+
+_POSITIONS = pa.schema([(POSITION, pa.int64())])
 
 
 def deliver(
@@ -53,13 +57,13 @@ class _Delivery:
         self.destination = destination if isinstance(destination, Destination) else None
         self.folder = destination if isinstance(destination, Folder) else None
         self.job, self.plan, self.t1, self.reduced = job, job.plan, job.tables[T1], reduced
+        self.is_frame = isinstance(self.t1, MemoryTable | SpooledTable)  # its kind is the answer's
 
     def deliver(self, measured: pa.Schema, report: Report) -> object:
         answer = self._answer(measured, report)
         if not self.folder:
             return answer
-        is_frame = isinstance(self.t1, MemoryTable)
-        self.folder.write(self.engine.own_kind(frames.all_columns(answer)) if is_frame else answer)
+        self.folder.write(self.engine.own_kind(frames.all_columns(answer)) if self.is_frame else answer)
         return None
 
     def _answer(self, measured: pa.Schema, report: Report) -> object:
@@ -68,11 +72,16 @@ class _Delivery:
             assert self.reduced.partial
             totals = measure_all(plan, self.reduced.partial.totals(plan), 1, measured)
             return self._whole([pa.Table.from_arrays(totals, schema=measured)], measured)
-        if isinstance(t1, MemoryTable) and plan.per != Per.GROUP and not self.presentation:
-            return self._beside_frame(t1, measured)
+        if plan.per != Per.GROUP and not self.presentation:
+            if isinstance(t1, MemoryTable):
+                return self._beside_frame(t1, measured)
+            if isinstance(t1, SpooledTable):
+                return self._beside_spool(t1, measured)
         is_text = any(place and place.delimiter for place in (self.destination, self.folder))
         output = outputs.output_of(t1, report.tables[T1], plan, measured, is_text)
-        if not (self.destination or isinstance(t1, MemoryTable)):
+        # A lazy answer that is returned would be read after the copy of a pipe has gone.
+        outlives_input = not self.folder and any(isinstance(table, PipedTable) for table in self.job.tables)
+        if not (self.destination or self.is_frame or outlives_input):
             lazy = self.engine.lazy_answer(self.job, self.reduced, output, self.presentation)
             if lazy is not None:
                 return lazy
@@ -97,6 +106,8 @@ class _Delivery:
         table = _concatenated(parts, schema)
         if isinstance(self.t1, MemoryTable):
             return frames.of_same_kind(self.t1.original, table)
+        if isinstance(self.t1, SpooledTable):
+            return self.t1.source.own_kind(table)
         return self.engine.own_kind(table)
 
     def _beside_frame(self, t1: MemoryTable, measured: pa.Schema) -> object:
@@ -106,10 +117,8 @@ class _Delivery:
             frames.column_names(t1.original) if is_per_row else outputs.key_columns(plan), plan
         )
         is_in_order = is_per_row and self.engine.keeps_order
-        output = Output(NOTHING if is_in_order else pa.schema([(POSITION, pa.int64())]), measured)
-        found = _concatenated(self._parts(output), output.schema)
-        if not self.engine.keeps_order:
-            found = found.take(to_arrow(np.argsort(numbers_of(found.column(0)))))
+        output = Output(NOTHING if is_in_order else _POSITIONS, measured)
+        found = _concatenated(self._parts_in_order(output), output.schema)
         rows = t1.original
         if not is_per_row:
             rows = frames.first_rows(rows, outputs.key_columns(plan), numbers_of(found.column(0)))
@@ -120,6 +129,36 @@ class _Delivery:
         parts = (table.slice(start, BATCH_ROWS) for start in range(0, table.num_rows, BATCH_ROWS))
         self.destination.write(table.schema, map(self.destination.render, parts))
         return None
+
+    def _beside_spool(self, t1: SpooledTable, measured: pa.Schema) -> object:
+        """Here too only positions travel, and the rows are read back a piece at a time."""
+        plan, spool = self.plan, t1.spool
+        needed = None if plan.per == Per.ROW else outputs.key_columns(plan)
+        places = t1.source.places(spool.schema.names, needed)
+        no_rows = spool.read(places, 0, 0)
+        outputs.refuse_taken_names(no_rows.column_names, plan)
+
+        def parts() -> Iterator[pa.Table]:
+            for found in self._parts_in_order(Output(_POSITIONS, measured)):
+                measures = found.remove_column(0)
+                for rows in self.engine.run.checking(spool.rows_at(places, numbers_of(found.column(0)))):
+                    yield frames.with_columns(rows, measures.slice(0, rows.num_rows))
+                    measures = measures.slice(rows.num_rows)
+
+        schema = pa.schema([*no_rows.schema, *measured], no_rows.schema.metadata)
+        if self.destination:
+            self.destination.write(schema, map(self.destination.render, parts()))
+            return None
+        table, width = _concatenated(parts(), schema), len(places)
+        rows = t1.source.with_own_types(table.select(range(width)), spool)
+        return frames.with_columns(rows, table.select(range(width, table.num_columns)))
+
+    def _parts_in_order(self, output: Output) -> Iterable[pa.Table]:
+        """That of t1's rows. If the engine does not keep it, the output's first column is their position."""
+        if self.engine.keeps_order:
+            return self._parts(output)
+        found = _concatenated(self._parts(output), output.schema)
+        return [found.take(to_arrow(np.argsort(numbers_of(found.column(0)))))]
 
 
 def _concatenated(parts: Iterable[pa.Table], schema: pa.Schema) -> pa.Table:

@@ -1,13 +1,13 @@
 """pandas, Polars and Arrow tables. Neither library is imported unless the caller has."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from datetime import datetime
 from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 import pyarrow as pa
 
-from joincount.sources import streams
 from joincount_udfs.model.arrays import Array, pc, to_arrow
 from joincount_udfs.model.datatypes import TABLES, fold
 from joincount_udfs.model.errors import InputError, quoted
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from typing_extensions import TypeIs
 
 Frame: TypeAlias = "pd.DataFrame | pl.DataFrame | pa.Table"
+_WIDE_INTEGERS = ("Int128", "UInt128")  # of Polars, which Arrow holds as decimals
 _CONVERSION_ERRORS = (pa.ArrowException, OverflowError, TypeError, ValueError)
 
 
@@ -34,17 +35,14 @@ def _is_polars(frame: Frame) -> "TypeIs[pl.DataFrame]":
     return library_of(frame) == "polars"
 
 
-def as_frame(value: object, table: int) -> Frame:
-    library = library_of(value)
-    is_frame = any(kind.__name__ in ("DataFrame", "LazyFrame") for kind in type(value).__mro__)
-    if library in ("pandas", "polars") and is_frame:
-        return value.collect() if library == "polars" and hasattr(value, "collect") else value
-    if isinstance(value, pa.Table):
+def as_frame(value: object) -> "Frame | None":
+    """If the value is a table whose rows are all in memory."""
+    if isinstance(value, pa.RecordBatch):
+        return pa.Table.from_batches([value])
+    is_dataframe = any(kind.__name__ == "DataFrame" for kind in type(value).__mro__)
+    if isinstance(value, pa.Table) or (is_dataframe and library_of(value) in ("pandas", "polars")):
         return value
-    if not library and isinstance(value, streams.Stream) and not isinstance(value, pa.ChunkedArray):
-        return streams.load(value, TABLES[table])
-    wanted = "a path, a list of paths, or a Spark, pandas, Polars or Arrow table"
-    raise InputError(f"{TABLES[table]} must be {wanted}, not {type(value).__name__}")
+    return None
 
 
 def column_names(frame: Frame) -> list[str]:
@@ -85,23 +83,47 @@ def needed_columns(frame: Frame, table: int, needed: Sequence[str]) -> pa.Table:
         return pa.table({"": pa.nulls(len(frame))})
     if _is_polars(frame) or library_of(frame) == "pandas":
         return _as_arrow(frame, table, places)
-    columns = [_without_views(frame.column(place)) for place in places]
-    return pa.table(columns, names=[names[place] for place in places])
+    return without_views(frame.select(places).replace_schema_metadata())
 
 
-def _without_views(column: pa.ChunkedArray) -> pa.ChunkedArray:
+def without_views(table: pa.Table) -> pa.Table:
     """pyarrow 21 cannot tell the size of a view."""
-    if not kind_of(column.type).label.endswith("_view"):
-        return column
-    return pa.chunked_array([plain(chunk) for chunk in column.chunks] or [plain(column)])
+    for place, field in enumerate(table.schema):
+        if kind_of(field.type).label.endswith("_view"):
+            column = table.column(place)
+            column = pa.chunked_array([plain(chunk) for chunk in column.chunks] or [plain(column)])
+            table = table.set_column(place, field.with_type(column.type), column)
+    return table
+
+
+def with_views(columns: pa.Table, stored: pa.Schema, original: pa.Schema) -> pa.Table:
+    """For some columns of a table that `without_views` took from the `original` schema to the `stored`."""
+    for now, before in zip(stored, original, strict=True):
+        places = columns.schema.get_all_field_indices(now.name)
+        if now.type != before.type and len(places) == 1:
+            with suppress(pa.ArrowNotImplementedError):  # to a dictionary or to runs
+                columns = columns.set_column(places[0], before, columns.column(places[0]).cast(before.type))
+    return columns
+
+
+def in_arrow(batch: Frame, table: int) -> pa.Table:
+    """A Polars or Arrow table."""
+    return _as_arrow(batch, table, range(batch.width)) if _is_polars(batch) else batch
+
+
+def concatenated(batches: list[Frame]) -> Frame:
+    """Of Polars or Arrow tables, without a copy."""
+    if _is_polars(batches[0]):
+        import polars
+
+        return polars.concat(batches, rechunk=False)
+    return pa.concat_tables(batches)
 
 
 def all_columns(frame: Frame) -> pa.Table:
     """An answer, to be written. A pandas index comes first if it has a name, and is left out if not."""
-    if _is_polars(frame):
-        return _as_arrow(frame, 0, range(frame.width))
-    if library_of(frame) != "pandas":
-        return frame
+    if _is_polars(frame) or library_of(frame) != "pandas":
+        return in_arrow(frame, 0)
     if levels := [name for name in frame.index.names if name is not None and name not in frame]:
         frame = frame.reset_index(levels)
     return _as_arrow(frame, 0, range(len(frame.columns)))
@@ -160,9 +182,29 @@ def _from_time_objects(series: "pd.Series", column: pa.Array) -> pa.Array:
 def _from_polars(series: "pl.Series") -> pa.Array:
     import polars
 
-    if str(series.dtype) in ("Int128", "UInt128"):
+    if str(series.dtype) in _WIDE_INTEGERS:
         return series.cast(polars.String).to_arrow().cast(pa.decimal256(39, 0))
     return pa.nulls(len(series), pa.list_(pa.null())) if series.dtype == polars.Object else series.to_arrow()
+
+
+def with_polars_types(columns: pa.Table, like: "pl.DataFrame") -> "pl.DataFrame":
+    """Columns that came from Polars, with the types that they had there."""
+    import polars
+
+    restored = []
+    for name, column in zip(columns.column_names, columns.columns, strict=True):
+        dtype = like.schema[name]
+        if str(dtype) in _WIDE_INTEGERS or pa.types.is_dictionary(column.type):
+            column = column.cast(pa.large_string())
+        restored.append(polars.Series(name, column).cast(dtype))
+    return polars.DataFrame(restored)
+
+
+def sampled_positions(rows: int, wanted: int, table: int) -> Array:
+    """One from each of `wanted` equal stretches of the rows, and not in step with any period."""
+    jitter = np.arange(wanted) * (0.618034 + 0.1 * table) % 1
+    positions: Array = ((np.arange(wanted) + jitter) * rows / wanted).astype(int)
+    return positions
 
 
 def take_arrow_rows(table: pa.Table, places: Array) -> pa.Table:

@@ -124,7 +124,7 @@ def list_local(path: str) -> list[FileShard]:
         targets = {os.path.realpath(entry.path): "" for entry in data if os.path.islink(entry.path)}
         if uncommitted := logs.uncommitted(_Disk(), targets):
             raise _uncommitted_error(min(uncommitted))
-        files = [_local_file(entry, root + entry.below if entry.below else path) for entry in data]
+        files = [local_file(entry, root + entry.below if entry.below else path) for entry in data]
         return checked(files, path)
     except OSError as error:
         raise InputError(f"{error.filename or path}: {error.strerror}") from None
@@ -186,13 +186,17 @@ def _under(folder: str, below: str, ancestors: set[tuple[int, int]]) -> Iterator
 
 def _entry(path: str, below: str, status: os.stat_result) -> Entry:
     if not stat.S_ISREG(status.st_mode):
-        raise InputError(
-            f"{path} is a pipe or a device; joincount reads its input twice, so save it to a file"
-        )
+        raise _pipe_error(path)
     return Entry(path, below, status.st_size, status.st_mtime_ns)
 
 
-def _local_file(entry: Entry, label: str) -> FileShard:
+def _pipe_error(path: str) -> InputError:
+    return InputError(
+        f"{path} is a pipe or a device; name a pipe by itself, as a table, or save it to a file"
+    )
+
+
+def local_file(entry: Entry, label: str) -> FileShard:
     file = describe_file(entry.path, label, entry.size, entry.modified, entry.below)
     if has_no_format(file):
         with open(entry.path, "rb") as opened:
@@ -232,6 +236,8 @@ class _Disk:
 
 def tables_in(folder: str) -> list[list[str]]:
     """The paths of t1 and of t2 in a folder that holds both."""
+    if folder == "-":
+        raise InputError("standard input is one table; give two, or - - to join it with itself")
     if is_url(folder) or not os.path.isdir(folder):
         problem = "is not a local folder" if is_url(folder) or os.path.exists(folder) else "does not exist"
         raise InputError(
@@ -241,10 +247,14 @@ def tables_in(folder: str) -> list[list[str]]:
         children = sorted(os.listdir(folder), key=natural_order)
     except OSError as error:
         raise InputError(f"{folder}: {error.strerror}") from None
-    return [
+    t1, t2 = (
         [os.path.join(folder, name) for name in _names_of_table(table, children, folder)]
         for table in ("t1", "t2")
-    ]
+    )
+    for path in t1 + t2:  # the user has not named it, so nothing may ever write to it
+        if os.path.exists(path) and stat.S_ISFIFO(os.stat(path).st_mode):
+            raise _pipe_error(path)
+    return [t1, t2]
 
 
 def _names_of_table(table: str, children: list[str], folder: str) -> list[str]:

@@ -1,13 +1,16 @@
 """From what the user passed to Tables."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from joincount.run import Run
-from joincount.sources import frames, listing
+from joincount.sources import frames, lazy, listing, pipes, streams
+from joincount.sources.host import Host
+from joincount.sources.spooled import SpooledTable
 from joincount.sources.tables import FileTable, MemoryTable, Table
 from joincount_udfs.model.datatypes import TABLES
 from joincount_udfs.model.errors import InputError
+from joincount_udfs.model.units import FileShard
 
 
 def paths_of(value: object) -> list[str] | None:
@@ -20,34 +23,65 @@ def are_one(first: object, second: object) -> bool:
     return first is second or (paths_of(first) is not None and paths_of(first) == paths_of(second))
 
 
-def open_table(
-    value: object,
-    number: int,
-    encoding: str,
-    run: Run,
-    own_table: Callable[[object, list[str] | None, int], Table | None],
-) -> Table:
-    """`own_table` gives the engine the first look, for the tables that only it can read."""
-    paths = paths_of(value)
-    if paths is not None and not (paths and all(paths)):
-        raise InputError(f"{TABLES[number]} is empty; give a file, a folder, a glob or a URL")
-    if table := own_table(value, paths, number):
-        return table
-    if paths is None:
-        # A stream may be fed by something that belongs to that thread, such as a SQLite cursor.
-        return MemoryTable(number, run.guard.on_callers_thread(lambda: frames.as_frame(value, number)))
-    files = []
-    for path in paths:
+class Opener:
+    """Opens the two tables of a run."""
+
+    def __init__(self, values: Sequence[object], host: Host) -> None:
+        self.values, self.host = values, host
+        self.pipes = [path for value in values for path in paths_of(value) or () if pipes.is_pipe(path)]
+        self._copies: dict[str, FileShard] = {}
+
+    def open(self, number: int, encoding: str) -> Table:
+        value, name = self.values[number], TABLES[number]
+        paths = paths_of(value)
+        if paths is not None and not (paths and all(paths)):
+            raise InputError(f"{name} is empty; give a file, a folder, a glob or a URL")
+        is_piped = any(path in self.pipes for path in paths or ())
+        # The engine has the first look, for the tables that only it can read.
+        if not is_piped and (table := self.host.own_table(value, paths, number)):
+            return table
+        if paths is None:
+            return self._open_object(value, number)
+        files = listing.checked([file for path in paths for file in self._files(path)], name)
+        return pipes.PipedTable(number, files, encoding) if is_piped else FileTable(number, files, encoding)
+
+    def _open_object(self, value: object, number: int) -> Table:
+        if (frame := frames.as_frame(value)) is not None:
+            return MemoryTable(number, frame)
+        if source := lazy.source_of(value, number, self.host) or streams.source_of(value, number, self.host):
+            return SpooledTable(number, source)
+        raise InputError(
+            f"{TABLES[number]} must be a path, a list of paths, a Spark, pandas, Polars or Arrow table, "
+            f"a DuckDB relation, or an Arrow dataset or stream, not {type(value).__name__}"
+        )
+
+    def _files(self, path: str) -> list[FileShard]:
+        if path in self.pipes:
+            self._copies = self._copies or pipes.copied(self.pipes, self.host)
+            return [self._copies[path]]
         if not listing.is_url(path) or path.startswith("file:"):
-            files += listing.list_local(path)
-            continue
+            return listing.list_local(path)
         from joincount.sources import urls
 
         if not path.startswith(urls.SCHEMES):
             message = f"{listing.without_secrets(path)}: only http, https and s3 URLs can be read"
             raise InputError(f"{message} here; --engine spark reads the paths that Spark can")
-        files += urls.list_url(path, run)
-    return FileTable(number, listing.checked(files, TABLES[number]), encoding)
+        return urls.list_url(path, self.host.run)
+
+
+def showing_rows(tables: list[Table], is_self_join: bool, is_streamed: bool) -> list[Table]:
+    """The tables for an answer per row, which has all of t1's columns.
+
+    Unless it `is_streamed` to a file, that answer holds t1 in memory, so a lazy t1 may as well be a frame.
+    """
+    t1, t2 = tables
+    if not isinstance(t1, SpooledTable):
+        return tables
+    if is_streamed:
+        t1.keeps_all_columns = True
+        return tables
+    frame = MemoryTable(t1.number, t1.source.whole())
+    return [frame, frame.as_second() if is_self_join else t2]
 
 
 def downloaded(tables: Sequence[Table], folder: str, run: Run) -> list[Table]:

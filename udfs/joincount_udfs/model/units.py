@@ -1,6 +1,6 @@
 """The pieces of input that workers are given."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple, Protocol
 
 import pyarrow as pa
@@ -59,9 +59,24 @@ def _restore_table_shard(data: bytes, first_row: int) -> TableShard:
     return TableShard(table_from_bytes(data), first_row)
 
 
+class SpooledShard(NamedTuple):
+    """Some rows that wait on the driver's disk. Only its own threads can load them."""
+
+    load: Callable[[], pa.Table]
+    first_row: int
+
+    def loaded(self) -> TableShard:
+        return TableShard(self.load(), self.first_row)
+
+
 class Unit(NamedTuple):
     """What one scan reads. Its rows are numbered in reading order."""
 
     number: int
     table: int
-    shards: Iterable[FileShard | TableShard]
+    pieces: Iterable[FileShard | TableShard | SpooledShard]
+
+    @property
+    def shards(self) -> Iterator[FileShard | TableShard]:
+        """Spooled rows are loaded as their turn comes."""
+        return (piece.loaded() if isinstance(piece, SpooledShard) else piece for piece in self.pieces)

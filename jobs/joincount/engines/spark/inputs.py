@@ -11,6 +11,7 @@ from joincount.engines.spark import session
 from joincount.engines.spark.queries import Feeds
 from joincount.engines.spark.transfer import parallelized
 from joincount.sources import listing
+from joincount.sources.spooled import SpooledTable
 from joincount.sources.tables import MemoryTable, Table
 from joincount_udfs.model.plan import T1
 from joincount_udfs.model.units import Unit
@@ -35,7 +36,7 @@ def feeds_of(
 ) -> Feeds:
     """`units` are those of the tables that Python reads."""
     feeds = [feed for table in tables for feed in table.feeds(keeps_all_columns and table.number == T1)]
-    in_memory = {table.number for table in tables if isinstance(table, MemoryTable)}
+    in_memory = {table.number for table in tables if isinstance(table, MemoryTable | SpooledTable)}
     if pickles := [pickle.dumps(unit) for unit in units if unit.table in in_memory]:
         feeds.append((parallelized(spark, pickles), Feed("pickles")))
     on_disk = [unit for unit in units if unit.table not in in_memory]
