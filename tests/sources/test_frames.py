@@ -68,5 +68,6 @@ def test_versioned_tables_are_refused(form, mark, tmp_path):
     pq.write_table(pa.table(DATA), tmp_path / "part.parquet")
     (tmp_path / mark).parent.mkdir()
     (tmp_path / mark).touch()
-    with pytest.raises(joincount.InputError, match=rf"{form}.*spark\.read\.table"):
+    without_spark = "" if form == "Hudi" else rf".*polars\.scan_{form.lower()}"
+    with pytest.raises(joincount.InputError, match=rf"{form}.*spark\.read\.table{without_spark}"):
         joincount.count(tmp_path, tmp_path)

@@ -16,11 +16,12 @@ from joincount_udfs.model.errors import InputError
 class Log(NamedTuple):
     form: str
     glob: str  # what shows that a folder has this log
+    reader: str = ""  # what reads such a table without Spark
 
 
 SINK = Log("streaming sink", "_spark_metadata")
-ICEBERG = Log("Iceberg", "metadata/*.metadata.json*")
-LOGS = (Log("Delta", "_delta_log"), Log("Hudi", ".hoodie"), ICEBERG, SINK)
+ICEBERG = Log("Iceberg", "metadata/*.metadata.json*", "polars.scan_iceberg(...)")
+LOGS = (Log("Delta", "_delta_log", "polars.scan_delta(...)"), Log("Hudi", ".hoodie"), ICEBERG, SINK)
 
 
 class Storage(Protocol):
@@ -44,9 +45,10 @@ def uncommitted(storage: Storage, paths: Mapping[str, str]) -> set[str]:
     sinks = []
     for folder, log in storage.logs_in(_folders_above(paths)):
         if log != SINK:
+            without_spark = f", or without Spark {log.reader} or a DuckDB relation" if log.reader else ""
             raise InputError(
                 f"{folder} is a table of {log.form}'s, whose files include deleted rows and old versions; "
-                "pass spark.read.table(...) to joincount.count instead"
+                f"in Python, pass spark.read.table(...) instead{without_spark}"
             )
         sinks.append(folder)
     found = set()
