@@ -38,6 +38,8 @@ def execute(request: Request, options: Options, run: Run) -> Result:
         if query.is_number:
             inputs.may_return_table = False
         destination = _destination(query, options, inputs)
+        if query.per == Per.ROW:
+            inputs.show_rows(is_streamed=isinstance(destination, Destination))
         driver = _Driver(query, inputs)
         engine, planner = driver.engine, driver.planner
         for table in engine.needs_no_sample_of(query, driver.tables):
@@ -115,12 +117,17 @@ class _Inputs:
         engine = self.engine()
         return engine.is_on_this_machine and not (engine.has_lazy_answers and self.may_return_table)
 
+    def show_rows(self, is_streamed: bool) -> None:
+        tables = self.tables()
+        with self.run.phase("list"):
+            self._tables = opening.showing_rows(tables, self.is_self_join, is_streamed)
+
     def _open_tables(self) -> list[Table]:
         engine, run = self.engine(), self.run
+        opener = opening.Opener(self.values, engine)
 
         def opened(number: int) -> Table:
-            encoding = self.options.csv[number].encoding
-            return opening.open_table(self.values[number], number, encoding, run, engine.own_table)
+            return opener.open(number, self.options.csv[number].encoding)
 
         with run.phase("list"):
             t1 = opened(T1)

@@ -112,7 +112,7 @@ def test_the_table_is_read_once(tmp_path, monkeypatch):
     scanned, batches = [], Reader.batches
 
     def recording(reader):
-        if isinstance(reader.unit.shards, list):  # and not the sample
+        if isinstance(reader.unit.pieces, list):  # and not the sample
             scanned.extend(reader.unit.shards)
         return batches(reader)
 

@@ -1,6 +1,6 @@
 """What opening a table needs of the engine, whose folder this one may not import."""
 
-from contextlib import AbstractContextManager, ExitStack
+from contextlib import ExitStack
 from typing import Protocol
 
 from joincount.run import Run
@@ -16,4 +16,4 @@ class Host(Protocol):
 
     def own_table(self, value: object, paths: list[str] | None, number: int) -> Table | None: ...
 
-    def private_folder(self) -> AbstractContextManager[str]: ...
+    def private_folder(self) -> str: ...

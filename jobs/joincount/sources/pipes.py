@@ -55,8 +55,7 @@ def copied(paths: Iterable[str], host: Host) -> dict[str, FileShard]:
     copy_of: dict[str, _Copy] = {}
     with ExitStack() as opened:
         with _writing(host):
-            folder = host.stack.enter_context(host.private_folder())
-        host.run.guard.remove_if_left(folder)
+            folder = host.private_folder()
         for path in paths:
             label = "standard input" if _descriptor_of(path) == 0 else path
             with _reading(label):

@@ -9,14 +9,13 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import accumulate
 from typing import TYPE_CHECKING, NamedTuple, Self
 
-import numpy as np
 import pyarrow as pa
 
 from joincount.sources import frames
 from joincount_udfs.model.datatypes import TABLES, CsvOptions, Family, Reading, Source, fold
 from joincount_udfs.model.plan import T2
 from joincount_udfs.model.report import Fault, Report, TableReport
-from joincount_udfs.model.units import USUAL_COMPRESSION, FileShard, TableShard, Unit
+from joincount_udfs.model.units import USUAL_COMPRESSION, FileShard, SpooledShard, TableShard, Unit
 from joincount_udfs.read.csv.chunks import CHUNK_BYTES, lines_before
 from joincount_udfs.read.reader import Reader
 
@@ -28,7 +27,7 @@ if TYPE_CHECKING:
 PROBE_BYTES = 4 << 10
 _FILE_COST = 2 << 10  # opening a file takes as long as parsing this many bytes
 _SLOW_PROBES = 8  # of files that can only be read from their start
-Shard = FileShard | TableShard
+Shard = FileShard | TableShard | SpooledShard
 
 
 class SessionTable(NamedTuple):
@@ -242,8 +241,7 @@ class MemoryTable(Table):
         if rows <= wanted:
             return [TableShard(self.columns)]
         if self._sample.num_rows != wanted:
-            jitter = np.arange(wanted) * (0.618034 + 0.1 * self.number) % 1
-            places = ((np.arange(wanted) + jitter) * rows / wanted).astype(int)
+            places = frames.sampled_positions(rows, wanted, self.number)
             self._sample = frames.take_arrow_rows(self.columns, places)
         return [TableShard(self._sample)]
 

@@ -167,7 +167,8 @@ def _escapes(data: bytes, dialect: Dialect) -> Array:
     marks = np.flatnonzero(text[:-1] == ord(dialect.escape))
     run_starts = np.maximum.accumulate(np.where(np.diff(marks, prepend=-2) > 1, marks, 0))
     marks = marks[(marks - run_starts) % 2 == 0]
-    return marks.compress(is_among(text[marks + 1], dialect.escape + (dialect.quote or dialect.separators)))
+    escapes: Array = marks[is_among(text[marks + 1], dialect.escape + (dialect.quote or dialect.separators))]
+    return escapes
 
 
 class _Runs:
