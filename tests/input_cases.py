@@ -222,7 +222,7 @@ DUMPS_AND_LOGS = {
         "key,note\n---,----\nx,y\nz,y\n", 0, "key,v\nq,y\n---,z\nr,y\n", {"on": "t1.key = t2.key"}
     ),
     "Markdown": Case("| a | b |\n|---|--:|\n| 3 | 25 |\n| 4 | 12 |\n", 3),
-    "web server times": Case("a,b\n3,09/Apr/2023:17:00:01 -0700\n3,09/Apr/2023:17:00:00 -0700\n", 1, SPRING),
+    "web server times": Case("a,b\n3,10/Apr/2023:00:00:01 -0700\n3,09/Apr/2023:17:00:00 -0700\n", 1, SPRING),
     "durations in order": Case("a,b\n3,9 days 00:00:00\n3,10 days 00:00:00\n", ("line 2", "unit")),
     "amounts in order": Case("a,b\n3,USD 9\n3,USD 10\n", ("line 2", "unit")),
     "seats as keys": Case("a,b\n12A,5\n9C,5\n", 1, "a,b\n12A,1\n12B,1\n"),

@@ -46,6 +46,9 @@ NAMES = {
         "",
         6,
     ),
+    "Redshift's manifest": Listing(
+        {"0000_part_00": ROW, "manifest": '{\n  "entries": []\n}\n', "cargo_manifest": ROW}, "", 2
+    ),
     "Parquet beside notes": Listing(
         {"license.parquet": PARQUET_ROW, "site=x.md/0.parquet": PARQUET_ROW} | NOTES, "", 2
     ),

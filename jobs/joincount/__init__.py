@@ -26,7 +26,7 @@ Options that every function takes:
 
 Options for CSV files, which most files do not need. Put `t1_` or `t2_` first to set one for one table:
     delimiter: The character between fields, or "tab" or "space".
-    quote: The character that encloses a field.
+    quote: The character that encloses a field, or "none".
     escape: The character that escapes a quote inside a field.
     comment: The mark that starts a line to be skipped.
     header: Whether the files start with a header.

@@ -48,12 +48,15 @@ class Dialect(NamedTuple):
     variety: float  # of the spellings of a number
     blanks: float
     trailing: bool
+    backslashes: bool
 
     @classmethod
     def draw(cls, chance):
         line_ends = chance.choice([["\n"], ["\n"], ["\r\n"], ["\r"], ["\n", "\r\n"]])
         rates = (chance.choice([0, 0, 0.03, most]) for most in (1, 1, 1, 0.3))
-        return cls(chance, chance.choice(",,\t;| "), line_ends, *rates, chance.random() < 0.15)
+        return cls(
+            chance, chance.choice(",,\t;| "), line_ends, *rates, chance.random() < 0.15, chance.random() < 0.3
+        )
 
     def sometimes(self, rate):
         return self.chance.random() < rate
@@ -61,7 +64,7 @@ class Dialect(NamedTuple):
     def cell(self, text):
         needs_quotes = any(mark in text for mark in self.delimiter + '"\r\n')
         if needs_quotes or self.sometimes(self.quoting) or (self.delimiter == " " and not text):
-            text = '"' + text.replace('"', '""') + '"'
+            text = '"' + text.replace('"', '\\"' if self.backslashes else '""') + '"'
         return f" {text}  " if self.sometimes(self.padding) else text
 
     def line(self, texts):

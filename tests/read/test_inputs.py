@@ -7,6 +7,7 @@ import sys
 import tracemalloc
 
 import pytest
+from export_cases import EXPORTS
 from input_cases import CASES, CLEAN, T2, Case, check_case, write_table
 
 import joincount
@@ -20,6 +21,30 @@ pytestmark = pytest.mark.oldest
 @pytest.mark.parametrize("name", CASES)
 def test_case(name, tmp_path):
     check_case(CASES[name], tmp_path)
+
+
+@pytest.mark.parametrize("name", EXPORTS)
+def test_export(name, tmp_path):
+    check_case(EXPORTS[name], tmp_path)
+
+
+@pytest.mark.parametrize("name", ["data.csv", "data.csv.gz"])
+def test_a_line_just_past_the_limit_is_refused(name, tmp_path):
+    text = ("a,note,b\n" + "4,y,12\n" * 9 + "3," + "x" * (MAX_LINE_BYTES - 4) + ",25\n4,y,12\n").encode()
+    files = {name: gzip.compress(text, 1) if name.endswith(".gz") else text}
+    check_case(Case(files, ("line 11", "limit of 16 MiB")), tmp_path)
+
+
+@pytest.mark.parametrize("top", ["a,b\n", "a,b\n" + "9,9\n" * 9000, ""], ids=["first", "late", "bare"])
+def test_millions_of_trailing_commas_take_little_memory(top, tmp_path):
+    tables = (
+        write_table(top + "3,25" + "," * 15_000_000 + "\n4,12\n", tmp_path / "t1"),
+        write_table(T2, tmp_path / "t2"),
+    )
+    code = "from joincount.resources import peak_memory; print(joincount.count(*sys.argv[1:]), peak_memory())"
+    count, peak = run_python(code, *tables, ARROW_DEFAULT_MEMORY_POOL="system").split()
+    assert count == "3"
+    assert int(peak) < 250e6
 
 
 def test_a_long_line_within_the_limit_is_read(tmp_path):

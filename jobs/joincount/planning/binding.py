@@ -19,6 +19,7 @@ class _Bound(NamedTuple):
     result: pa.DataType
     steps: list[Step]  # the casts of its arguments, and then its own
     csv_column: str | None  # if its text is as tidy as that CSV column's
+    has_far_times: bool
 
 
 class Binder:
@@ -31,8 +32,8 @@ class Binder:
     def members(self, operand: Operand) -> list[Member]:
         if not operand.id.is_computed:
             return self.stored(operand)
-        result, _, csv_column = self._of(operand)
-        kind = kind_of(result)
+        result, _, csv_column, has_far_times = self._of(operand)
+        kind = kind_of(result)._replace(has_far_times=has_far_times)
         kind = kind._replace(label="text") if kind.family == Family.TEXT else kind
         zones = kind.zone.split(ZONES_APART)
         return [
@@ -75,4 +76,6 @@ class Binder:
         is_tidy = (
             formula.function in _KEEPING_CSV_TEXT and result == pa.large_string() and texts and all(texts)
         )
-        return _Bound(result, steps, texts[0] if is_tidy else None)
+        is_time = pa.types.is_date(result) or pa.types.is_timestamp(result)
+        has_far_times = is_time and any(member.kind.has_far_times for member in members)
+        return _Bound(result, steps, texts[0] if is_tidy else None, has_far_times)

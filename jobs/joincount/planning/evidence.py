@@ -65,7 +65,7 @@ class Evidence:
 
     def learn_types(self, report: Report) -> None:
         for table, seen in enumerate(report.tables):
-            if Sign.TWO_ESCAPES in seen.signs or Sign.BACKSLASHES in seen.signs:
+            if Sign.TWO_ESCAPES in seen.signs:
                 self.escaping[table] = proven_escaping(seen) or self.escaping[table]
             for column, census in seen.censuses.items():
                 # Arrow's own parse does not tell how cells were spelled, so what was seen stays seen.
@@ -132,7 +132,7 @@ class Evidence:
             column: doubtful_words(censuses.get(column, Census()), readings[column]) for column in readings
         }
         refuse_doubtful_words(self.query, self.uses, words)
-        refuse_shown_far_times(self.query, self.uses, readings)
+        refuse_shown_far_times(self.query, readings)
 
     def _readings(self) -> dict[ColumnId, Reading]:
         readings = {column: self._own_reading(column) for column in self.columns}

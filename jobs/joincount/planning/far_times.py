@@ -2,23 +2,31 @@
 
 from collections.abc import Mapping
 
-from joincount.planning.uses import Uses
 from joincount.query.condition import ColumnId
+from joincount.query.formulas import COMPARISONS
 from joincount.query.query import Query
 from joincount_udfs.model.datatypes import Reading
 from joincount_udfs.model.errors import InputError
 from joincount_udfs.model.plan import Per
 
 
-def refuse_shown_far_times(query: Query, uses: Uses, readings: Mapping[ColumnId, Reading]) -> None:
+def refuse_shown_far_times(query: Query, readings: Mapping[ColumnId, Reading]) -> None:
     far = {column for column, reading in readings.items() if reading.has_far_times}
+    if not far:
+        return
     shown = [*query.by, *(operand for operand in query.arguments if operand.id in query.quantities)]
-    if far and query.per == Per.KEY:
+    if query.per == Per.KEY:
         shown += [equality.left for equality in query.condition.equalities]
     needed = {operand.id for operand in shown}
-    for formula in query.formulas.needed_by(shown).values() if far else ():
-        needed |= {operand.id for operand in formula.operands}
-    computed = {column for column in uses.in_formulas if readings[column].scale == 9}
+    needed |= {one.id for formula in query.formulas.needed_by(shown).values() for one in formula.operands}
+    # In nanoseconds they are held on spare days, of which only comparisons know.
+    computed = {
+        operand.id
+        for formula in query.formulas.needed_by(query.operands).values()
+        if not (formula.restriction or formula.function in (*COMPARISONS, "is null"))
+        for operand in formula.operands
+        if operand.id in far and readings[operand.id].scale == 9
+    }
     if refused := far & (needed | computed):
         column = min(refused)
         values = (

@@ -98,9 +98,9 @@ def _fields_of_files(
 
     def text_field(name: str) -> pa.Field:
         reading = readings.get(fold(name))
-        return pa.field(
-            name, arrow_type(reading) if reading and not verbatim else pa.large_string(), True, _FROM_CSV
-        )
+        if reading and not (verbatim or reading.has_far_times):
+            return pa.field(name, arrow_type(reading), True, _FROM_CSV)
+        return pa.field(name, pa.large_string(), True, _FROM_CSV)
 
     layouts = seen.headers | seen.bare
     shapes = [list(map(text_field, names)) for names in sorted(layouts, key=layouts.__getitem__)]

@@ -7,6 +7,7 @@ import pyarrow as pa
 
 from joincount.planning.estimates import Sample, TableSample
 from joincount.planning.evidence import Evidence
+from joincount.planning.quoting import first_doubt
 from joincount.run import Run
 from joincount.sources.tables import FileTable, Shard, Table
 from joincount_udfs.model.arrays import numbers_of, without_nulls
@@ -121,7 +122,8 @@ class Planner:
             self.evidence.learn_types(report)
             if report.overflows or _types(self.evidence.plan()) != _types(plan):
                 return False
-        if fault := report.fault or report.misfit:
+        doubts = (first_doubt(seen) for seen in report.tables if not report.fault)
+        if fault := report.fault or next(filter(None, doubts), None) or report.misfit:
             self._raise(fault)
             return False
         self.evidence.confirm(report)
@@ -148,7 +150,7 @@ def _with_small_columns(side: Side, batches: list[Batch]) -> Side:
 
 
 def _readings(plan: Plan) -> list[object]:
-    return [(side.source.readings, side.source.kinds) for side in plan.sides]
+    return [(side.source.readings, side.source.kinds, side.source.escaping) for side in plan.sides]
 
 
 def _types(plan: Plan) -> list[object]:

@@ -162,6 +162,8 @@ def _constant_shift(term: Term, members: list[Member]) -> int | None:
     offset, domain = term.offset, term.domain
     if not offset or term.end or offset.months or domain.kind != DomainKind.EXACT or not domain.is_word:
         return None
+    if domain.has_far_times:
+        return None  # infinity does not move
     amount, families = Fraction(offset.amount), {member.kind.family for member in members}
     days = int(amount / DAY) if domain.hours_make_days else offset.days
     if (term.zone and days) or (domain.zone and families & {Family.DATE, Family.TIMESTAMP}):

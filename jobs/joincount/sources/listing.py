@@ -64,6 +64,9 @@ def data_among(entries: Sequence[Entry], storage: logs.Storage, globs: Sequence[
             continue
         if roles[entry] is Role.DATA:
             data.append(entry)
+        elif roles[entry] is Role.DATA_UNLESS_MANIFEST:
+            if not (entry.size and names.is_manifest(storage.top(entry.path, names.TOP_BYTES))):
+                data.append(entry)
         elif entry.size and not _is_note(entry, roles[entry], storage):
             raise unclear_error(entry.path)
     if uncommitted and not data:

@@ -38,6 +38,7 @@ class Role(Enum):
     DATA = "data"
     OTHER = "other"  # passed over
     NOTE_IF_PROSE = "note if prose"  # such as LICENSE or changelog.txt
+    DATA_UNLESS_MANIFEST = "data unless manifest"  # Redshift writes <prefix>manifest beside its parts
     UNCLEAR = "unclear"  # such as _2024.csv, which Spark hides and other tools read
 
 
@@ -69,6 +70,8 @@ def role_of(below: str, globs: Sequence[str] = ()) -> Role:
         return Role.OTHER
     if is_hidden(name, globs):
         return _role_of_hidden(name)
+    if name.lower().endswith("manifest"):
+        return Role.DATA_UNLESS_MANIFEST
     note = _NOTE_NAME.fullmatch(name.lower())
     if not note or format_suffix(name) in DATA_SUFFIXES:
         return Role.DATA
@@ -85,6 +88,10 @@ def _role_of_hidden(name: str) -> Role:
     if name.startswith(".") or _WRITERS_MARK.match(name) or format_suffix(name) in _DOCUMENT_SUFFIXES:
         return Role.OTHER
     return Role.NOTE_IF_PROSE
+
+
+def is_manifest(top: bytes) -> bool:
+    return bool(re.match(rb'\s*\{\s*"(entries|schema|meta|author)"\s*:', top))
 
 
 def is_prose(top: bytes) -> bool:

@@ -6,6 +6,7 @@ import random
 import pyarrow as pa
 import pytest
 from drawing import draw, matches_by_row
+from export_cases import EXPORTS
 from input_cases import CASES, check_case
 from pyspark.sql.pandas.types import from_arrow_schema
 from spark_sql import STRATEGIES, sql_count
@@ -35,9 +36,12 @@ def test_drawn_conditions_agree_with_spark_sql(spark, tiny_cuts, seed):
     assert found == dict.fromkeys(STRATEGIES, expected), case.on
 
 
-@pytest.mark.parametrize("name", list(CASES)[::12])
+SAMPLED_CASES = dict(list((CASES | EXPORTS).items())[::20])
+
+
+@pytest.mark.parametrize("name", SAMPLED_CASES)
 def test_untidy_input(spark, tmp_path, name):
-    check_case(CASES[name], tmp_path, engine=spark)
+    check_case(SAMPLED_CASES[name], tmp_path, engine=spark)
 
 
 def test_flights_against_themselves(spark):

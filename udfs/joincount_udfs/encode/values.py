@@ -112,8 +112,8 @@ def _with_far_times(ticks: Array, kind: Kind, term: Term, amount: Fraction) -> _
     nanoseconds = (ticks - seconds * 10**kind.scale) * 10 ** (9 - kind.scale)
     if kind.scale == 9:
         seconds = far_times.unfolded(seconds)
-    is_finite = np.abs(seconds) < far_times.INFINITY  # DuckDB's own infinity is further off still
-    seconds = seconds.clip(-far_times.INFINITY, far_times.INFINITY)
+    is_finite = far_times.is_finite(seconds)
+    seconds = np.where(is_finite, seconds, np.sign(seconds) * far_times.INFINITY)
     if (term.offset and term.offset.months) or _zone_of(kind.family, term):
         seconds = seconds + _calendar_shift(seconds * is_finite, kind.family, term, amount) * is_finite
     fractions = nanoseconds * is_finite // 10 ** max(9 - scale, 0), 10 ** max(scale - 9, 0)

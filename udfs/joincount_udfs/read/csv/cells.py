@@ -184,7 +184,7 @@ def _parsed_by_arrow(values: pa.Array, reading: Reading, census: Census) -> pa.A
     if reading.scale == 9 and reading.family in TIME_FAMILIES:
         dates.note_places(values, census)
     if fraction is not None:
-        census.note(spellings.POINT, filled)
+        census.note(spellings.POINT_OR_THOUSANDS, filled)  # Arrow does not tell 1.5 from 1.500
         census.measure(places=1)
     else:
         census.note(spellings.DATE if reading.family in TIME_FAMILIES else spellings.WHOLE, filled)

@@ -25,6 +25,12 @@ _SPARE_DAYS = {
 }
 
 
+def is_finite(seconds: Array) -> Array:
+    """An expression may have moved infinity a little, and DuckDB's own is further off still."""
+    finite: Array = np.abs(seconds) < INFINITY * 3 // 4
+    return finite
+
+
 def is_far(seconds: Array, scale: int) -> Array:
     is_infinite: Array = np.abs(seconds) == INFINITY
     return folded(seconds) != seconds if scale == 9 else is_infinite

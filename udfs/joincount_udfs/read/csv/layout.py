@@ -3,7 +3,6 @@
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from functools import lru_cache
 from itertools import islice, product
 from string import ascii_lowercase
@@ -83,7 +82,7 @@ def _layout_with_comments(head: bytes, start: int, needed: frozenset[str], sourc
     if found and found.layout.delimiter in head[below : found.body]:
         return _below_ruler(head, found, source)._replace(has_comments=True)
     last, place = marked[-1]
-    for line in (last, last.lstrip(mark)):
+    for line in (last, last.lstrip(mark)) if len(last) < _LONGEST_PLAIN_LINE else ():
         for delimiter, header in _headers_in(line, needed, source.options):
             rows = readings.get(delimiter, [])
             if not rows or rows[0].width <= len(header.cells) <= len(rows[0].cells):
@@ -119,7 +118,6 @@ def _layout(head: bytes, start: int, needed: frozenset[str], source: Source) -> 
     readings = _readings(head, start, source)
     if not readings:
         text = choose_escape(head[start:], _delimiters(head, options)[0], source).best
-        list(records(text))  # raises for a row with too many fields
         if text.length < len(text.data):
             raise BadDataError(unclosed(text.data[text.length :], text.dialect), start + text.length)
         return None
@@ -236,25 +234,32 @@ def _delimiters(head: bytes, options: CsvOptions) -> list[bytes]:
 
 
 def _readings(head: bytes, start: int, source: Source) -> _Readings:
-    found = {mark: list(_rows(head, mark, start, source)) for mark in _delimiters(head, source.options)}
+    """Under a wrong delimiter quotes may seem unclosed, or a row too wide. The rows end there."""
+    found: _Readings = {delimiter: [] for delimiter in _delimiters(head, source.options)}
+    too_wide = None
+    for delimiter, rows in found.items():
+        try:
+            rows.extend(_rows(head, delimiter, start, source))
+        except BadDataError as error:
+            too_wide = BadDataError(error.message, start + (error.position or 0))
+    if too_wide and all(len(row.cells) == 1 for rows in found.values() for row in rows):
+        raise too_wide
     if not all(found.values()) and not head[start:].strip(b' \r\n"' + b"".join(found)):
         return {}
     return {delimiter: rows for delimiter, rows in found.items() if rows}
 
 
 def _rows(head: bytes, delimiter: bytes, start: int, source: Source) -> Iterator[Record]:
-    """Under a wrong delimiter quotes seem unclosed, and the rows end there."""
     text = choose_escape(head[start:], delimiter, source).best
     comment = text.dialect.comment
-    with suppress(BadDataError):
-        filled = (
-            row
-            for row in records(text)
-            if row.width and not (comment and text.data.startswith(comment, row.start))
-        )
-        for row in islice(filled, HEADER_SEARCH_ROWS):
-            if "".join(row.cells).strip(",;|"):
-                yield row._replace(start=row.start + start, end=row.end + start)
+    filled = (
+        row
+        for row in records(text)
+        if row.width and not (comment and head.startswith(comment, start + row.start))
+    )
+    for row in islice(filled, HEADER_SEARCH_ROWS):
+        if "".join(row.cells).strip(",;|"):
+            yield row._replace(start=row.start + start, end=row.end + start)
 
 
 def _find_header(readings: _Readings, needed: frozenset[str], options: CsvOptions) -> Top | None:

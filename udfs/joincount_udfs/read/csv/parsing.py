@@ -10,7 +10,7 @@ import pyarrow.csv
 
 from joincount_udfs.model.arrays import numbers_of, parts_of, whole, without_nulls
 from joincount_udfs.model.datatypes import CsvOptions, Family, Reading, Width
-from joincount_udfs.read.csv.quotes import Dialect
+from joincount_udfs.read.csv.quotes import Dialect, Quoted
 from joincount_udfs.read.csv.spellings import LONG_NUMBER, USUAL_NULLS, arrow_type
 from joincount_udfs.read.csv.text_arrays import LINE_END, bytes_of, highest_byte
 from joincount_udfs.read.csv.zeros import may_hide_zeros
@@ -55,6 +55,9 @@ class Parser:
         """Separators at the end of the first row are likely to end the others too."""
         line_end = LINE_END.search(data)
         first, delimiter = data[: line_end.start() if line_end else None], self.dialect.delimiter
+        if not first.endswith(delimiter):
+            return self.width
+        first = Quoted(first, self.dialect).masked()
         trailing = len(first) - len(first.rstrip(delimiter))
         return self.width + max(0, min(trailing, first.count(delimiter) + 1 - self.width, _MOST_SPARE_FIELDS))
 

@@ -55,7 +55,7 @@ def likely_delimiter(readings: dict[bytes, list[Record]]) -> bytes:
         are_times = all(len(row.cells) == 2 and ":" in row.cells[1] for row in rows)
         return b" " if shares.get(b" ", 0) >= 0.5 and not are_times else next(iter(readings))
     best = max(marks, key=lambda delimiter: shares[delimiter])
-    if best != b"\t" and b"," in marks and len(marks) > 1 and shares[marks[0]] == shares[b","]:
+    if best not in (b"\x01", b"\t") and b"," in marks and len(marks) > 1 and shares[marks[0]] == shares[b","]:
         cells = [cell for row in readings[marks[0]] for cell in row.cells if "," in cell]
         if not all(FIGURE.fullmatch(cell) and cell.count(",") == 1 for cell in cells):
             message = f"fields could end at a comma or at a {DELIMITERS[marks[0]]}; --delimiter says which"
