@@ -17,12 +17,12 @@ export PATH := $(BIN):$(PATH)
 .PHONY: run test test-oldest lint benchmark study
 
 run: $(VENV)/.run $(if $(filter data/t1-*.csv,$(T1)),data/t1-0.csv)
-	"$(BIN)/joincount" count "$$T1" "$$T2" --stats
+	@printf 'Counting the pairs of rows of %s and %s where t1.a = t2.a and t1.b > t2.b.\n' "$$T1" "$$T2"
+	@count=$$("$(BIN)/joincount" count "$$T1" "$$T2" --stats) && echo "On the local engine: $$count pairs"
 	@if "$${JAVA_HOME:+$$JAVA_HOME/bin/}java" -version >/dev/null 2>&1; then \
-		echo "The same count through spark-submit:" >&2; \
-		PYSPARK_PYTHON="$(BIN)/python" "$(BIN)/spark-submit" --master 'local[*]' --conf spark.ui.enabled=false \
+		count=$$(PYSPARK_PYTHON="$(BIN)/python" "$(BIN)/spark-submit" --master 'local[*]' --conf spark.ui.enabled=false \
 			--driver-java-options -Dlog4j2.configurationFile=conf/log4j2.properties \
-			jobs/count_join.py "$$T1" "$$T2"; \
+			jobs/count_join.py "$$T1" "$$T2") && echo "Through spark-submit: $$count pairs"; \
 	else \
 		echo "Spark was left out, as it needs Java 17 or 21: apt install default-jre-headless, or brew install openjdk@21" >&2; \
 	fi
@@ -46,6 +46,7 @@ lint: $(VENV)/.test
 benchmark: $(VENV)/.benchmarks
 	"$(BIN)/python" -m compileall -q jobs udfs benchmarks  # as an installed package would be
 	"$(BIN)/python" -m benchmarks.speed $(ARGS)
+	$(if $(ARGS),,"$(BIN)/python" -m benchmarks.flights)
 
 study: $(VENV)/.benchmarks
 	"$(BIN)/python" -m benchmarks.study $(ARGS)

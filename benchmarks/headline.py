@@ -1,26 +1,27 @@
-"""The README's summary and chart: the ratio of every stored case that has a peer."""
+"""The README's summary and the chart: the ratio of every stored case that has a peer."""
 
 from __future__ import annotations
 
 import statistics
+from collections.abc import Callable, Iterable, Mapping
+from itertools import chain
 from pathlib import Path
 
 from matplotlib.figure import Figure
 from matplotlib.ticker import NullLocator
 
-from benchmarks import results
-from benchmarks.page import Page
+from benchmarks.page import Page, table
 from benchmarks.report import times
+from benchmarks.results import Result, Results
 from benchmarks.suites import SUITES
 
-CHART = "docs/plots/headline.png"
 TITLES = {
     "csv": "CSV files",
     "frames": "frames in memory",
     "parquet": "Parquet files",
     "measures": "sums, means and maxima",
     "ranges": "overlaps and concordance",
-    "shapes": "odd shapes of CSV",
+    "shapes": "other shapes of CSV",
     "memory": "larger than memory",
     "spark": "Spark, against Spark SQL",
 }
@@ -29,40 +30,38 @@ WIN, LOSS = "#3b75af", "#c5392b"
 Ratios = dict[str, float]  # by the name of the case
 
 
-def write(root: Path) -> None:
-    by_suite: dict[str, Ratios] = {}
-    machines = set()
-    for suite in TITLES:
-        if stored := results.load(suite):
-            measured = [stored.cases[case.name] for case in SUITES[suite] if case.name in stored.cases]
-            if ratios := {result.name: result.ratio for result in measured if result.ratio}:
-                by_suite[suite] = ratios
-                machines.add(stored.machine)
-    if by_suite:
-        _chart(by_suite).savefig(root / CHART, dpi=110)
-        chart = f"![How many times as fast joincount is as the fastest peer, in each case]({CHART})"
-        text = f"{_summary(by_suite)} Measured on {' and '.join(sorted(machines))}."
-        Page(root / "README.md").fill("headline", chart, text)
+def write(root: Path, stored: Mapping[str, Results]) -> None:
+    measured = {
+        suite: [stored[suite].cases[case.name] for case in SUITES[suite] if case.name in stored[suite].cases]
+        for suite in TITLES
+        if suite in stored
+    }
+    by_suite = {suite: _ratios(found, lambda result: result.ratio) for suite, found in measured.items()}
+    by_suite = {suite: ratios for suite, ratios in by_suite.items() if ratios}
+    as_written = _ratios(chain(*measured.values()), lambda result: result.ratio_as_written)
+    on_one_machine = [
+        ratio for suite, ratios in by_suite.items() if suite != "spark" for ratio in ratios.values()
+    ]
+    comparisons = {
+        "the join as written, on DuckDB": list(as_written.values()),
+        "the fastest hand-tuned query, on one machine": on_one_machine,
+        "the fastest Spark SQL query, on Spark": list(by_suite.get("spark", {}).values()),
+    }
+    rows = [_summary(name, ratios) for name, ratios in comparisons.items() if ratios]
+    summary = table(["joincount's speed against", "cases", "typical", "best", "worst", "losses"], rows)
+    Page(root / "README.md").fill("headline", summary)
+    page = Page(root / "docs" / "speed.md")
+    chart = page.plot("headline", _chart(by_suite), "How many times as fast joincount is as the fastest peer")
+    page.fill("headline", chart)
 
 
-def _summary(by_suite: dict[str, Ratios]) -> str:
-    cases = sorted(
-        (ratio, name, suite) for suite, ratios in by_suite.items() for name, ratio in ratios.items()
-    )
-    median = statistics.median(ratio for ratio, _, _ in cases)
-    best, name, suite = cases[-1]
-    text = (
-        f"Over all {len(cases)} measured cases, the median ratio to the fastest peer is {times(median)}, "
-        f"and the best is {times(best)} ({_named(name, suite)})."
-    )
-    losses = [f"{_named(name, suite)} ({times(ratio)})" for ratio, name, suite in cases if ratio < 1]
-    if not losses:
-        return f"{text} joincount loses none."
-    return f"{text} joincount loses {len(losses)}: {', '.join(losses)}."
+def _ratios(measured: Iterable[Result], ratio_of: Callable[[Result], float | None]) -> Ratios:
+    return {result.name: ratio for result in measured if (ratio := ratio_of(result))}
 
 
-def _named(case: str, suite: str) -> str:
-    return f"`{case}`" + {"spark": " on Spark", "parquet": " from Parquet"}.get(suite, "")
+def _summary(name: str, ratios: list[float]) -> list[str]:
+    figures = (statistics.median_low(ratios), max(ratios), min(ratios))
+    return [name, str(len(ratios)), *map(times, figures), str(sum(ratio < 1 for ratio in ratios))]
 
 
 def _chart(by_suite: dict[str, Ratios]) -> Figure:
@@ -73,7 +72,7 @@ def _chart(by_suite: dict[str, Ratios]) -> Figure:
         ratios = sorted(cases.values())
         heights = [line + 0.12 * (number % 3 - 1) for number in range(len(ratios))]  # so that none hides
         axes.scatter(ratios, heights, c=[LOSS if ratio < 1 else WIN for ratio in ratios], s=28, alpha=0.8)
-        median = statistics.median(ratios)
+        median = statistics.median_low(ratios)
         axes.vlines(median, line - 0.3, line + 0.3, color="black")
         axes.text(1.02, line, f"median {times(median)}", va="center", transform=axes.get_yaxis_transform())
     axes.axvline(1, color="0.3", linewidth=1, linestyle=":")

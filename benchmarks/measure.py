@@ -62,17 +62,21 @@ class Bench:
             runners.append(self._runner(case, replace(job, engine="Arrow parse")))
             result.parse = runners[-1].timing
 
-        winner = None
+        winner = plain = None
         if not self.ours_only:
             rivals = [self._runner(case, replace(job, engine=e.engine, form=e.form)) for e in entries]
             if stored and (last_winner := stored.peer):
                 rivals.sort(key=lambda rival: rival.job.label != last_winner.label)
             result.peers = [rival.timing for rival in rivals]
             winner = race(rivals)
+            if case.as_written and workload.pairs_per_row(case.question.keys) <= peers.HOPELESS_PAIRS:
+                plain = self._runner(case, replace(job, engine="DuckDB", form="plain"))
+                result.as_written = plain.timing
+                plain.trial()
         elif stored and (stored.rows, stored.input_bytes) == (result.rows, result.input_bytes):
-            result.peers = stored.peers
-        take_turns(runners, self.repeat, winner)
-        for runner in filter(None, [*runners, winner]):
+            result.peers, result.as_written = stored.peers, stored.as_written
+        take_turns(runners, self.repeat, winner, plain)
+        for runner in filter(None, [*runners, winner, plain]):
             runner.finish()
 
         if case.method == "spark" and self.strategies and ours.timing.ok:

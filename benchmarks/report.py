@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from decimal import ROUND_DOWN, ROUND_HALF_UP, Context
 
 from benchmarks import page
@@ -11,7 +12,7 @@ from benchmarks.suites import SUITES, Case
 Row = dict[str, str]  # by the column's heading
 
 
-def markdown(suite: str, results: Results) -> str:
+def markdown(suite: str, results: Results, shows_parse: bool = False) -> str:
     """One table of the cases that have peers, and one of those that are compared with each other."""
     against_peers, in_groups = [], []
     for case in SUITES[suite]:
@@ -20,10 +21,16 @@ def markdown(suite: str, results: Results) -> str:
                 first = next(other for other in SUITES[suite] if other.group == case.group)
                 in_groups.append(_in_group(case, result, results.cases.get(first.name)))
             else:
-                against_peers.append(_against_peer(case, result))
-    versions = ", ".join(f"{name} {version}" for name, version in results.versions.items())
-    caption = f"<sub>`python -m benchmarks.speed --suite {suite}` on {results.machine}; {versions}.</sub>"
-    return "\n\n".join([*(_table(rows) for rows in (against_peers, in_groups) if rows), caption])
+                against_peers.append(_against_peer(case, result, shows_parse))
+    return "\n\n".join(_table(rows) for rows in (against_peers, in_groups) if rows)
+
+
+def machines(all_results: Iterable[Results]) -> str:
+    versions: dict[str, dict[str, None]] = {}
+    for results in all_results:
+        found = versions.setdefault(results.machine, {})
+        found |= dict.fromkeys(f"{name} {version}" for name, version in results.versions.items())
+    return " ".join(f"Measured on {machine}, with {', '.join(found)}." for machine, found in versions.items())
 
 
 def times(ratio: float) -> str:
@@ -31,33 +38,35 @@ def times(ratio: float) -> str:
     return f"{_two_digits(ratio, ROUND_DOWN)}x"
 
 
-def _against_peer(case: Case, result: Result) -> Row:
+def _against_peer(case: Case, result: Result, shows_parse: bool) -> Row:
     peer = result.peer or next(iter(result.peers), None)
-    row = {"workload": case.name, "joincount, s": _seconds(result.ours)}
-    if case.method == "limited":
-        row["peak MB"] = _megabytes(result.ours)
-    row["Arrow's parse, s"] = _seconds(result.parse)
-    row["fastest peer"] = peer.label if peer else ""
-    row["peer, s"] = _seconds(peer)
-    row["ratio"] = ""
-    if result.ratio:
-        row["ratio"] = times(result.ratio) if result.ratio >= 1 else f"**{times(result.ratio)}**"
-    return row
+    return {
+        "workload": case.name,
+        "joincount, s": seconds(result.ours),
+        "peak MB": _megabytes(result.ours) if case.method == "limited" else "",
+        "Arrow's parse, s": seconds(result.parse) if shows_parse else "",
+        "fastest peer": peer.label if peer else "",
+        "peer, s": seconds(peer),
+        "ratio": _ratio(result.ratio),
+        "as written, s": seconds(result.as_written),
+        "ratio to that": _ratio(result.ratio_as_written),
+    }
+
+
+def _ratio(ratio: float | None) -> str:
+    if ratio is None:
+        return ""
+    return times(ratio) if ratio >= 1 else f"**{times(ratio)}**"
 
 
 def _in_group(case: Case, result: Result, first: Result | None) -> Row:
-    ours = result.ours
-    row = {"workload": case.name, "joincount, s": _seconds(ours), "ns a byte": "", "peak MB": ""}
-    if ours.ok and case.engine == "joincount" and not case.frames:
-        row["ns a byte"] = _two_digits(ours.seconds * 1e9 / result.input_bytes)
-        row["peak MB"] = _megabytes(ours)
-    row["compared with"] = row["ratio"] = ""
-    if first and first is not result and first.ours.ok and ours.ok:
-        row["compared with"], row["ratio"] = first.name, times(first.ours.seconds / ours.seconds)
+    row = {"workload": case.name, "joincount, s": seconds(result.ours), "speed against the first": ""}
+    if first and first is not result and first.ours.ok and result.ours.ok:
+        row["speed against the first"] = times(first.ours.seconds / result.ours.seconds)
     return row
 
 
-def _seconds(timing: Timing | None) -> str:
+def seconds(timing: Timing | None) -> str:
     if timing is None:
         return ""
     if timing.status == "over cap":

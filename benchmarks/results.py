@@ -59,6 +59,7 @@ class Result:
     parse: Timing | None = None
     peers: list[Timing] = field(default_factory=list)  # all that raced; only the winner has runs
     strategies: list[Timing] = field(default_factory=list)  # forced ones, on Spark
+    as_written: Timing | None = None  # the plain join on DuckDB
     expected: str | None = None  # the answer of `benchmarks.reference`
 
     @property
@@ -70,8 +71,14 @@ class Result:
         """How many times as fast joincount is as the fastest peer."""
         return self.peer.seconds / self.ours.seconds if self.peer and self.ours.ok else None
 
+    @property
+    def ratio_as_written(self) -> float | None:
+        plain = self.as_written
+        return plain.seconds / self.ours.seconds if plain and plain.ok and self.ours.ok else None
+
     def answers(self) -> dict[str, Digest]:
-        found = {t.label: t.answer for t in [self.ours, *self.peers, *self.strategies] if t.answer}
+        timings = [self.ours, *self.peers, *self.strategies, self.as_written]
+        found = {timing.label: timing.answer for timing in timings if timing and timing.answer}
         if self.expected:
             found["NumPy"] = Digest(self.expected)
         return found
@@ -104,8 +111,8 @@ def load(suite: str) -> Results | None:
     stored = json.loads(path.read_text())
     for case in stored["cases"].values():
         case["ours"] = _timing(case["ours"])
-        if case["parse"]:
-            case["parse"] = _timing(case["parse"])
+        for single in ("parse", "as_written"):
+            case[single] = case.get(single) and _timing(case[single])
         for group in ("peers", "strategies"):
             case[group] = [_timing(timing) for timing in case[group]]
     stored["cases"] = {name: Result(**case) for name, case in stored["cases"].items()}

@@ -30,7 +30,7 @@ def main(argv: list[str] | None = None) -> int:
         parser.error("--scale and --repeat must be above 0")
     suites = {suite: SUITES[suite] for suite in args.suite or SUITES}
     if args.report:
-        _write_pages(list(suites))
+        _write_pages()
         return 0
     if args.only:
         known = {name for cases in suites.values() for case in cases for name in _names(case)}
@@ -76,19 +76,20 @@ def _run_suite(suite: str, cases: list[Case], bench: Bench) -> list[str]:
             elif keep:
                 results.store(suite, result)
             if case.method != "limited":  # there, running out of memory is a result
-                others = filter(None, [result.parse, *result.peers])
+                others = filter(None, [result.parse, result.as_written, *result.peers])
                 problems += [f"{where}: {other.label} failed" for other in others if other.status == "failed"]
     note = "Peer times, where shown, are from the stored run.\n\n" if bench.ours_only else ""
-    print(f"## {suite}\n\n{note}{report.markdown(suite, measured)}\n", flush=True)
+    print(f"## {suite}\n\n{note}{report.markdown(suite, measured, shows_parse=True)}\n", flush=True)
     return problems
 
 
-def _write_pages(suites: list[str]) -> None:
-    for suite in suites:
-        stored = results.load(suite)
-        tables = report.markdown(suite, stored) if stored else "This suite has no stored results."
-        Page(ROOT / "docs" / "speed.md").fill(suite, tables)
-    headline.write(ROOT)
+def _write_pages() -> None:
+    page = Page(ROOT / "docs" / "speed.md")
+    stored = {suite: found for suite in SUITES if (found := results.load(suite))}
+    for suite, found in stored.items():
+        page.fill(suite, report.markdown(suite, found))
+    page.fill("machine", report.machines(stored.values()))
+    headline.write(ROOT, stored)
 
 
 def _parser() -> argparse.ArgumentParser:

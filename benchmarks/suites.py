@@ -20,6 +20,7 @@ class Case:
     engine: str = "joincount"
     options: dict[str, str | int] = field(default_factory=dict)
     group: str = ""  # the cases of a group have no peers, and take turns with each other
+    as_written: bool = False  # DuckDB also runs the plain join, unless that is hopeless
 
     @property
     def name(self) -> str:
@@ -57,8 +58,8 @@ _FEATURES = Question(
 
 SUITES: dict[str, list[Case]] = {
     "csv": [
-        *map(Case, [w.SMALL, w.FEW_KEYS, w.LARGE, w.SKEWED, w.UNIQUE, w.WIDE, w.EVENTS]),
-        *map(Case, [w.STRIDES, w.OUTLIERS, w.LOPSIDED]),
+        *(Case(data, as_written=True) for data in (w.SMALL, w.FEW_KEYS, w.LARGE, w.SKEWED, w.UNIQUE)),
+        *(Case(data, as_written=True) for data in (w.WIDE, w.EVENTS, w.STRIDES, w.OUTLIERS, w.LOPSIDED)),
         Case(w.SMALL, "whole-process", "whole process"),
     ],
     "frames": [
@@ -86,7 +87,7 @@ SUITES: dict[str, list[Case]] = {
     ],
     "measures": [
         Case(w.NINE_MEASURES, question=_NINE, frames="arrow"),
-        Case(w.FEATURES, question=_FEATURES, frames="polars"),
+        Case(w.FEATURES, question=_FEATURES, frames="polars", as_written=True),
         Case(w.ZIPF_FEATURES, question=_FEATURES, frames="polars"),
         _busy("40-in-a-window", Window(3)),
         _busy("400-in-a-window", Window(30)),
@@ -100,12 +101,6 @@ SUITES: dict[str, list[Case]] = {
         Case(w.SEVERAL_KEYS, question=Question(keys=("a", "c"))),
         *map(Case, w.SHAPES),
         Case(w.HUNDRED_ROWS, "whole-process", "whole process"),
-    ],
-    "scaling": [
-        *(Case(w.alike(f"distinct-{n}", 5 * M, n), group="keys") for n in (1, 50, 50_000, 5 * M)),
-        Case(w.LARGE, "2-threads", options={"threads": 2}, group="size"),
-        Case(w.LARGE, "1-thread", options={"threads": 1}, group="size"),
-        Case(w.alike("tenth-of-large", 2 * M, 20_000), "2-threads", options={"threads": 2}, group="size"),
     ],
     "spark": [
         *(Case(data, "csv", "spark") for data in (w.SMALL, w.FEW_KEYS, w.LARGE)),

@@ -138,16 +138,16 @@ def _rematch(*runners: Runner) -> None:
             runner.trial()
 
 
-def take_turns(runners: Sequence[Runner], repeat: int, peer: Runner | None = None) -> None:
+def take_turns(runners: Sequence[Runner], repeat: int, *peers: Runner | None) -> None:
     """Time each in turn, so that a slow spell of the machine falls on all alike.
 
-    Each first has one untimed run. The peer has had its own in the race.
+    Each first has one untimed run. The peers have had theirs already.
     """
-    peer_runs = SLOW_RUNS if _best_trial(peer) > SLOW else repeat
     for runner in runners:
         runner.trial()
     for turn in range(repeat):
         for runner in runners:
             runner.run()
-        if peer and turn < peer_runs:
-            peer.run()
+        for peer in peers:
+            if peer and turn < (SLOW_RUNS if _best_trial(peer) > SLOW else repeat):
+                peer.run()

@@ -14,7 +14,15 @@ README = (ROOT / "README.md").read_text()
 
 
 @pytest.mark.parametrize(
-    "page", ["README.md", "docs/measures.md", "docs/conditions.md", "docs/expressions.md", "docs/tables.md"]
+    "page",
+    [
+        "README.md",
+        "docs/measures.md",
+        "docs/conditions.md",
+        "docs/expressions.md",
+        "docs/tables.md",
+        "tests/examples_of_0_1_0.txt",
+    ],
 )
 def test_python_examples_print_what_they_show(page):
     examples = doctest.DocTestParser().get_doctest((ROOT / page).read_text(), {}, page, page, 0)

@@ -3,9 +3,9 @@
 import subprocess
 
 import pytest
-from flights import flights_path
 
 import joincount
+from benchmarks.datasets import flights_path
 
 WEEK = "t2.time_hour between t1.time_hour - interval 7 days and t1.time_hour"
 

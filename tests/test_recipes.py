@@ -13,9 +13,9 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from flights import flights_path
 
 import joincount
+from benchmarks.datasets import flights_path
 
 PAGE = (Path(__file__).parents[1] / "docs/recipes.md").read_text()
 _, *SECTIONS = PAGE.split("\n## ")

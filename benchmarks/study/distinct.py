@@ -17,7 +17,7 @@ from benchmarks.study.timing import median_seconds
 
 HASH_JOINS = "broadcast", "shuffle-hash"
 STRATEGIES = "rank", *HASH_JOINS, "grouped"
-SPARK_ROWS = 150_000
+SPARK_ROWS = 2_000_000
 MOST_PAIRS = 10**9  # a hash join is not run beyond this
 
 
@@ -48,19 +48,20 @@ def local_cases(rows: int) -> Iterator[Case]:
 
 
 def spark_cases(rows: int) -> Iterator[Case]:
-    grid = 1, 100, scaled(rows, 1 / 30), rows
+    grid = 100, scaled(rows, 1 / 400), scaled(rows, 1 / 40), rows
     yield from cases("grid", rows, grid, grid)
-    yield from cases("skew", rows, [rows], [rows], 1.05)
+    yield from cases("skew", rows, [rows], [rows], 0.8)
     # Without a second size, the fit could not tell the fixed cost from the cost of a row.
-    for keys in rows // 10 + 1, rows * 10:
-        yield from cases("large", rows * 10, [keys], [keys])
+    few = scaled(rows, 1 / 10)
+    for keys in scaled(few, 1 / 400), few:
+        yield from cases("small", few, [keys], [keys])
 
 
 def measure(scale: float) -> dict[str, Any]:
     local = [run(case, "local", ["auto"]) for case in local_cases(scaled(ORIGINAL_ROWS, scale))]
     rows = scaled(SPARK_ROWS, scale)
     with spark_session() as spark:
-        for case in cases("warm-up", rows, [rows // 100 + 1], [rows // 100 + 1]):
+        for case in cases("warm-up", scaled(rows, 1 / 4), [rows // 100 + 1], [rows // 100 + 1]):
             run(case, spark, STRATEGIES * 2)
         on_spark = [run(case, spark, STRATEGIES) for case in spark_cases(rows)]
         cores = spark.sparkContext.defaultParallelism
@@ -74,5 +75,5 @@ def run(case: Case, engine: Any, strategies: Sequence[str]) -> dict[str, Any]:
     for strategy in strategies:
         if strategy not in HASH_JOINS or pairs <= MOST_PAIRS:
             count = partial(joincount.count, t1.paths, t2.paths, engine=engine, strategy=strategy)
-            seconds[strategy] = median_seconds(count, expected, patience=0.6)
+            seconds[strategy] = median_seconds(count, expected, patience=1.5)
     return {**labels, "pairs": pairs, "bytes": t1.bytes + t2.bytes, "seconds": seconds}

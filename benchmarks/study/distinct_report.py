@@ -60,7 +60,7 @@ def render_spark(cells: Cells, most_pairs: int, page: Page) -> None:
     page.fill(
         "spark",
         page.plot("distinct-spark", figure, "Time of each Spark strategy by distinct keys in each table"),
-        f"Hash joins were skipped above {short(most_pairs)} pairs. Seconds with skew and with more rows:",
+        f"Hash joins were skipped above {short(most_pairs)} pairs. Seconds with skew and with fewer rows:",
         table(["rows a side", "distinct", "Zipf", "pairs", *times], others, labels=0),
     )
 

@@ -196,9 +196,11 @@ def test_a_case_is_measured_from_end_to_end(tmp_path, monkeypatch):
     monkeypatch.setattr(peers, "entries", lambda *_: [peers.Entry("DuckDB", "window")])
     case = replace(SUITES["csv"][0], workload=tiny(w.SMALL))
     (result,) = Bench(tmp_path).measure([case], {})
-    assert [len(timing.runs) for timing in (result.ours, result.parse, result.peer)] == [5, 5, 5]
+    assert [len(timing.runs) for timing in (result.ours, result.parse, result.peer, result.as_written)] == [
+        5
+    ] * 4
     expected = Digest(str(nested_loop(job_on(case.workload, tmp_path))))
-    assert result.answers() == {"joincount": expected, "DuckDB window": expected}
+    assert result.answers() == {"joincount": expected, "DuckDB window": expected, "DuckDB plain": expected}
     assert result.ours.peak_bytes > 10**7
 
 
@@ -250,7 +252,10 @@ def result(name):
     seconds = {"large": 3.09, "wide": 0.999, "events": 2.0}.get(name, 1.0)
     ours = Timing("joincount", runs=[1.0], answer=Digest("7"))
     peer = Timing("peer", runs=[seconds], answer=Digest("8" if name == "skewed" else "7"))
-    return Result(name, 2, 2, ours, Timing("", runs=[0.5]), [Timing("slow", "over cap", cap=9.0), peer])
+    raced = [Timing("slow", "over cap", cap=9.0), peer]
+    return Result(
+        name, 2, 2, ours, Timing("", runs=[0.5]), raced, as_written=Timing("plain", runs=[4 * seconds])
+    )
 
 
 def test_runs_are_stored_unless_partial_or_wrong_and_reach_the_pages(tmp_path, monkeypatch):
@@ -272,12 +277,10 @@ def test_runs_are_stored_unless_partial_or_wrong_and_reach_the_pages(tmp_path, m
     assert results.load("csv").cases == {name: result(name) for name in ("large", "wide", "events")}
 
     assert speed.main(["--report"]) == 0
-    assert "| large | 1.0 | 0.50 | peer | 3.1 | 3.0x |" in page.read_text()
-    assert "| wide | 1.0 | 0.50 | peer | 1.0 | **0.99x** |" in page.read_text()
-    assert (
-        "Over all 3 measured cases, the median ratio to the fastest peer is 2.0x, and the best is 3.0x "
-        "(`large`). joincount loses 1: `wide` (0.99x)."
-    ) in readme.read_text()
+    assert "| large | 1.0 | peer | 3.1 | 3.0x | 12 | 12x |" in page.read_text()
+    assert "| wide | 1.0 | peer | 1.0 | **0.99x** | 4.0 | 3.9x |" in page.read_text()
+    assert "as written, on DuckDB | 3 | 8.0x | 12x | 3.9x | 0 |" in readme.read_text()
+    assert "on one machine | 3 | 2.0x | 3.0x | 0.99x | 1 |" in readme.read_text()
 
 
 @pytest.mark.parametrize("case", cases_of("ranges"))

@@ -10,10 +10,10 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
-from flights import flights_path
 from polars.testing import assert_frame_equal
 
 import joincount
+from benchmarks.datasets import flights_path
 from joincount_udfs.read.reader import Reader
 
 CLOSED = ["right", "left", "both", "none"]
