@@ -103,6 +103,18 @@ def test_windows_over_a_hot_key_keep_to_the_limit(tmp_path):
     assert answer["max_x_10"].equals(answer["x"])
 
 
+def test_keys_of_100_kb_keep_to_the_limit(tmp_path):
+    numbers = np.arange(2000) % 700
+    keys = pa.array([f"{number:x>100000}" for number in range(700)]).take(numbers)
+    pyarrow.parquet.write_table(pa.table({"a": keys, "b": np.arange(2000)}), path := tmp_path / "t.parquet")
+    done = subprocess.run(
+        [*JOINCOUNT, "count", path, path, "--memory-limit", "200MB", "--json"], capture_output=True
+    )
+    facts = json.loads(done.stdout)
+    assert facts["count"] == sum(rows * (rows - 1) // 2 for rows in np.bincount(numbers))
+    assert facts["peak_memory_bytes"] < 200e6
+
+
 def test_what_fits_is_not_spilled(stairs, capsys):
     assert cli.main(["count", str(stairs), str(stairs), "--json"]) == 0
     assert json.loads(capsys.readouterr().out)["spilled_bytes"] == 0

@@ -23,7 +23,7 @@ from joincount_udfs.shuffle.blocks import Block
 from joincount_udfs.shuffle.store import Store
 from joincount_udfs.steps.finish import finish
 from joincount_udfs.steps.groups import group_rows, merge_all_groups
-from joincount_udfs.steps.partial import Partial, merge
+from joincount_udfs.steps.partial import Partial, merge_as_they_come
 from joincount_udfs.steps.reduce import reduce
 from joincount_udfs.steps.scan import Sift, scan
 from joincount_udfs.steps.shown import read_again, shown
@@ -105,7 +105,7 @@ class LocalEngine(Engine[_Stored]):
 
         largest_first = blocks.addresses()
         with self.run.phase("count", len(largest_first)):
-            partial = merge(self._map(reduce_partition, largest_first))
+            partial = merge_as_they_come(self._map(reduce_partition, largest_first), job.plan)
         blocks.close()
         for block in partial.hot_key_answers(job.plan):
             answers.put(block)
@@ -149,7 +149,7 @@ class LocalEngine(Engine[_Stored]):
         for part in parts:
             ready.append(part)
             nbytes += size_of(part)
-            if nbytes > self.limits.partition_bytes // 2:
+            if nbytes > self.limits.partition_bytes // 4:
                 break
         return chain(ready, parts)
 

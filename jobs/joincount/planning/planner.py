@@ -21,6 +21,8 @@ from joincount_udfs.shuffle.blocks import Role
 from joincount_udfs.steps.scan import encoded_rows
 
 _MAX_PLANS = 12  # types only widen, so more than this means that the input keeps changing
+_ROOMY_BYTES = 2 << 30
+_SAMPLE_SHARE = 64  # of the memory, for the sample of one table
 
 
 class Planner:
@@ -76,9 +78,14 @@ class Planner:
         self.run.check()
         report = Report()
         unit = Unit(table, table, self.run.checking(shards))
-        return list(
-            Reader(unit, plan.sides[table].source, report, self.evidence.options.scratch).batches()
-        ), report
+        most_bytes = min((self.evidence.options.memory_limit or _ROOMY_BYTES), _ROOMY_BYTES) // _SAMPLE_SHARE
+        batches, nbytes = [], 0
+        for batch in Reader(unit, plan.sides[table].source, report, self.evidence.options.scratch).batches():
+            batches.append(batch)
+            nbytes += sum(column.nbytes for column in batch.columns.values())
+            if nbytes > most_bytes:  # every probe has a row, however long that is
+                break
+        return batches, report
 
     def _learn(self, reports: Sequence[Report]) -> bool:
         for table, report in zip(self.tables, reports, strict=True):

@@ -20,7 +20,7 @@ from joincount_udfs.model.arrays import numbers_of, to_arrow
 from joincount_udfs.model.plan import T1, Output, Per
 from joincount_udfs.model.report import Report
 from joincount_udfs.model.units import POSITION
-from joincount_udfs.read.typed import BATCH_ROWS
+from joincount_udfs.read.sizes import in_batches
 from joincount_udfs.steps.shown import NOTHING
 
 _POSITIONS = pa.schema([(POSITION, pa.int64())])
@@ -126,8 +126,7 @@ class _Delivery:
         if not self.destination:
             return frame
         table = frames.all_columns(frame)
-        parts = (table.slice(start, BATCH_ROWS) for start in range(0, table.num_rows, BATCH_ROWS))
-        self.destination.write(table.schema, map(self.destination.render, parts))
+        self.destination.write(table.schema, map(self.destination.render, in_batches(table)))
         return None
 
     def _beside_spool(self, t1: SpooledTable, measured: pa.Schema) -> object:

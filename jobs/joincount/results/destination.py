@@ -17,9 +17,12 @@ from joincount.sources.listing import without_secrets
 from joincount.sources.tables import Table
 from joincount.streams import require_stdout
 from joincount_udfs.model.errors import CountTimeoutError, EngineError, InputError, printable
+from joincount_udfs.read.sizes import plain_bytes
 from joincount_udfs.read.typed import kind_of, plain
 
 _SMALLEST_ROW_GROUP_BYTES = 4 << 20
+_SMALLEST_CHUNK_BYTES = 8 << 10  # of one column: the writer keeps a kilobyte about each until the end
+_LARGE_DICTIONARY_BYTES = 1 << 20
 _MAX_LINKS = 40  # as many as Linux follows
 _DELIMITERS = {".csv": ",", ".tsv": "\t", ".parquet": None}
 Rendered: TypeAlias = pa.Table | pa.Buffer  # rows for Parquet, or bytes of CSV
@@ -64,7 +67,7 @@ class Destination:
     def render(self, table: pa.Table) -> Rendered:
         if self.delimiter is None:
             return table
-        columns = [plain(column) if _is_text_view(column.type) else column for column in table.columns]
+        columns = [plain(column) if _needs_spelling_out(column.type) else column for column in table.columns]
         table = pa.table(columns, names=table.column_names)
         for quoting in ("none", "needed"):  # Arrow's "needed" quotes all text, so try without first
             sink = pa.BufferOutputStream()
@@ -165,22 +168,37 @@ def _write_csv(file: IO[bytes], header: bytes, rendered: Iterable[pa.Buffer]) ->
     file.flush()
 
 
-def _is_text_view(arrow_type: pa.DataType) -> bool:
-    """Arrow's CSV writer takes no views, bare or in a dictionary."""
-    return kind_of(arrow_type).label == "string_view"
+def _needs_spelling_out(arrow_type: pa.DataType) -> bool:
+    """Arrow's CSV writer takes no views, and would convert a whole dictionary for every few rows."""
+    return pa.types.is_dictionary(arrow_type) or kind_of(arrow_type).label == "string_view"
 
 
 def _write_parquet(file: IO[bytes], schema: pa.Schema, tables: Iterable[pa.Table]) -> None:
     from pyarrow.parquet import ParquetWriter
 
+    group_bytes = max(_SMALLEST_ROW_GROUP_BYTES, len(schema) * _SMALLEST_CHUNK_BYTES)
     with ParquetWriter(file, schema) as writer:
         waiting: list[pa.Table] = []
         nbytes = 0
         for table in tables:
             waiting.append(table.cast(schema))
-            nbytes += table.nbytes
-            if nbytes >= _SMALLEST_ROW_GROUP_BYTES:
-                writer.write_table(pa.concat_tables(waiting))
+            nbytes += plain_bytes(table)
+            if nbytes >= group_bytes:
+                writer.write_table(_row_group(waiting))
                 waiting, nbytes = [], 0
         if waiting:
-            writer.write_table(pa.concat_tables(waiting))
+            writer.write_table(_row_group(waiting))
+
+
+def _row_group(tables: list[pa.Table]) -> pa.Table:
+    """Each row group stores its dictionaries again, so a large one is cut down to the entries in use."""
+    table = pa.concat_tables(tables)
+    for place, field in enumerate(table.schema):
+        if pa.types.is_dictionary(field.type) and not field.type.ordered:
+            column = table.column(place)
+            if any(
+                chunk.dictionary.get_total_buffer_size() > _LARGE_DICTIONARY_BYTES for chunk in column.chunks
+            ):
+                with suppress(pa.ArrowException):  # the chunks together may have too many for the index type
+                    table = table.set_column(place, field, plain(column).dictionary_encode().cast(field.type))
+    return table

@@ -200,13 +200,6 @@ def with_polars_types(columns: pa.Table, like: "pl.DataFrame") -> "pl.DataFrame"
     return polars.DataFrame(restored)
 
 
-def sampled_positions(rows: int, wanted: int, table: int) -> Array:
-    """One from each of `wanted` equal stretches of the rows, and not in step with any period."""
-    jitter = np.arange(wanted) * (0.618034 + 0.1 * table) % 1
-    positions: Array = ((np.arange(wanted) + jitter) * rows / wanted).astype(int)
-    return positions
-
-
 def take_arrow_rows(table: pa.Table, places: Array) -> pa.Table:
     """`places` ascend. Arrow's own take would first join the table's chunks, copying all of it."""
     taken, start = [], 0

@@ -9,18 +9,17 @@ from typing import Self
 import numpy as np
 import pyarrow as pa
 
-from joincount.sources import frames
 from joincount.sources.batches import BatchSource
 from joincount.sources.spool import PIECE_BYTES, Spool, with_used_values
-from joincount.sources.tables import Shard, Table
+from joincount.sources.tables import ArrowTable, Shard
+from joincount_udfs.model.arrays import Array
 from joincount_udfs.model.datatypes import CsvOptions, fold
-from joincount_udfs.model.report import TableReport
-from joincount_udfs.model.units import SpooledShard, TableShard
+from joincount_udfs.model.units import SpooledShard
 
 _SHARD_BYTES = 4 * PIECE_BYTES  # the pieces at a shard's ends are read for its neighbours too
 
 
-class SpooledTable(Table):
+class SpooledTable(ArrowTable):
     spool: Spool  # once its columns are selected
 
     def __init__(self, number: int, source: BatchSource) -> None:
@@ -30,7 +29,6 @@ class SpooledTable(Table):
         self._places: list[int] = []  # in the spool, of the columns that the query uses
         self._untyped: set[int] = set()  # among those
         self._costs = [0]  # of the rows before each piece, and then of all
-        self._samples: dict[int, pa.Table] = {}  # by the rows wanted
 
     def has_column(self, name: str, options: CsvOptions) -> bool:
         return name in map(fold, self.source.names())
@@ -71,8 +69,15 @@ class SpooledTable(Table):
     def _read(self, start: int, stop: int) -> pa.Table:
         return self._typed(self.spool.read(self._places, start, stop))
 
-    def field(self, column: str) -> pa.Field:
-        return next(field for field in self._read(0, 0).schema if fold(field.name) == column)
+    @property
+    def rows(self) -> int:
+        return self.spool.rows
+
+    def rows_at(self, positions: Array) -> pa.Table:
+        if len(positions) in (0, self.rows):
+            return self._read(0, len(positions))
+        parts = self.source.host.run.checking(self.spool.rows_at(self._places, positions))
+        return self._typed(pa.concat_tables([with_used_values(part, 0) for part in parts]))
 
     @property
     def cost(self) -> float:
@@ -80,19 +85,6 @@ class SpooledTable(Table):
 
     def describe(self) -> str:
         return f"{self.source.kind}, kept {'in a scratch file' if self.spool.is_on_disk else 'in memory'}"
-
-    def probes(self, count: int) -> list[Shard]:
-        rows, wanted = self.spool.rows, count * 128
-        if rows <= wanted:
-            return [TableShard(self._read(0, rows))]
-        if wanted not in self._samples:
-            positions = frames.sampled_positions(rows, wanted, self.number)
-            parts = self.source.host.run.checking(self.spool.rows_at(self._places, positions))
-            self._samples[wanted] = pa.concat_tables([with_used_values(part, 0) for part in parts])
-        return [TableShard(self._typed(self._samples[wanted]))]
-
-    def estimate_rows(self, sample: TableReport) -> float:
-        return float(self.spool.rows)
 
     def pieces(self, cost: float) -> Iterator[tuple[Shard, float]]:
         parts = math.ceil(self.cost / min(cost, _SHARD_BYTES))

@@ -9,15 +9,18 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import accumulate
 from typing import TYPE_CHECKING, NamedTuple, Self
 
+import numpy as np
 import pyarrow as pa
 
 from joincount.sources import frames
+from joincount_udfs.model.arrays import Array
 from joincount_udfs.model.datatypes import TABLES, CsvOptions, Family, Reading, Source, fold
 from joincount_udfs.model.plan import T2
 from joincount_udfs.model.report import Fault, Report, TableReport
 from joincount_udfs.model.units import USUAL_COMPRESSION, FileShard, SpooledShard, TableShard, Unit
 from joincount_udfs.read.csv.chunks import CHUNK_BYTES, lines_before
 from joincount_udfs.read.reader import Reader
+from joincount_udfs.read.sizes import PROBE_ROW_BYTES, plain_bytes, stored_bytes
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
@@ -27,6 +30,7 @@ if TYPE_CHECKING:
 PROBE_BYTES = 4 << 10
 _FILE_COST = 2 << 10  # opening a file takes as long as parsing this many bytes
 _SLOW_PROBES = 8  # of files that can only be read from their start
+_FEWEST_SAMPLED = 8  # rows of an Arrow table, however long they are
 Shard = FileShard | TableShard | SpooledShard
 
 
@@ -179,6 +183,8 @@ class FileTable(Table):
         ]
 
     def estimate_rows(self, sample: TableReport) -> float:
+        if sample.rows and self.files[0].is_parquet:  # the smallest file may hold more than a probe takes
+            return round(sample.rows * self.nbytes / sample.stored_bytes)
         is_whole = all(file.size < 8 * PROBE_BYTES for file in self.files) and self.cost <= 16 * PROBE_BYTES
         return sample.rows if is_whole or not sample.rows else sample.rows * self.nbytes / sample.stored_bytes
 
@@ -200,13 +206,70 @@ class FileTable(Table):
         return lines_before(path, fault.start) + fault.line
 
 
-class MemoryTable(Table):
+class ArrowTable(Table):
+    """Typed rows that the driver holds, in memory or in a scratch file."""
+
+    def __init__(self, number: int) -> None:
+        super().__init__(number)
+        self._samples: dict[int, pa.Table] = {}  # by the count of probes
+
+    @property
+    def rows(self) -> int:
+        raise NotImplementedError
+
+    def rows_at(self, positions: Array) -> pa.Table:
+        """The selected columns of some rows. The positions ascend."""
+        raise NotImplementedError
+
+    def as_second(self) -> Self:
+        second = super().as_second()
+        second._samples = {}
+        return second
+
+    def field(self, column: str) -> pa.Field:
+        return next(field for field in self.rows_at(np.arange(0)).schema if fold(field.name) == column)
+
+    def probes(self, count: int) -> list[Shard]:
+        if count not in self._samples:
+            most_rows = count * 128
+            most_bytes = most_rows * PROBE_ROW_BYTES
+            fitting = int(most_bytes * self.rows / max(self.cost, 1))
+            sample = self.rows_at(self._spread(self.rows, min(most_rows, fitting)))
+            if (nbytes := plain_bytes(sample)) > most_bytes:  # the cost leaves out a dictionary's text
+                fewer = self._spread(sample.num_rows, most_bytes * sample.num_rows // nbytes)
+                sample = frames.take_arrow_rows(sample, fewer)
+            self._samples[count] = sample
+        return [TableShard(self._samples[count])]
+
+    def _spread(self, rows: int, wanted: int) -> Array:
+        """One position from each of `wanted` equal stretches of the rows, and not in step with any period."""
+        wanted = max(wanted, _FEWEST_SAMPLED)
+        if rows <= wanted:
+            return np.arange(rows)
+        jitter = np.arange(wanted) * (0.618034 + 0.1 * self.number) % 1
+        positions: Array = ((np.arange(wanted) + jitter) * rows / wanted).astype(int)
+        return positions
+
+    def estimate_rows(self, sample: TableReport) -> float:
+        return float(self.rows)
+
+
+class MemoryTable(ArrowTable):
     """A pandas, Polars or Arrow table. `columns` are the ones that the query uses, in Arrow."""
 
     def __init__(self, number: int, original: frames.Frame) -> None:
         super().__init__(number)
         self.original = original
-        self.columns = self._sample = pa.table({})
+        self.columns = pa.table({})
+
+    @property
+    def rows(self) -> int:
+        return int(self.columns.num_rows)
+
+    def rows_at(self, positions: Array) -> pa.Table:
+        if len(positions) == self.rows:
+            return self.columns
+        return frames.take_arrow_rows(self.columns, positions)
 
     def has_column(self, name: str, options: CsvOptions) -> bool:
         return name in map(fold, frames.column_names(self.original) + frames.index_names(self.original))
@@ -226,27 +289,12 @@ class MemoryTable(Table):
             if fold(name) in columns and values.type == pa.float64() and 0 < len(values) == values.null_count:
                 self.columns = self.columns.set_column(place, name, pa.nulls(len(values)))
 
-    def field(self, column: str) -> pa.Field:
-        return next(field for field in self.columns.schema if fold(field.name) == column)
-
     @property
     def cost(self) -> float:
-        return float(self.columns.nbytes + self.columns.num_rows)
+        return float(stored_bytes(self.columns) + self.columns.num_rows)
 
     def describe(self) -> str:
         return f"{type(self.original).__module__.partition('.')[0]} table in memory"
-
-    def probes(self, count: int) -> list[Shard]:
-        rows, wanted = self.columns.num_rows, count * 128
-        if rows <= wanted:
-            return [TableShard(self.columns)]
-        if self._sample.num_rows != wanted:
-            places = frames.sampled_positions(rows, wanted, self.number)
-            self._sample = frames.take_arrow_rows(self.columns, places)
-        return [TableShard(self._sample)]
-
-    def estimate_rows(self, sample: TableReport) -> float:
-        return float(self.columns.num_rows)
 
     def pieces(self, cost: float) -> Iterator[tuple[Shard, float]]:
         rows = self.columns.num_rows

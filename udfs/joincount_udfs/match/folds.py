@@ -10,7 +10,18 @@ from joincount_udfs.encode.decoding import to_doubles
 from joincount_udfs.match import repeats, sums
 from joincount_udfs.match.slices import Slices, bit_lengths
 from joincount_udfs.match.sorting import ranked
-from joincount_udfs.model.arrays import INT64_MAX, INT64_MIN, Array, Column, empty, parts_of, pc, to_arrow
+from joincount_udfs.model.arrays import (
+    INT64_MAX,
+    INT64_MIN,
+    Array,
+    Column,
+    binary_of,
+    empty,
+    numbers_of,
+    parts_of,
+    pc,
+    to_arrow,
+)
 from joincount_udfs.model.columns import take
 from joincount_udfs.model.plan import T2, Operation, Plan, Quantity
 from joincount_udfs.model.rows import Rows, State
@@ -76,7 +87,11 @@ def over_slices(operation: Operation, state: State, wanted: Sequence[Slices]) ->
     if operation in _EXTREMES:
         values, dictionary = _comparable(state[0])
         found = _extremes(_EXTREMES[operation], values, _nothing(operation, dictionary), wanted)
-        return [_restored(column, dictionary) for column in found]
+        if dictionary is None:
+            return [{0: column} for column in found]
+        return [
+            {0: pa.DictionaryArray.from_arrays(to_arrow(ranks), dictionary, safe=False)} for ranks in found
+        ]
     if operation == Operation.REPEATS:
         return [{0: repeats.count_repeats(state[0], slices)} for slices in wanted]
     results: list[State] = [{} for _ in wanted]
@@ -177,7 +192,9 @@ def _comparable(column: Column) -> tuple[Array, pa.LargeBinaryArray | None]:
     """Byte strings as their ranks, with the strings that those stand for."""
     if isinstance(column, np.ndarray):
         return column, None
-    ranks, dictionary = ranked(pa.concat_arrays([column, pa.array([_BELOW, _ABOVE], pa.large_binary())]))
+    if isinstance(column, pa.DictionaryArray):  # from over_slices, and so ranked already
+        return numbers_of(column.indices), column.dictionary
+    ranks, dictionary = ranked(pa.concat_arrays([column, _array_of(_BELOW), _array_of(_ABOVE)]))
     return ranks[:-2], dictionary
 
 
@@ -196,4 +213,9 @@ def _nothing_in_bytes(operation: Operation) -> bytes:
 
 
 def _binary(value: bytes) -> pa.LargeBinaryScalar:
-    return pa.scalar(value, pa.large_binary())
+    return _array_of(value)[0]
+
+
+def _array_of(value: bytes) -> pa.LargeBinaryArray:
+    """Through buffers, since `pa.array` and `pa.scalar` import pandas, which takes 40 MB."""
+    return binary_of(np.array([0, len(value)]), np.frombuffer(value, np.uint8))

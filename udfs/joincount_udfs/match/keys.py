@@ -1,5 +1,6 @@
 """Hashing keys, and numbering them. A hash only suggests: the keys themselves decide equality."""
 
+import zlib
 from collections.abc import Sequence
 from functools import lru_cache
 from itertools import count
@@ -14,6 +15,7 @@ from joincount_udfs.model.arrays import Array, Column, numbers_of, parts_of, pc
 from joincount_udfs.model.columns import concatenate, take
 
 _ODD = 0x9E3779B97F4A7C15
+_LONG_BYTES = 1 << 10  # longer text is hashed a value at a time, which is quicker than many rounds of NumPy
 _NUMBERING_SEED = 1000  # apart from the seeds that chose the partition
 
 
@@ -73,6 +75,10 @@ def _weighed_text(text: pa.LargeBinaryArray, factors: Array) -> Array:
     starts, lengths = offsets[:-1], np.diff(offsets)
     state = _weighed(short_text.to_words(content, starts, np.minimum(lengths, step)), factors)
     places = np.arange(len(text))
+    if len(long := np.flatnonzero(lengths > _LONG_BYTES)):
+        ends = zip(starts[long].tolist(), offsets[long + 1].tolist(), strict=True)
+        state[long] += np.array([zlib.crc32(content[start:stop].data) for start, stop in ends], np.uint64)
+        lengths[long] = 0
     while (is_longer := lengths > step).any():
         places, starts, lengths = places[is_longer], starts[is_longer] + step, lengths[is_longer] - step
         rest = _weighed(short_text.to_words(content, starts, np.minimum(lengths, step)), factors)

@@ -1,13 +1,13 @@
 """What can be done to any column, whether it is numbers, rows of words or byte strings."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import TypeAlias
 
 import numpy as np
 import pyarrow as pa
 
 from joincount_udfs.model import short_text
-from joincount_udfs.model.arrays import Array, Column, empty, flags_of, pc, to_arrow
+from joincount_udfs.model.arrays import Array, Column, empty, flags_of, numbers_of, parts_of, pc, to_arrow
 
 Columns: TypeAlias = dict[str, Column]  # of one length, by name
 
@@ -48,7 +48,8 @@ def concatenate(columns: Sequence[Column]) -> Column:
             words[start : start + len(column), : column.shape[1]] = column
             start += len(column)
         return words
-    return pa.concat_arrays([short_text.from_words(c) if isinstance(c, np.ndarray) else c for c in columns])
+    texts = [short_text.from_words(c) if isinstance(c, np.ndarray) else spelled_out(c) for c in columns]
+    return pa.concat_arrays(texts)
 
 
 def concatenate_columns(parts: Sequence[Columns]) -> Columns:
@@ -65,6 +66,31 @@ def concatenate_columns(parts: Sequence[Columns]) -> Columns:
 
 def length_of(columns: Columns) -> int:
     return len(next(iter(columns.values())))
+
+
+def spelled_out(column: Column) -> Column:
+    """Extremes of text stay in a dictionary for a while, since many rows may have the same long one."""
+    return column.dictionary_decode() if isinstance(column, pa.DictionaryArray) else column
+
+
+def text_bytes(columns: Columns) -> Array:
+    """Of each row, once it is spelled out."""
+    total = np.zeros(length_of(columns), np.int64)
+    for column in columns.values():
+        if isinstance(column, pa.DictionaryArray):
+            total += np.diff(parts_of(column.dictionary)[0]).take(numbers_of(column.indices))
+        elif not isinstance(column, np.ndarray):
+            total += np.diff(parts_of(column)[0])
+    return total
+
+
+def runs_within(sizes: Array, most_bytes: float) -> Iterator[tuple[int, int]]:
+    """Starts and stops. Each run of rows has at most so many bytes, or is one row."""
+    totals, start = np.concatenate([[0], np.cumsum(sizes)]), 0
+    while start < len(sizes):
+        stop = max(int(totals.searchsorted(totals[start] + int(most_bytes), "right")) - 1, start + 1)
+        yield start, stop
+        start = stop
 
 
 def compare(left: Column, operator: str, right: Column) -> Array:

@@ -233,6 +233,13 @@ class Plan(NamedTuple):
         return any(fold.quantity.operation == Operation.REPEATS for fold in self.folds)
 
     @property
+    def has_text_extremes(self) -> bool:
+        """Whether an answer holds byte strings, and so may be of any size."""
+        extremes = (one for one in self.quantities if one.operation in (Operation.MIN, Operation.MAX))
+        terms = (self.sides[T2].inputs[one.input].term for one in extremes if one.input is not None)
+        return any(term and not term.domain.is_word for term in terms)
+
+    @property
     def shares_rows(self) -> bool:
         """Whether a row of a table that is read once can also travel once, to be both t1's and t2's."""
         t1, t2 = self.sides

@@ -14,6 +14,7 @@ from joincount_udfs.model.plan import Bound
 State: TypeAlias = dict[int, Column]
 
 UNIT_SHIFT = 40  # a row's number is its unit's, and then its own place in the unit
+LONG_ROW_BYTES = 256  # more than this is text, of which Arrow makes more copies than NumPy does of numbers
 
 
 class Rows(NamedTuple):
@@ -84,6 +85,10 @@ class Answers(NamedTuple):
     numbers: Array  # of each row, or of each key's first row
     states: tuple[State, ...]
     keys: tuple[Column, ...] = ()
+
+    @property
+    def nbytes(self) -> int:
+        return sum(column.nbytes for column in self.to_columns().values())
 
     def take(self, places: Array) -> "Answers":
         keys = tuple(take(key, places) for key in self.keys)

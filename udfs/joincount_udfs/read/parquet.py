@@ -3,22 +3,28 @@
 import base64
 import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
+from itertools import groupby
 from typing import IO, TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
 
 from joincount_udfs.model.arrays import Array, numbers_of, present, to_arrow
+from joincount_udfs.model.datatypes import Family
 from joincount_udfs.model.errors import quoted
 from joincount_udfs.model.report import BadDataError
 from joincount_udfs.model.units import FileShard
-from joincount_udfs.read.typed import batch_rows
+from joincount_udfs.read.growth import Growth, Stretch, of_numbers
+from joincount_udfs.read.sizes import BATCH_BYTES, BATCH_ROWS, PROBE_ROW_BYTES, in_batches
+from joincount_udfs.read.typed import kind_of
 
 if TYPE_CHECKING:
-    from pyarrow.parquet import ParquetFile
+    from pyarrow.parquet import ColumnChunkMetaData, FileMetaData, ParquetFile
 
-_PAGE_BY_PAGE = {"buffer_size": 1 << 20, "pre_buffer": False}  # a row group may be larger than memory
+_BUFFER_BYTES = 1 << 20  # for each column, unless there are many
+_ALL_BUFFERS_BYTES = 16 << 20
 _DAY_SECONDS = 86400
 _FIRST_GREGORIAN_DAY = -141427  # 15 October 1582, in days since 1970
 _FIRST_DAY_OF_1900 = -25567  # before it, Java's old and new time zone rules differ
@@ -27,10 +33,10 @@ _TICKS_IN_A_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 
 
 class ParquetShard:
-    def __init__(self, shard: FileShard, file: IO[bytes]) -> None:
-        self.shard, self.file = shard, file
+    def __init__(self, shard: FileShard, file: IO[bytes], scratch: str | None = None) -> None:
+        self.shard, self.file, self.scratch = shard, file, scratch
         self.parquet = self._open("us")  # as nanoseconds, INT96 times would wrap round outside 1678-2261
-        footer = self.parquet.metadata
+        self.footer = footer = self.parquet.metadata
         self.notes: Mapping[bytes, bytes] = footer.metadata or {}
         # Some writers leave the footer's own total at 0.
         self.group_rows = [footer.row_group(group).num_rows for group in range(footer.num_row_groups)]
@@ -41,12 +47,27 @@ class ParquetShard:
             field.with_type(self.meant.get(field.name, field.type)) for field in self.parquet.schema_arrow
         ]
         self.schema = pa.schema(fields)
+        self.dictionaries = {field.name for field in fields if pa.types.is_dictionary(field.type)}
         self.julian = {field.name for field in fields if self._is_julian(field)}
 
-    def _open(self, int96_unit: str) -> "ParquetFile":
+    def _open(
+        self,
+        int96_unit: str,
+        footer: "FileMetaData | None" = None,
+        columns: int = 1,
+        as_dictionary: list[int] | None = None,
+    ) -> "ParquetFile":
+        """To be read page by page, since a row group may be larger than memory."""
         from pyarrow.parquet import ParquetFile
 
-        return ParquetFile(self.file, coerce_int96_timestamp_unit=int96_unit, **_PAGE_BY_PAGE)
+        return ParquetFile(
+            self.file,
+            metadata=footer,
+            read_dictionary=as_dictionary,
+            buffer_size=min(_BUFFER_BYTES, _ALL_BUFFERS_BYTES // columns + 1),
+            pre_buffer=False,
+            coerce_int96_timestamp_unit=int96_unit,
+        )
 
     def _int96_types(self) -> dict[str, pa.DataType]:
         """INT96 is an instant in UTC, unless Arrow or pandas noted that the column was something else."""
@@ -72,33 +93,133 @@ class ParquetShard:
         return False
 
     def batches(self, columns: list[str] | None) -> Iterator[pa.Table]:
-        shard, groups = self.shard, self._groups()
-        if not groups:
-            return
-        if shard.probe:
-            size = max((shard.stop or 0) - shard.start, 256)
-        else:
-            size = batch_rows(self._row_bytes(groups[0], columns))
-        tables = _tables(self.parquet, size, groups, columns)
-        # Arrow reads all of a file's INT96 columns in one unit, so those in nanoseconds are read apart.
-        for name, kind in self.int96.items():
-            if kind.unit == "ns" and (columns is None or name in columns):
-                tables = _with_column(tables, name, _tables(self._open("ns"), size, groups, [name]))
-        for table in tables:
-            yield self._as_meant(table)
-            if shard.probe:
-                return
+        """Of about one size in bytes. A probe has one small batch."""
+        most_rows, most_bytes = BATCH_ROWS, BATCH_BYTES
+        if self.shard.probe:
+            most_rows = max((self.shard.stop or 0) - self.shard.start, 256)
+            most_bytes = min(most_rows * PROBE_ROW_BYTES, BATCH_BYTES)
+        names = self.schema.names if columns is None else columns
+        leaves = self._leaves(columns)
+        text = [leaf for leaf in leaves if self._is_text(leaf)]
+        has_dictionaries = not self.dictionaries.isdisjoint(names)  # which can be measured once they are read
+        for apart, run in groupby(self._groups(), partial(self._with_large_pages, text)):
+            groups = list(run)
+            others = [leaf for leaf in leaves if leaf not in apart]
+            tables = self._read(groups, others, most_rows, most_bytes)
+            for leaf in apart:
+                values = self._long_values(groups, leaf, most_bytes // len(apart))
+                tables = _with_column(tables, self._leaf_name(leaf), values)
+            for table in tables:
+                meant = self._as_meant(table.select(names) if apart else table)
+                for batch in in_batches(meant) if has_dictionaries else [meant]:
+                    yield batch
+                    if self.shard.probe:
+                        return
 
-    def _row_bytes(self, group: int, columns: list[str] | None) -> float:
-        """Text in a dictionary takes little room until it is read, so its extremes are measured too."""
-        footer, total = self.parquet.metadata.row_group(group), 0.0
-        for chunk in map(footer.column, range(footer.num_columns)):
-            if columns is None or chunk.path_in_schema in columns:
-                sizes = [chunk.total_uncompressed_size / footer.num_rows, 4]
-                if chunk.physical_type == "BYTE_ARRAY" and chunk.statistics and chunk.statistics.has_min_max:
-                    sizes.append((len(chunk.statistics.min_raw) + len(chunk.statistics.max_raw)) / 2 + 8)
-                total += max(sizes)
-        return total
+    def _leaves(self, columns: list[str] | None) -> list[int]:
+        """Parquet's own columns, of which a nested one has several."""
+        if columns is None:
+            return list(range(self.footer.num_columns))
+        paths = self.parquet.reader.column_paths
+        return [leaf for name in columns for leaf, path in enumerate(paths) if path[0] == name]
+
+    def _leaf_name(self, leaf: int) -> str:
+        return str(self.parquet.schema.column(leaf).path)
+
+    def _chunk(self, group: int, leaf: int) -> "ColumnChunkMetaData":
+        return self.footer.row_group(group).column(leaf)
+
+    def _is_optional(self, leaf: int) -> bool:
+        return bool(self.parquet.schema.column(leaf).max_definition_level)
+
+    def _is_text(self, leaf: int) -> bool:
+        """Or binary; but neither nested, nor read as a dictionary."""
+        column = self.parquet.schema.column(leaf)
+        if column.physical_type != "BYTE_ARRAY" or column.path != column.name:
+            return False
+        place = self.schema.get_field_index(column.name)  # -1 if several have the name
+        if place < 0 or column.name in self.dictionaries:
+            return False
+        return kind_of(self.schema.field(place).type).family in (Family.TEXT, Family.BINARY)
+
+    def _with_large_pages(self, text: list[int], group: int) -> list[int]:
+        if not text:
+            return []
+        from joincount_udfs.read.pages.long_values import has_large_pages
+
+        found = [
+            leaf
+            for leaf in text
+            if has_large_pages(self.file, self._chunk(group, leaf), self._is_optional(leaf))
+        ]
+        # Their columns are put back in place by name.
+        return found if found and len(set(self.schema.names)) == len(self.schema) else []
+
+    def _long_values(self, groups: list[int], leaf: int, batch_bytes: int) -> Iterator[pa.Array]:
+        from joincount_udfs.read.pages.long_values import long_values
+
+        kind = self.schema.field(self._leaf_name(leaf)).type
+        for group in groups:
+            chunk = self._chunk(group, leaf)
+            for values in long_values(self.file, chunk, self._is_optional(leaf), batch_bytes, self.scratch):
+                yield values.cast(kind)
+
+    def _read(
+        self, groups: list[int], leaves: list[int], most_rows: int, most_bytes: int
+    ) -> Iterator[pa.Table]:
+        rows = sum(self.group_rows[group] for group in groups)
+        if not leaves:
+            lengths = (min(most_rows, rows - start) for start in range(0, rows, most_rows))
+            return (pa.table({"": pa.nulls(length)}).select([]) for length in lengths)
+        expected = self._growth(groups, leaves, rows)
+
+        def rows_from(start: int) -> int:
+            return min(expected.rows_in(most_bytes, start), most_rows)
+
+        has_many = len(leaves) * _BUFFER_BYTES > _ALL_BUFFERS_BYTES
+        parquet = self._open("us", self.footer, len(leaves)) if has_many else self.parquet
+        batches = _batches(parquet, groups, leaves, rows_from)
+        tables: Iterator[pa.Table] = (pa.Table.from_batches([batch]) for batch in batches)
+        # Arrow reads all of a file's INT96 columns in one unit, so those in nanoseconds are read apart.
+        in_nanoseconds = [name for name, kind in self.int96.items() if kind.unit == "ns"]
+        for leaf in self._leaves(in_nanoseconds) if in_nanoseconds else ():
+            if leaf in leaves:
+                times = _batches(self._open("ns", self.footer), groups, [leaf], rows_from)
+                tables = _with_column(tables, self._leaf_name(leaf), (batch.column(0) for batch in times))
+        return tables
+
+    def _growth(self, groups: list[int], leaves: list[int], rows: int) -> Growth:
+        uneven, row_bytes = [], 0.0
+        for leaf in leaves:
+            column = self.parquet.schema.column(leaf)
+            is_text = column.physical_type == "BYTE_ARRAY" and column.path not in self.dictionaries
+            if is_text or column.max_repetition_level:
+                uneven.append([stretch for group in groups for stretch in self._stretches(group, leaf)])
+            else:
+                first = of_numbers(
+                    self._chunk(groups[0], leaf), self.group_rows[groups[0]], max(column.length, 4)
+                )
+                row_bytes += first.nbytes / first.rows
+        return Growth(uneven, row_bytes, rows)
+
+    def _stretches(self, group: int, leaf: int) -> list[Stretch]:
+        from joincount_udfs.read.pages import widths  # a count of numbers loads none of this
+
+        chunk, rows = self._chunk(group, leaf), self.group_rows[group]
+        if self.parquet.schema.column(leaf).max_repetition_level:
+            return [widths.of_lists(self.file, chunk, rows)]
+        return widths.of_text(self.file, chunk, rows, partial(self._peek, group, leaf))
+
+    def _peek(self, group: int, leaf: int, rows: int, as_dictionary: bool) -> Iterator[pa.Array]:
+        """The first rows of one of Parquet's own columns."""
+        parquet = self._open("us", self.footer, as_dictionary=[leaf] if as_dictionary else None)
+        if self.shard.probe:
+            rows = min(rows, BATCH_ROWS)
+        for batch in _batches(parquet, [group], [leaf], lambda start: min(rows - start, BATCH_ROWS)):
+            values = batch.column(0)
+            while pa.types.is_struct(values.type):
+                values = values.field(0)
+            yield values
 
     def _groups(self) -> list[int]:
         """A shard has the row groups whose first row is as far through the file as one of its bytes."""
@@ -119,7 +240,7 @@ class ParquetShard:
         return groups
 
     def _require_empty(self, group: int) -> None:
-        footer = self.parquet.metadata.row_group(group)
+        footer = self.footer.row_group(group)
         if footer.num_columns and footer.column(0).num_values:
             raise BadDataError("is damaged: its footer gives no rows to a row group that holds values")
 
@@ -148,21 +269,38 @@ class ParquetShard:
         return pa.chunked_array([to_arrow(moved.astype(ticks.dtype), is_present, column.type)])
 
 
-def _tables(
-    parquet: "ParquetFile", size: int, groups: list[int], columns: list[str] | None
-) -> Iterator[pa.Table]:
-    for batch in parquet.iter_batches(size, groups, columns, use_threads=False):
-        yield pa.Table.from_batches([batch])
+def _batches(
+    parquet: "ParquetFile", groups: list[int], leaves: list[int], rows_from: Callable[[int], int]
+) -> Iterator[pa.RecordBatch]:
+    """`rows_from` says how many rows the batch has that starts at a row, or 0 to stop there."""
+    start = 0
+    if not (rows := rows_from(start)):
+        return
+    for batch in parquet.reader.iter_batches(rows, groups, column_indices=leaves, use_threads=False):
+        yield batch
+        start += batch.num_rows
+        if (rows := rows_from(start)) <= 0:
+            return
+        parquet.reader.set_batch_size(rows)
 
 
-def _with_column(tables: Iterator[pa.Table], name: str, others: Iterator[pa.Table]) -> Iterator[pa.Table]:
-    """The tables with one column taken from `others`, whose rows may be cut at other places."""
-    unused = pa.chunked_array([], pa.timestamp("ns"))
+def _with_column(tables: Iterator[pa.Table], name: str, arrays: Iterator[pa.Array]) -> Iterator[pa.Table]:
+    """The tables with one column added or replaced. They are cut wherever one of its arrays ends."""
+    unused = pa.nulls(0)
     for table in tables:
-        while len(unused) < table.num_rows:
-            unused = pa.chunked_array(unused.chunks + next(others)[name].chunks)
-        yield table.set_column(table.schema.names.index(name), name, unused[: table.num_rows])
-        unused = unused[table.num_rows :]
+        start = 0
+        while start < table.num_rows:
+            if not len(unused) and (unused := next(arrays, None)) is None:
+                raise EOFError(f"the column {quoted(name)} ends early")
+            length = min(len(unused), table.num_rows - start)
+            part, values = table.slice(start, length), unused[:length]
+            if name in table.schema.names:
+                yield part.set_column(table.schema.names.index(name), name, values)
+            elif table.num_columns:
+                yield part.append_column(name, values)
+            else:
+                yield pa.table({name: values})
+            start, unused = start + length, unused[length:]
 
 
 def _days_to_gregorian(days: Array) -> Array:

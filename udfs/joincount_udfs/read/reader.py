@@ -30,6 +30,7 @@ from joincount_udfs.read.csv.columns import ChunkParser
 from joincount_udfs.read.csv.records import not_in_encoding
 from joincount_udfs.read.csv.text_arrays import count_lines
 from joincount_udfs.read.parquet import ParquetShard
+from joincount_udfs.read.sizes import batch_bounds
 from joincount_udfs.read.text import tidied
 
 
@@ -245,7 +246,7 @@ class Reader:
         return batch
 
     def _parquet(self, shard: FileShard, file: IO[bytes]) -> Iterator[Batch]:
-        parquet = ParquetShard(shard, file)
+        parquet = ParquetShard(shard, file, self.scratch)
         schema = parquet.schema
         self.seen.schemas.setdefault(schema.serialize().to_pybytes(), self.unit.number)
         folders = [name for name, _ in shard.folders if fold(name) not in map(fold, schema.names)]
@@ -259,7 +260,7 @@ class Reader:
     def _table(self, shard: TableShard) -> Iterator[Batch]:
         found = typed.find_columns(self.source.name, shard.table.schema.names, self.source.readings)
         self._check_kinds(shard.table.schema, found)
-        for start, stop in pairwise(typed.batch_bounds(shard.table)):
+        for start, stop in pairwise(batch_bounds(shard.table)):
             batch = self._typed(shard.table.slice(start, stop - start), found)
             if self.wants_originals:
                 batch.originals.append((POSITION, to_arrow(np.arange(batch.rows) + shard.first_row + start)))

@@ -1,18 +1,17 @@
 """Input that brings its own types: Parquet files and tables in memory."""
 
-import math
 from collections.abc import Iterable
 
+import numpy as np
 import pyarrow as pa
 
-from joincount_udfs.model.arrays import pc, whole
+from joincount_udfs.model.arrays import numbers_of, pc, present, to_arrow, whole
 from joincount_udfs.model.datatypes import Family, Kind, fold
 from joincount_udfs.model.errors import quoted
 from joincount_udfs.model.report import BadDataError
 from joincount_udfs.read.csv.layout import unknown_column
+from joincount_udfs.read.sizes import VIEWS, views_of
 
-BATCH_ROWS = 1 << 17
-_BATCH_BYTES = 4 << 20
 _SCALES = {"s": 0, "ms": 3, "us": 6, "ns": 9}
 # An unsigned integer counts as the next signed one, which Spark reads it as.
 _DIGITS = {pa.int8(): 3, pa.int16(): 5, pa.int32(): 10, pa.int64(): 19}
@@ -59,27 +58,32 @@ def plain(array: pa.Array | pa.ChunkedArray) -> pa.Array:
         return pa.concat_arrays(chunks) if len(chunks) > 1 else chunks[0]
     array = whole(array)
     if pa.types.is_dictionary(array.type):
-        return plain(array.dictionary).take(array.indices)
+        return _looked_up(array.dictionary, array.indices)
     if pa.types.is_run_end_encoded(array.type):
         return plain(pc.run_end_decode(array))
     wide = _WIDE_TYPES.get(kind_of(array.type).family)
     return array if wide in (None, array.type) else getattr(array, "storage", array).cast(wide)
 
 
-def batch_rows(row_bytes: float) -> int:
-    return int(min(max(_BATCH_BYTES / max(row_bytes, 1), 256), BATCH_ROWS))
-
-
-def batch_bounds(table: pa.Table) -> list[int]:
-    """Batches end where the table's own chunks do, if those are large enough, so that none is copied."""
-    bounds, end, most = [0], 0, batch_rows(table.nbytes / max(table.num_rows, 1))
-    for chunk in table.column(0).chunks:
-        end += len(chunk)
-        start = bounds[-1]
-        if end - start >= most // 4 or start < end == table.num_rows:
-            batches = math.ceil((end - start) / most)
-            bounds += [start + (end - start) * (batch + 1) // batches for batch in range(batches)]
-    return bounds
+def _looked_up(dictionary: pa.Array, indices: pa.Array) -> pa.Array:
+    """Many chunks may share a large dictionary, so only the entries that are used are converted."""
+    if len(dictionary) <= len(indices):
+        return plain(dictionary).take(indices)
+    if dictionary.type not in VIEWS:
+        return plain(dictionary.take(indices))
+    # Arrow has no take for views.
+    places = numbers_of(indices).astype(np.intp)
+    views = views_of(dictionary).take(places, 0, mode="clip")
+    is_filled = present(indices)
+    if dictionary.null_count:
+        is_filled = is_filled & present(dictionary).take(places, mode="clip")
+    views[~is_filled] = 0
+    buffers = [to_arrow(is_filled).buffers()[1], pa.py_buffer(views), *dictionary.buffers()[2:]]
+    try:
+        return plain(pa.Array.from_buffers(dictionary.type, len(indices), buffers))
+    except ValueError:  # pyarrow 18 cannot make views from buffers
+        entries = [None if place is None else dictionary[place].as_py() for place in indices.to_pylist()]
+        return plain(pa.array(entries, dictionary.type))
 
 
 def find_columns(table: str, names: list[str], needed: Iterable[str]) -> dict[str, str]:

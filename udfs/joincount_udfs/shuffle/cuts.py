@@ -16,6 +16,7 @@ from joincount_udfs.shuffle import packing
 from joincount_udfs.shuffle.blocks import Role
 
 _MOST_HOT_KEYS = 1024
+_BY_CHANCE = 2  # times in a sample: one row of a table that is joined with itself is there twice
 _MOST_SPANNING = 32
 _MOST_PIECES_OF_A_GRID = 64  # along each value; one that comes out too large is cut again
 
@@ -39,6 +40,8 @@ def choose_cuts(
     key_rows = np.bincount(ids, weights)
     hot = np.argsort(-key_rows, kind="stable")[:_MOST_HOT_KEYS]
     hot = hot[key_rows[hot] > hot_rows]
+    if size > 1:  # a sample of long rows is small, and a key in it may weigh much without being common
+        hot = hot[np.bincount(ids).take(hot) > _BY_CHANCE]
     if plan.keeps_keys_whole or not len(hot):
         return Cuts(partitions if keys else 1, seed)
 

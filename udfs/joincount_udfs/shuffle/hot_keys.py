@@ -88,6 +88,10 @@ def locate_t2(rows: Rows, locator: Locator, plan: Plan) -> tuple[list[Visits], l
             summaries.append(_summaries(rows.take(active), its_cells.take(active), plan, cuts))
     if not summaries:
         return visits, []
+    if plan.has_text_extremes:  # which may be too long to copy
+        shared = concatenate_columns(summaries)
+        spanning = range(cuts.partitions - cuts.spanning, cuts.partitions)
+        return visits, [Block.for_one(Role.SUMMARIES, shared, partition) for partition in spanning]
     copies = concatenate_columns(summaries * cuts.spanning)
     bounds = np.arange(cuts.spanning + 1) * (len(copies["cell"]) // cuts.spanning)
     return visits, [Block.of_bounds(Role.SUMMARIES, copies, cuts.partitions - cuts.spanning, bounds)]

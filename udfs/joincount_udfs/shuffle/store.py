@@ -9,6 +9,7 @@ from itertools import pairwise
 from typing import IO, NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
 from joincount_udfs.model.arrays import Array, Column, binary_of, parts_of, run_starts
 from joincount_udfs.model.columns import Columns, concatenate
@@ -43,7 +44,8 @@ class _SpilledText:
 
 class _Held(NamedTuple):
     block: Block  # whose columns may have been spilled
-    row_bytes: float
+    row_bytes: float  # without the content of byte strings
+    text_before: Array | None  # those bytes, before each of the block's bounds
     records: _SpilledNumbers | None = None  # in place of the columns, if it was spilled row by row
     layout: str = ""  # of those records; quicker to compare than their dtype
 
@@ -55,6 +57,27 @@ class _Segment(NamedTuple):
     start: int
     stop: int
 
+    @property
+    def nbytes(self) -> float:
+        """Of a whole one."""
+        held, start, stop = self
+        if held.text_before is None:
+            return (stop - start) * held.row_bytes
+        place = held.block.bounds.searchsorted(start)
+        return (stop - start) * held.row_bytes + int(held.text_before[place + 1] - held.text_before[place])
+
+    def bytes_before_rows(self) -> Array:
+        """From its start, and for its stop too."""
+        held, start, stop = self
+        total = np.arange(stop - start + 1) * held.row_bytes
+        for column in held.block.columns.values():
+            if isinstance(column, _SpilledText):
+                offsets = column.offsets[start : stop + 1]
+                total += offsets - offsets[0]
+            elif isinstance(column, pa.Array):
+                total += parts_of(column[start:stop])[0]
+        return total
+
 
 class Partition:
     """All that a store has for one address."""
@@ -64,7 +87,7 @@ class Partition:
         for segment in segments:
             self._segments.setdefault(segment.held.block.role, []).append(segment)
         self.length = sum(stop - start for _, start, stop in segments)
-        self.nbytes = sum((stop - start) * held.row_bytes for held, start, stop in segments)
+        self.nbytes = sum(segment.nbytes for segment in segments)
 
     def has(self, role: Role) -> bool:
         return role in self._segments
@@ -83,16 +106,25 @@ class Partition:
         return own[0], own[1], together
 
     def groups(self, role: Role, most_rows: int) -> Iterator[Columns]:
-        """The same rows, a few at a time."""
-        group, room = [], most_rows
-        for held, start, stop in self._segments.get(role, ()):
+        """The same rows, a few at a time: fewer where they are much longer than the partition's mean."""
+        most_bytes = 2 * most_rows * self.nbytes / max(self.length, 1)
+        group: list[_Segment] = []
+        rows, nbytes = 0, 0.0
+        for segment in self._segments.get(role, ()):
+            held, start, stop = segment
+            before = None if held.text_before is None else segment.bytes_before_rows()
             while start < stop:
-                taken = min(stop - start, room)
+                taken = min(stop - start, most_rows - rows)
+                if before is not None:
+                    ahead = before[start - segment.start :]
+                    fitting = int(ahead.searchsorted(ahead[0] + most_bytes - nbytes))
+                    taken = min(taken, max(fitting, 1))
+                    nbytes += ahead[taken] - ahead[0]
                 group.append(_Segment(held, start, start + taken))
-                start, room = start + taken, room - taken
-                if not room:
+                start, rows = start + taken, rows + taken
+                if rows == most_rows or nbytes >= most_bytes:
                     yield _gathered(_pieces(group))
-                    group, room = [], most_rows
+                    group, rows, nbytes = [], 0, 0.0
         if group:
             yield _gathered(_pieces(group))
 
@@ -146,7 +178,12 @@ class Store:
             fits = nbytes <= self._room
             if fits:
                 self._room -= nbytes
-        held = _Held(block, nbytes / block.bounds.item(-1))
+        texts = [column for column in block.columns.values() if not isinstance(column, np.ndarray)]
+        text_before = None
+        if texts:
+            text_before = np.sum([parts_of(text)[0].take(block.bounds) for text in texts], axis=0)
+            nbytes -= text_before[-1]
+        held = _Held(block, nbytes / block.bounds.item(-1), text_before)
         self._held.append(held if fits else self._spilled(held))
         self.__dict__.pop("_index", None)
 
@@ -158,7 +195,8 @@ class Store:
             records = np.empty(length, [(name, c.dtype, c.shape[1:]) for name, c in block.columns.items()])
             for name, column in block.columns.items():
                 records[name] = column
-            return _Held(block._replace(columns={}), held.row_bytes, self._write(records), str(records.dtype))
+            emptied = block._replace(columns={})
+            return held._replace(block=emptied, records=self._write(records), layout=str(records.dtype))
         columns: Columns = {name: self._spill(column) for name, column in block.columns.items()}
         return held._replace(block=block._replace(columns=columns))
 

@@ -19,7 +19,7 @@ from joincount_udfs.model.plan import T1, Output, Plan
 from joincount_udfs.model.report import Report
 from joincount_udfs.model.units import FileShard, TableShard, Unit
 from joincount_udfs.read.reader import Batch, read
-from joincount_udfs.read.typed import BATCH_ROWS
+from joincount_udfs.read.sizes import BATCH_ROWS
 from joincount_udfs.steps.shown import shows_originals
 
 

@@ -23,14 +23,14 @@ from joincount_udfs.model.report import Report
 from joincount_udfs.model.short_text import shortened
 from joincount_udfs.model.units import TableShard, Unit
 from joincount_udfs.read.reader import read
-from joincount_udfs.read.typed import BATCH_ROWS
+from joincount_udfs.read.sizes import BATCH_ROWS
 from joincount_udfs.shuffle.blocks import Block, Role
 from joincount_udfs.shuffle.routing import in_order
 from joincount_udfs.shuffle.store import Store
 from joincount_udfs.spark.feeds import Feed, Work, gathered
 from joincount_udfs.spark.messages import Content, Message, from_batches, to_batches
 from joincount_udfs.spark.rank import finish_unit
-from joincount_udfs.steps.partial import merge
+from joincount_udfs.steps.partial import merge_as_they_come
 from joincount_udfs.steps.reduce import PARTITION_ROWS, reduce
 from joincount_udfs.steps.scan import scan
 from joincount_udfs.steps.shown import NOTHING, require_fit
@@ -98,7 +98,9 @@ def answer_udf(rows: Iterable[pa.RecordBatch], work: Work, receivers: int) -> It
             for block in scan(read(unit, plan, report), unit, plan, report):
                 blocks.put(block)
         require_fit(report)
-        partial = merge(reduce(blocks[number], number, plan, answers.put) for number in blocks.addresses())
+        partial = merge_as_they_come(
+            (reduce(blocks[number], number, plan, answers.put) for number in blocks.addresses()), plan
+        )
         blocks.close()
         for block in partial.hot_key_answers(plan):
             answers.put(block)

@@ -1,6 +1,9 @@
 """Step 3, for per-key and per-row answers: put the measures beside the rows of t1."""
 
 from collections.abc import Iterable, Iterator
+from contextlib import closing
+from itertools import groupby
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -9,11 +12,21 @@ from joincount_udfs.match.folds import Placing, in_place
 from joincount_udfs.match.matching import has_matches, no_matches
 from joincount_udfs.match.measures import measure_all
 from joincount_udfs.model.arrays import Array, to_arrow
+from joincount_udfs.model.columns import runs_within, take, text_bytes
 from joincount_udfs.model.plan import Output, Per, Plan
 from joincount_udfs.model.rows import UNIT_SHIFT, Answers, State, take_states
-from joincount_udfs.shuffle.blocks import Role
+from joincount_udfs.shuffle.blocks import Block, Role
 from joincount_udfs.shuffle.store import Partition, Store
 from joincount_udfs.steps.scan import Check, never_stop
+
+_COPIES = 12  # of a page's text, while it is ranked, put in place and decoded
+
+
+class Section(NamedTuple):
+    """A page of t1's rows; or part of one, if its answers are too long to be held together."""
+
+    first_row: int
+    answers: Partition  # numbered from the first row
 
 
 def units_of_pages(pages: Array, plan: Plan) -> Array:
@@ -29,24 +42,65 @@ def finish(
     check: Check = never_stop,
 ) -> Iterator[pa.Table]:
     """A unit's part of the answer. `shown` has its rows, in the order in which they were scanned."""
+    last_row = None
     if plan.per == Per.KEY:
         pages = np.array(list(answers), int)
-        last_page = pages[units_of_pages(pages, plan) == unit].max(initial=-1)
+        last_page = int(pages[units_of_pages(pages, plan) == unit].max(initial=-1))
         if last_page < 0:  # each of its keys came earlier, so the unit need not be read
             return
+        last_row = (last_page + 1 << plan.limits.page_bits) - 1
     page = None
-    for number, start, table in by_page(shown, unit, plan):
+    for section, start, table in by_section(shown, unit, plan, answers):
         check()
-        if plan.per == Per.KEY and number > last_page:
+        if last_row is not None and section.first_row > last_row:
             return
-        if plan.per == Per.KEY and number not in answers:
+        if plan.per == Per.KEY and not section.answers.length:
             continue
-        if page is None or page.number != number:
-            page = _Page(number, answers[number], plan, output)
+        if page is None or not start:
+            page = _Page(section.answers, plan, output)
         yield page.beside_first_rows(table, start) if plan.per == Per.KEY else page.beside(table, start)
 
 
-def by_page(tables: Iterable[pa.Table], unit: int, plan: Plan) -> Iterator[tuple[int, int, pa.Table]]:
+def by_section(
+    tables: Iterable[pa.Table], unit: int, plan: Plan, answers: Store
+) -> Iterator[tuple[Section, int, pa.Table]]:
+    """The tables cut where sections end, each with its section and its place in that."""
+    for page, parts in groupby(_by_page(tables, unit, plan), lambda part: part[0]):
+        first_row, found = page << plan.limits.page_bits, answers[page]
+        if not plan.has_text_extremes or found.nbytes <= plan.limits.partition_bytes / _COPIES:
+            section = Section(first_row, found)
+            yield from ((section, start, table) for _, start, table in parts)
+            continue
+        with closing(Store(0, plan.limits.scratch)) as store:
+            bounds = _divide(found, plan, store)
+            for _, start, table in parts:
+                row, stop = start, start + table.num_rows
+                while row < stop:
+                    number = int(bounds.searchsorted(row, "right")) - 1
+                    first, end = bounds.item(number), min(bounds.item(number + 1), stop)
+                    section = Section(first_row + first, store[number])
+                    yield section, row - first, table.slice(row - start, end - row)
+                    row = end
+
+
+def _divide(found: Partition, plan: Plan, store: Store) -> Array:
+    """Puts a page's answers into the store by section, and returns the sections' bounds."""
+    page_rows, most_bytes = 1 << plan.limits.page_bits, plan.limits.partition_bytes / _COPIES
+    some = int(most_bytes * found.length / found.nbytes) + 1
+    sizes = np.zeros(page_rows, np.int64)
+    for columns in found.groups(Role.ANSWERS, some):
+        np.add.at(sizes, columns["number"], text_bytes(columns))
+    bounds = np.array([0, *(stop for _, stop in runs_within(sizes, most_bytes))])
+    for columns in found.groups(Role.ANSWERS, some):
+        order = columns["number"].argsort()
+        ordered = {name: take(column, order) for name, column in columns.items()}
+        sections = bounds.searchsorted(ordered["number"], "right") - 1
+        ordered["number"] = ordered["number"] - bounds.take(sections)
+        store.put(Block.of_runs(Role.ANSWERS, ordered, sections))
+    return bounds
+
+
+def _by_page(tables: Iterable[pa.Table], unit: int, plan: Plan) -> Iterator[tuple[int, int, pa.Table]]:
     """The tables cut where pages end, each with its page and its place in that."""
     row, page_rows = unit << UNIT_SHIFT, 1 << plan.limits.page_bits
     for table in tables:
@@ -72,8 +126,8 @@ def states_of_page(found: Partition, plan: Plan) -> tuple[tuple[State, ...], int
 
 
 class _Page:
-    def __init__(self, number: int, found: Partition, plan: Plan, output: Output) -> None:
-        self.number, self.names = number, output.schema.names
+    def __init__(self, found: Partition, plan: Plan, output: Output) -> None:
+        self.names = output.schema.names
         states, self.length = states_of_page(found, plan)
         if plan.per == Per.KEY:
             is_first = np.zeros(self.length, bool)

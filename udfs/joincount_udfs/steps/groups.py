@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
-from itertools import groupby
 
 import numpy as np
 import pyarrow as pa
@@ -22,7 +21,7 @@ from joincount_udfs.read.reader import Batch
 from joincount_udfs.read.typed import plain
 from joincount_udfs.shuffle.blocks import Block, Role
 from joincount_udfs.shuffle.store import Store
-from joincount_udfs.steps.finish import by_page, states_of_page
+from joincount_udfs.steps.finish import by_section, states_of_page
 from joincount_udfs.steps.scan import Check, never_stop
 
 _PARTITION_BITS = 8  # groups that do not fit in memory together are merged in so many parts
@@ -32,26 +31,26 @@ def group_rows(
     shown: Iterable[pa.Table], unit: int, plan: Plan, answers: Store, check: Check = never_stop
 ) -> Iterator[Block]:
     """`shown` has the columns of the plan's grouping, for the unit's rows in the order of the scan."""
-    for page, parts in groupby(by_page(shown, unit, plan), lambda part: part[0]):
-        states, answered = states_of_page(answers[page], plan)
-        for _, start, table in parts:
-            check()
-            columns = dict(zip(table.column_names, map(plain, table.columns), strict=True))
-            batch = with_steps(Batch(table.num_rows, columns, []), plan.grouping.steps)
-            labels, nulls, is_grouped = encode_labels(batch, plan.grouping)
-            places = np.arange(start, start + table.num_rows)
-            rows = Answers(
-                places + (page << plan.limits.page_bits),
-                take_states(states, np.minimum(places, answered - 1)),
-                (*labels, *([] if nulls is None else [nulls])),
-            )
-            rows = _with_unmatched(rows, plan)
-            if plan.drops_unmatched:
-                rows = rows.take(np.flatnonzero(has_matches(rows.states, len(rows.numbers))))
-            elif is_grouped is not None:
-                rows = rows.take(np.flatnonzero(is_grouped))
-            if len(rows.numbers):
-                yield _block(group(rows, keys.number_keys(rows.keys, len(rows.numbers)), plan), len(labels))
+    for section, start, table in by_section(shown, unit, plan, answers):
+        if not start:
+            states, answered = states_of_page(section.answers, plan)
+        check()
+        columns = dict(zip(table.column_names, map(plain, table.columns), strict=True))
+        batch = with_steps(Batch(table.num_rows, columns, []), plan.grouping.steps)
+        labels, nulls, is_grouped = encode_labels(batch, plan.grouping)
+        places = np.arange(start, start + table.num_rows)
+        rows = Answers(
+            places + section.first_row,
+            take_states(states, np.minimum(places, answered - 1)),
+            (*labels, *([] if nulls is None else [nulls])),
+        )
+        rows = _with_unmatched(rows, plan)
+        if plan.drops_unmatched:
+            rows = rows.take(np.flatnonzero(has_matches(rows.states, len(rows.numbers))))
+        elif is_grouped is not None:
+            rows = rows.take(np.flatnonzero(is_grouped))
+        if len(rows.numbers):
+            yield _block(group(rows, keys.number_keys(rows.keys, len(rows.numbers)), plan), len(labels))
 
 
 def _with_unmatched(rows: Answers, plan: Plan) -> Answers:
@@ -87,7 +86,7 @@ def merge_all_groups(
                 check()
                 groups = [merge_groups([*groups, Answers.from_columns(columns, len(plan.folds))], plan)]
             merged += groups
-            nbytes += sum(column.nbytes for column in groups[0].to_columns().values())
+            nbytes += groups[0].nbytes
             if nbytes > plan.limits.partition_bytes // 4:
                 yield _table(merged, plan, output)
                 merged, nbytes = [], 0

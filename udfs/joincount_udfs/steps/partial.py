@@ -1,6 +1,6 @@
 """What reducing some partitions gives, besides the answers that it sends to t1's rows."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import reduce
 from typing import NamedTuple
 
@@ -10,6 +10,7 @@ from joincount_udfs.match import sums
 from joincount_udfs.match.matching import merge_groups, no_matches
 from joincount_udfs.match.packed import Tally
 from joincount_udfs.model.arrays import Column, empty
+from joincount_udfs.model.columns import runs_within, spelled_out, text_bytes
 from joincount_udfs.model.plan import Per, Plan
 from joincount_udfs.model.rows import Answers, State, states_to_columns
 from joincount_udfs.shuffle.blocks import Block, Role
@@ -33,7 +34,7 @@ class Partial(NamedTuple):
     def hot_key_answers(self, plan: Plan) -> list[Block]:
         if plan.per != Per.KEY or not self.groups:
             return []
-        return [answer_block(merge_groups(self.groups, plan), plan)]
+        return list(answer_blocks(merge_groups(self.groups, plan), plan))
 
 
 def merge(partials: Iterable[Partial]) -> Partial:
@@ -46,8 +47,30 @@ def merge(partials: Iterable[Partial]) -> Partial:
     )
 
 
-def answer_block(answers: Answers, plan: Plan) -> Block:
+def merge_as_they_come(partials: Iterable[Partial], plan: Plan) -> Partial:
+    """Groups are added up on the way, since every partition may bring a long key or extreme."""
+    parts: list[Partial] = []
+    nbytes = 0
+    for part in partials:
+        parts.append(part)
+        nbytes += sum(groups.nbytes for groups in part.groups)
+        if nbytes > plan.limits.block_bytes:
+            merged = merge(parts)
+            parts, nbytes = [merged._replace(groups=(merge_groups(merged.groups, plan),))], 0
+    return merge(parts)
+
+
+def answer_blocks(answers: Answers, plan: Plan) -> Iterator[Block]:
     """Addressed to the pages of t1 that have these rows."""
+    if not plan.has_text_extremes:
+        yield _answer_block(answers, plan)
+        return
+    sizes = text_bytes(answers._replace(keys=()).to_columns())
+    for start, stop in runs_within(sizes, plan.limits.block_bytes):
+        yield _answer_block(answers.take(np.arange(start, stop)), plan)
+
+
+def _answer_block(answers: Answers, plan: Plan) -> Block:
     pages = np.right_shift(answers.numbers, plan.limits.page_bits)
     columns = states_to_columns(answers.states)
     columns["number"] = answers.numbers & ((1 << plan.limits.page_bits) - 1)  # the page says the rest
@@ -57,7 +80,7 @@ def answer_block(answers: Answers, plan: Plan) -> Block:
 def _to_keep(column: Column) -> Column:
     """In half the memory, if its numbers are small."""
     if not isinstance(column, np.ndarray):
-        return column
+        return spelled_out(column)
     is_small = column.dtype == np.int64 and 0 <= column[0] < 2**31 and column.view(np.uint64).max() < 2**31
     kept = empty(column.shape, np.int32 if is_small else column.dtype)
     kept[:] = column

@@ -25,6 +25,8 @@ def match_in_pieces(partition: Partition, plan: Plan, some: int, check: Check) -
     """With no more than `some` rows of either table in memory."""
     t1_role, t2_role = (Role.BOTH, Role.BOTH) if partition.has(Role.BOTH) else (Role.T1, Role.T2)
 
+    most_bytes = 2 * some * partition.nbytes / partition.length
+
     def rows_of(source: Partition, role: Role) -> Iterator[Rows]:
         for columns in source.groups(role, some):
             check()
@@ -49,7 +51,9 @@ def match_in_pieces(partition: Partition, plan: Plan, some: int, check: Check) -
         by_input.setdefault(fold.quantity.input if is_repeats else None, {})[number] = fold
     with ExitStack() as stack:
         divided = {
-            counted: list(_divide(lambda: rows_of(partition, t2_role), counted, plan, some, stack))
+            counted: list(
+                _divide(lambda: rows_of(partition, t2_role), counted, plan, some, most_bytes, stack)
+            )
             for counted in by_input
             if counted is not None
         }
@@ -69,7 +73,13 @@ def match_in_pieces(partition: Partition, plan: Plan, some: int, check: Check) -
 
 
 def _divide(
-    read: Callable[[], Iterator[Rows]], counted: int, plan: Plan, some: int, stack: ExitStack, seed: int = 1
+    read: Callable[[], Iterator[Rows]],
+    counted: int,
+    plan: Plan,
+    some: int,
+    most_bytes: float,
+    stack: ExitStack,
+    seed: int = 1,
 ) -> Iterator[tuple[Partition, bool]]:
     """t2 in pieces that share no counted value. Each fits in memory, or is flagged as having one value."""
     count = min(2 * sum(rows.length for rows in read()) // some + 2, _MOST_PIECES)
@@ -87,12 +97,13 @@ def _divide(
         def read_piece(piece: Partition = piece) -> Iterator[Rows]:
             return map(Rows.from_columns, piece.groups(Role.T2, some))
 
-        if piece.length > some and _is_one_value(rows.inputs[counted] for rows in read_piece()):
+        fits = piece.length <= some and piece.nbytes <= most_bytes
+        if not fits and _is_one_value(rows.inputs[counted] for rows in read_piece()):
             yield piece, True
-        elif piece.length <= some or seed == _MOST_ROUNDS:
+        elif fits or seed == _MOST_ROUNDS:
             yield piece, False
         else:
-            yield from _divide(read_piece, counted, plan, some, stack, seed + 1)
+            yield from _divide(read_piece, counted, plan, some, most_bytes, stack, seed + 1)
 
 
 def _is_one_value(columns: Iterator[Column]) -> bool:

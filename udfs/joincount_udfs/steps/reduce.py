@@ -12,13 +12,13 @@ from joincount_udfs.match.matching import group, match, merge_groups, states_by_
 from joincount_udfs.match.packed import Tally, tally_words
 from joincount_udfs.model.columns import Columns, length_of, take
 from joincount_udfs.model.plan import T1, Cuts, Per, Plan
-from joincount_udfs.model.rows import Answers, Rows, State
+from joincount_udfs.model.rows import LONG_ROW_BYTES, Answers, Rows, State
 from joincount_udfs.shuffle import hot_keys, packing
 from joincount_udfs.shuffle.blocks import Block, Role
 from joincount_udfs.shuffle.cuts import Sampled, choose_cuts, quantiles
 from joincount_udfs.shuffle.routing import route
 from joincount_udfs.shuffle.store import Partition, Store
-from joincount_udfs.steps.partial import Partial, answer_block
+from joincount_udfs.steps.partial import Partial, answer_blocks
 from joincount_udfs.steps.pieces import match_in_pieces
 from joincount_udfs.steps.scan import Check, never_stop
 
@@ -27,13 +27,16 @@ from joincount_udfs.steps.scan import Check, never_stop
 PARTITION_ROWS = 200_000
 _FEWEST_PIECES, _MOST_PIECES = 4, 128
 _SAMPLED_FOR_A_PIECE = 64
+_FEWEST_SAMPLED = 4  # enough to tell a hot key
+_ROLES_OF_ROWS = (Role.T1, Role.T2, Role.BOTH)
 _MOST_ROUNDS = 20  # of cutting again; only keys that were made to defeat the hash get this far
 
 
 def working_bytes(plan: Plan, row_bytes: float) -> float:
     """About the memory that a row takes while its partition is matched."""
     for_boxes = sum(48 + 24 * len(window.bounds) for window in plan.windows if window.second)
-    return 3 * row_bytes + 48 + 16 * len(plan.windows) + 16 * len(plan.folds) + for_boxes
+    for_text = 2 * max(row_bytes - LONG_ROW_BYTES, 0)
+    return 3 * row_bytes + 48 + 16 * len(plan.windows) + 16 * len(plan.folds) + for_boxes + for_text
 
 
 def reduce(
@@ -112,8 +115,12 @@ class _Reducer:
                 return [answers]
         elif is_whole and self.plan.per == Per.ROW and not self.plan.sides[T1].unequal:
             answers = answers._replace(states=tuple(self._rounded(answers)))
-        self.emit(answer_block(answers, self.plan))
+        self._send(answers)
         return []
+
+    def _send(self, answers: Answers) -> None:
+        for block in answer_blocks(answers, self.plan):
+            self.emit(block)
 
     def _rounded(self, answers: Answers) -> Iterator[State]:
         """A sum of doubles that is complete travels as one double."""
@@ -128,21 +135,10 @@ class _Reducer:
     def _cut_again(self, partition: Partition, seed: int, is_whole: bool) -> list[Answers]:
         """The sample was unlucky, or the input is too large for one round of cuts."""
         fitting = self._rows_that_fit(partition)
-        pieces = min(max(2 * partition.length // fitting + 1, _FEWEST_PIECES), _MOST_PIECES)
-        roles = [role for role in (Role.T1, Role.T2, Role.BOTH) if partition.has(role)]
-        samples = []
-        for role in roles:
-            parts = self._sample(partition, role, pieces, fitting // 2)
-            rows = Rows.concatenate([Rows.from_columns(part) for part in parts])
-            samples += [Sampled(side, rows, 1.0) for side in (Role.T1, Role.T2) if role in (side, Role.BOTH)]
-        sampled = sum(sample.rows.length for sample in samples)
-        cuts = choose_cuts(samples, self.plan, pieces, sampled / pieces / 2, seed)
         groups: list[Answers] = []
         with closing(Store(self.limits.partition_bytes // 4, self.limits.scratch)) as store:
-            for role in roles:
-                for columns in self._checked(partition.groups(role, fitting // 2)):
-                    for block in route(Rows.from_columns(columns), role, self.plan, cuts):
-                        store.put(block)
+            cuts = self._cuts_of(partition, fitting, seed)
+            self._route(partition, fitting, cuts, store)
             for number in store.addresses():
                 piece = store[number]
                 if piece.length < partition.length or number >= cuts.hashed:
@@ -150,20 +146,41 @@ class _Reducer:
                 elif self.plan.keeps_keys_whole:
                     for answers in match_in_pieces(piece, self.plan, fitting // 2, self.check):
                         self.pairs += sums.total_of(answers.states[0])
-                        self.emit(answer_block(answers, self.plan))
+                        self._send(answers)
                 else:  # every key has the same hash
                     groups = self._in_memory(piece, is_whole)
         if is_whole and self.plan.per == Per.KEY and groups:
-            self.emit(answer_block(groups.pop(), self.plan))
+            self._send(groups.pop())
         return groups
 
+    def _cuts_of(self, partition: Partition, fitting: int, seed: int) -> Cuts:
+        pieces = min(max(2 * partition.length // fitting + 1, _FEWEST_PIECES), _MOST_PIECES)
+        samples = []
+        for role in filter(partition.has, _ROLES_OF_ROWS):
+            parts = self._sample(partition, role, pieces, fitting // 2)
+            rows = Rows.concatenate([Rows.from_columns(part) for part in parts])
+            samples += [Sampled(side, rows, 1.0) for side in (Role.T1, Role.T2) if role in (side, Role.BOTH)]
+        sampled = sum(sample.rows.length for sample in samples)
+        return choose_cuts(samples, self.plan, pieces, sampled / pieces / 2, seed)
+
+    def _route(self, partition: Partition, fitting: int, cuts: Cuts, store: Store) -> None:
+        for role in filter(partition.has, _ROLES_OF_ROWS):
+            for columns in self._checked(partition.groups(role, fitting // 2)):
+                for block in route(Rows.from_columns(columns), role, self.plan, cuts):
+                    store.put(block)
+
     def _sample(self, partition: Partition, role: Role, pieces: int, at_once: int) -> Iterator[Columns]:
+        """No more rows than are read `at_once`, and none of them twice, since it may be a long one."""
         random = np.random.default_rng(partition.length)
+        size = min(pieces * _SAMPLED_FOR_A_PIECE, max(at_once, _FEWEST_SAMPLED), partition.length)
+        owed = 1.0
         for columns in self._checked(partition.groups(role, at_once)):
             length = length_of(columns)
-            wanted = -(-length * pieces * _SAMPLED_FOR_A_PIECE // partition.length)
-            places = random.integers(0, length, wanted)
-            yield {name: take(column, places) for name, column in columns.items()}
+            owed += length * size / partition.length
+            if wanted := min(int(owed), length):
+                places = random.choice(length, wanted, replace=False)
+                yield {name: take(column, places) for name, column in columns.items()}
+                owed -= wanted
 
     def tally(self, partition: Partition) -> Tally:
         assert self.plan.cuts.packing

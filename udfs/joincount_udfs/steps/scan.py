@@ -11,7 +11,7 @@ from joincount_udfs.encode.values import TooWideError, is_refused
 from joincount_udfs.model.errors import NoValueError
 from joincount_udfs.model.plan import T1, T2, Operation, Plan
 from joincount_udfs.model.report import Fault, Report
-from joincount_udfs.model.rows import UNIT_SHIFT, Rows
+from joincount_udfs.model.rows import LONG_ROW_BYTES, UNIT_SHIFT, Rows
 from joincount_udfs.model.units import Unit
 from joincount_udfs.read.reader import Batch
 from joincount_udfs.shuffle.blocks import Block, Role
@@ -61,7 +61,10 @@ class _Gathered:
         """Whether there are now enough for a block."""
         self.parts.append(rows)
         self.length, self.nbytes = self.length + rows.length, self.nbytes + rows.nbytes
-        return self.length >= self.wanted_rows or self.nbytes >= self.plan.limits.block_bytes
+        most_bytes = self.plan.limits.block_bytes
+        if self.nbytes > LONG_ROW_BYTES * self.length:
+            most_bytes //= 3
+        return self.length >= self.wanted_rows or self.nbytes >= most_bytes
 
     def routed(self) -> Iterable[Block]:
         parts, self.parts, self.length, self.nbytes = self.parts, [], 0, 0
