@@ -96,6 +96,7 @@ UNTIDY_ROWS = {
     "inch marks": '1,{},12" pipe',
     "spaces before quotes": '1, {}, "pipe"',
     "stray commas": "1,{},x,,\n2,0,x",
+    "stray empty quotes": '1,{},x,"", ""\n""\n2,0,"x",""',
     "line breaks in quotes": '1,{},"x\ny"',
     "blank rows, comments and headers": "1,{},x\n,,\n \n# so\na,b,note",
     "backslashes": '1,{},"say \\"so\\", x"',

@@ -47,6 +47,11 @@ def test_millions_of_trailing_commas_take_little_memory(top, tmp_path):
     assert int(peak) < 250e6
 
 
+def test_a_first_row_of_many_figures_is_counted_whole(tmp_path):
+    spare = ",123456" * 20_000
+    check_case(Case(f"3,25{spare}\n4,12{spare}\n", 3), tmp_path)
+
+
 def test_a_long_line_within_the_limit_is_read(tmp_path):
     check_case(Case("a,note,b\n3," + "x" * (MAX_LINE_BYTES - 10) + ",25\n4,y,12\n", 3), tmp_path)
 

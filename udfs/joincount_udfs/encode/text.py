@@ -3,7 +3,7 @@
 import numpy as np
 import pyarrow as pa
 
-from joincount_udfs.model.arrays import binary_of, parts_of, pc
+from joincount_udfs.model.arrays import binary_of, parts_of, pc, text_from
 from joincount_udfs.model.datatypes import Term
 from joincount_udfs.read.text import tidied
 
@@ -24,7 +24,7 @@ def encode_bytes(values: pa.Array, term: Term) -> pa.Array:
 def holds_doubtful_word(values: pa.Array, term: Term) -> bool:
     if not term.doubtful_words or values.type != pa.large_string():
         return False
-    words = pa.array(term.doubtful_words, values.type)
+    words = text_from(term.doubtful_words).cast(values.type)
     return bool(pc.any(pc.is_in(tidied(values.drop_null()), words)).as_py())
 
 

@@ -4,6 +4,7 @@ They go through buffers because `pa.array` and `to_numpy` import pandas when it 
 """
 
 import math
+from collections.abc import Iterable, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -119,6 +120,17 @@ def parts_of(text: pa.Array) -> tuple[Array, Array]:
 def binary_of(offsets: Array, content: Array) -> pa.LargeBinaryArray:
     buffers = [None, pa.py_buffer(offsets), pa.py_buffer(content)]
     return pa.Array.from_buffers(pa.large_binary(), len(offsets) - 1, buffers)
+
+
+def binary_from(values: Sequence[bytes | None]) -> pa.LargeBinaryArray:
+    validity = to_arrow(np.array([value is not None for value in values], bool)).buffers()[1]
+    offsets = np.cumsum([0, *(len(value or b"") for value in values)], dtype=np.int64)
+    buffers = [validity, pa.py_buffer(offsets), pa.py_buffer(b"".join(filter(None, values)))]
+    return pa.Array.from_buffers(pa.large_binary(), len(values), buffers)
+
+
+def text_from(words: Iterable[str | None]) -> pa.LargeStringArray:
+    return binary_from([None if word is None else word.encode() for word in words]).view(pa.large_string())
 
 
 def run_starts(values: Array) -> Array:

@@ -9,7 +9,7 @@ from typing import IO, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from joincount_udfs.model.arrays import to_arrow
+from joincount_udfs.model.arrays import text_from, to_arrow
 from joincount_udfs.model.datatypes import Reading, Source, fold
 from joincount_udfs.model.errors import quoted
 from joincount_udfs.model.plan import Plan
@@ -230,7 +230,7 @@ class Reader:
     def _with_folders(self, batch: Batch, shard: FileShard, names: Sequence[str]) -> Batch:
         for name, text in shard.folders:
             if fold(name) not in map(fold, names):
-                cell = pa.array([text], pa.large_string())
+                cell = text_from([text])
                 everywhere = to_arrow(np.zeros(batch.rows, np.int32))
                 if self.wants_originals:
                     batch.originals.append((name, cell.take(everywhere)))

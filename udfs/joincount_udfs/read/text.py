@@ -5,7 +5,7 @@ import unicodedata
 import numpy as np
 import pyarrow as pa
 
-from joincount_udfs.model.arrays import parts_of, pc
+from joincount_udfs.model.arrays import parts_of, pc, text_from
 
 
 def tidied(cells: pa.Array) -> pa.Array:
@@ -35,4 +35,4 @@ def _composed(cells: pa.Array) -> pa.Array:
     composed = [unicodedata.normalize("NFC", word) for word in words]
     if composed == words:
         return cells
-    return pc.replace_with_mask(cells, is_marked, pa.array(composed, cells.type).take(encoded.indices))
+    return pc.replace_with_mask(cells, is_marked, text_from(composed).cast(cells.type).take(encoded.indices))

@@ -13,6 +13,7 @@ from joincount_udfs.model.arrays import (
     parts_of,
     pc,
     spread,
+    text_from,
     to_arrow,
     without_nulls,
 )
@@ -93,7 +94,7 @@ def convert(
     if reading.family == Family.TEXT:
         return _text(cells, reading, options, delimiter, census)
     places, filled = _without(trimmed(cells), [*spellings.EMPTY_CELLS, *options.null])
-    is_null = flags_of(pc.is_in(filled, pa.array(spellings.USUAL_NULLS, cells.type)))
+    is_null = flags_of(pc.is_in(filled, text_from(spellings.USUAL_NULLS)))
     values = _cast_by_arrow(
         filled.filter(to_arrow(~is_null)) if is_null.any() else filled, reading, options, delimiter, census
     )
@@ -201,7 +202,7 @@ def _filled(cells: pa.Array, options: CsvOptions) -> tuple[Array, pa.Array]:
 
 def _without(cells: pa.Array, nulls: list[str]) -> tuple[Array, pa.Array]:
     """The places of the other cells, and those cells."""
-    is_null = flags_of(pc.is_in(cells, pa.array(nulls, cells.type)))
+    is_null = flags_of(pc.is_in(cells, text_from(nulls)))
     places = np.flatnonzero(~is_null)
     return places, cells.take(to_arrow(places)) if is_null.any() else cells
 
@@ -275,7 +276,7 @@ def _text(
     valid = np.ones(len(cells), bool)
     valid[suspects] = False
     valid[suspects[places]] = True
-    return pc.if_else(to_arrow(valid), cells, pa.scalar(None, cells.type))
+    return pc.if_else(to_arrow(valid), cells, pa.nulls(1, cells.type)[0])
 
 
 def _survey_text(

@@ -17,11 +17,12 @@ from joincount_udfs.read.csv.escaping import BACKSLASH, Choice, choose_escape, d
 from joincount_udfs.read.csv.layout import Layout, Top, find_layout
 from joincount_udfs.read.csv.quotes import first_record_start
 from joincount_udfs.read.csv.records import MAX_LINE_BYTES, TOO_LONG, unclosed
-from joincount_udfs.read.csv.text_arrays import LINE_END, count_lines, last_line_end, line_offsets
+from joincount_udfs.read.csv.text_arrays import count_lines, last_line_end, line_at, line_offsets
 
 CHUNK_BYTES = 2 << 20
 HEAD_BYTES = 16 << 10
 _GUESS_BYTES = 16 << 10  # in which to look for a sign that a cut is inside quotes
+_LONGEST_CUT_LINE = 2 << 20  # a file with a longer one is read from its start, by one thread
 _LINE_AND_END = MAX_LINE_BYTES + len(b"\r\n")
 _FOOTER = re.compile(rb"(?<![^\r\n])\(\d+ rows?(?: affected)?\)\s*\Z")  # as database shells end a result
 
@@ -45,7 +46,10 @@ class ChunkError(Exception):
 
 
 class CutInQuotesError(Exception):
-    """A cut fell inside quotes, or after what may be the last line, so the file is read from its start."""
+    """A cut fell inside quotes or a very long line, or after what may be the last line.
+
+    The file is then read from its start.
+    """
 
 
 @contextmanager
@@ -78,7 +82,11 @@ def opened(shard: FileShard, scratch: str | None) -> Iterator[IO[bytes]]:
 def chunks(shard: FileShard, file: IO[bytes], source: Source) -> Generator[Chunk, None, None]:
     is_plain = not shard.compression and source.options.encoding == "utf-8"
     if is_plain and shard.stop is not None and shard.content is None and not shard.is_remote:
-        yield from _byte_range(shard, file, source)
+        try:
+            yield from _byte_range(shard, file, source)
+        except CutInQuotesError:
+            if not shard.probe:
+                raise
         return
     with ExitStack() as stack:
         text: Readable = file
@@ -167,6 +175,8 @@ def _top(shard: FileShard, file: Readable, source: Source, size: int) -> tuple[b
                     return data, at_end, top._replace(body=0) if top and shard.head is not None else top
                 if is_last_try:
                     raise BadDataError(f"there is no data in the first {MAX_LINE_BYTES >> 20} MiB")
+        if shard.start and shard.head is None and length > _LONGEST_CUT_LINE:
+            raise CutInQuotesError
         length = min(4 * length, _LINE_AND_END)
 
 
@@ -237,8 +247,6 @@ def _byte_range(shard: FileShard, file: IO[bytes], source: Source) -> Iterator[C
         for place in (shard.start, shard.stop)
     )
     if not 0 <= stop - start <= MAX_LINE_BYTES // 2:  # reading from the start also measures a long line
-        if shard.probe:
-            return
         raise CutInQuotesError
     file.seek(start)
     data = file.read(stop - start)
@@ -279,15 +287,16 @@ def _record_start(shard: FileShard, file: IO[bytes], place: int, layout: Layout,
 def _line_start(shard: FileShard, file: IO[bytes], place: int) -> int:
     place, window = min(place - 1, shard.size), 512
     file.seek(place)
-    for _ in range(MAX_LINE_BYTES >> 16):
+    for _ in range(_LONGEST_CUT_LINE >> 16):
         data = file.read(window)
-        if end := LINE_END.search(data):
-            is_half = end[0] == b"\r" and end.end() == len(data) and file.read(1) == b"\n"
-            return place + end.end() + is_half
+        stop, end = line_at(data)
+        if stop < end:
+            is_half = data[stop:] == b"\r" and file.read(1) == b"\n"
+            return place + end + is_half
         if not data:
             return shard.size
         place, window = place + len(data), 1 << 16
-    raise CutInQuotesError  # reading from the start finds the line that is too long
+    raise CutInQuotesError
 
 
 def lines_before(path: str, stop: int) -> int:

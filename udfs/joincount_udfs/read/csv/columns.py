@@ -127,5 +127,5 @@ def _are_even(data: bytes, delimiter: bytes, in_a_row: int) -> bool:
 
 def _first_quoted_line_break(data: bytes, dialect: Dialect) -> int | None:
     ends = np.flatnonzero(text_arrays.line_ends(data))
-    is_quoted = Quoted(data, dialect).spans.hold(ends)
+    is_quoted = Quoted(data, dialect).are_inside(ends)
     return int(ends[is_quoted.argmax()]) if is_quoted.any() else None

@@ -33,12 +33,11 @@ def choose_escape(data: bytes, delimiter: bytes, source: Source) -> Choice:
         return Choice(doubled, None, Sign.DOUBLED_QUOTES if doubled.spans.has_doubled else None)
     escaped = Quoted(data, dialect._replace(escape=BACKSLASH))
     backslashes = np.flatnonzero(bytes_of(data) == ord(BACKSLASH))
-    quoted_backslashes = np.count_nonzero(escaped.spans.hold(backslashes))
-    escapes = escaped.escapes[escaped.spans.hold(escaped.escapes)]
+    quoted_backslashes = np.count_nonzero(escaped.are_inside(backslashes))
+    escapes = escaped.escapes[escaped.are_inside(escaped.escapes)]
     escapes_a_quote = bool((bytes_of(data)[escapes + 1] != ord(BACKSLASH)).any())
-    if not escapes_a_quote and quoted_backslashes > 2 * len(
-        escapes
-    ):  # as in "C:\dir", which Spark would double
+    has_lone_backslashes = quoted_backslashes > 2 * len(escapes)  # as in "C:\dir"; Spark would double it
+    if has_lone_backslashes and not escapes_a_quote:
         return Choice(doubled, None, Sign.DOUBLED_QUOTES)
     if not len(escapes):
         return Choice(doubled, None, Sign.DOUBLED_QUOTES if doubled.spans.has_doubled else None)

@@ -15,7 +15,7 @@ from joincount_udfs.read.csv import sniffing
 from joincount_udfs.read.csv.escaping import choose_escape
 from joincount_udfs.read.csv.records import Record, not_in_encoding, records, unclosed
 from joincount_udfs.read.csv.sniffing import DELIMITERS, FIGURE, could_be_data, is_word
-from joincount_udfs.read.csv.text_arrays import LINE_END
+from joincount_udfs.read.csv.text_arrays import line_at
 
 HEADER_SEARCH_ROWS = 100
 BOM = b"\xef\xbb\xbf"
@@ -23,6 +23,7 @@ COMMENT = b"#"  # unless the user names another mark
 _FIGURES_ROW = re.compile(rb"-?\d[\d.:eT+-]*([\t,])-?\d[\d.:eT+-]*(?:\1-?\d[\d.:eT+-]*)*")
 _SEP_LINE = re.compile(rb'"?sep=([ -~\t])"?[,;\t ]*(?:\r\n|\n|\r|\Z)', re.IGNORECASE)
 _LONGEST_PLAIN_LINE = 1 << 16
+_LONGEST_HELD_LINE = 1 << 20
 _Readings = dict[bytes, list[Record]]  # the first rows, under each delimiter
 
 
@@ -109,7 +110,7 @@ def _could_be_rows(marked: list[tuple[bytes, int]], readings: _Readings) -> bool
 def _layout(head: bytes, start: int, needed: frozenset[str], source: Source) -> Top | None:
     options = source.options
     line, end = _line_at(head, start)
-    if layout := _plain_layout(line[:_LONGEST_PLAIN_LINE], needed, options, source.headers):
+    if layout := _plain_layout(line, needed, options, source.headers):
         if not layout.headed:
             return Top(layout, start)
         following = _line_at(head, end)[0]
@@ -187,15 +188,16 @@ def _below_ruler(head: bytes, top: Top, source: Source) -> Top:
 
 
 def _line_at(head: bytes, start: int) -> tuple[bytes, int]:
-    end = LINE_END.search(head, start)
-    return (head[start : end.start()], end.end()) if end else (head[start:], len(head))
+    """The line, or the start of a very long one, and where the next starts."""
+    stop, end = line_at(head, start)
+    return head[start : min(stop, start + _LONGEST_HELD_LINE)], end
 
 
 def _plain_layout(
     line: bytes, needed: frozenset[str], options: CsvOptions, headers: tuple[tuple[str, ...], ...]
 ) -> Layout | None:
     """The layout when the first line settles it, which keeps thousands of small files cheap."""
-    if options.columns:
+    if options.columns or len(line) >= _LONGEST_PLAIN_LINE:
         return None
     figures = _FIGURES_ROW.fullmatch(line)
     if figures and not options.header and options.delimiter in (None, figures[1].decode()):
@@ -213,7 +215,7 @@ def _bare_layout(
 
 @lru_cache(maxsize=64)
 def _header_layout(line: bytes, needed: frozenset[str], options: CsvOptions) -> Layout | None:
-    for delimiter, header in _headers_in(line, needed, options) if len(line) < _LONGEST_PLAIN_LINE else ():
+    for delimiter, header in _headers_in(line, needed, options):
         if len(header.cells) > 1 and all(map(is_word, header.cells)) and delimiter != b" ":
             return _headed(delimiter, header, [], needed)
     return None

@@ -7,7 +7,16 @@ from decimal import Decimal
 import numpy as np
 import pyarrow as pa
 
-from joincount_udfs.model.arrays import Array, binary_of, flags_of, numbers_of, parts_of, pc, to_arrow
+from joincount_udfs.model.arrays import (
+    Array,
+    binary_of,
+    flags_of,
+    numbers_of,
+    parts_of,
+    pc,
+    text_from,
+    to_arrow,
+)
 from joincount_udfs.model.datatypes import CsvOptions, Family, Reading, Width
 from joincount_udfs.model.report import Census
 from joincount_udfs.read.csv import spellings
@@ -141,7 +150,7 @@ def _digit_by_digit(
             census.measure(places=1)
             return None, is_infinite
         written_out = [format(Decimal(cell), "f") for cell in cells.filter(to_arrow(has_letter)).to_pylist()]
-        cells = pc.replace_with_mask(cells, to_arrow(has_letter), pa.array(written_out, cells.type))
+        cells = pc.replace_with_mask(cells, to_arrow(has_letter), text_from(written_out))
     parts = pc.extract_regex(cells, _PARTS)
     digits, places = (numbers_of(pc.binary_length(parts.field(name))) for name in ("whole", "fraction"))
     census.measure(digits=int(digits.max(initial=0)), places=int(places.max(initial=0)))
@@ -151,8 +160,8 @@ def _digit_by_digit(
     if unfit.any() or reading.width == Width.UNBOUNDED:
         return (None, unfit) if unfit.any() else (cells, None)
     # Zeros at either end count against a decimal's precision.
-    sign = pc.if_else(pc.starts_with(cells, "-"), *(pa.scalar(text, cells.type) for text in ("-0", "0")))
-    point, nothing = (pa.scalar(text, cells.type) for text in (".", ""))
+    sign = pc.if_else(pc.starts_with(cells, "-"), *text_from(["-0", "0"]))
+    point, nothing = text_from([".", ""])
     cells = pc.binary_join_element_wise(sign, parts.field("whole"), point, parts.field("fraction"), nothing)
     return _from_decimals(cells.cast(arrow_type(reading._replace(width=Width.DECIMAL))), reading, census)
 

@@ -12,7 +12,7 @@ from joincount_udfs.model.arrays import numbers_of, parts_of, whole, without_nul
 from joincount_udfs.model.datatypes import CsvOptions, Family, Reading, Width
 from joincount_udfs.read.csv.quotes import Dialect, Quoted
 from joincount_udfs.read.csv.spellings import LONG_NUMBER, USUAL_NULLS, arrow_type
-from joincount_udfs.read.csv.text_arrays import LINE_END, bytes_of, highest_byte
+from joincount_udfs.read.csv.text_arrays import bytes_of, highest_byte, line_at
 from joincount_udfs.read.csv.zeros import may_hide_zeros
 
 TEXT = pa.large_string()
@@ -53,11 +53,10 @@ class Parser:
 
     def fields(self, data: bytes) -> int:
         """Separators at the end of the first row are likely to end the others too."""
-        line_end = LINE_END.search(data)
-        first, delimiter = data[: line_end.start() if line_end else None], self.dialect.delimiter
-        if not first.endswith(delimiter):
+        stop, delimiter = line_at(data)[0], self.dialect.delimiter
+        if not data.endswith(delimiter, 0, stop):
             return self.width
-        first = Quoted(first, self.dialect).masked()
+        first = Quoted(data[:stop], self.dialect).masked()
         trailing = len(first) - len(first.rstrip(delimiter))
         return self.width + max(0, min(trailing, first.count(delimiter) + 1 - self.width, _MOST_SPARE_FIELDS))
 
@@ -119,8 +118,9 @@ def _has_hex(data: bytes) -> bool:
     if highest_byte(data) < ord("X") or (b"x" not in data and b"X" not in data):
         return False
     text = bytes_of(data)
-    exes = np.flatnonzero((text | 32) == ord("x"))
-    return bool((text.take(exes - 1, mode="clip") == ord("0")).any())
+    is_x = (text[1:] | 32) == ord("x")
+    is_x &= text[:-1] == ord("0")
+    return bool(is_x.any())
 
 
 @lru_cache(maxsize=16)

@@ -14,6 +14,7 @@ from joincount_udfs.read.csv import text_arrays
 from joincount_udfs.read.csv.text_arrays import bytes_of, is_among
 
 SPACES = b" "  # as a delimiter, any run of spaces and tabs
+MASK = 0x80  # the bit that turns a separator into some other byte
 _NOWHERE = np.empty(0, np.intp)
 
 
@@ -52,8 +53,14 @@ class Spans(NamedTuple):
     has_strays: bool = False  # some quote is outside them all
     has_doubled: bool = False  # some quote inside them is written twice
 
-    def hold(self, places: Array) -> Array:
-        return self.opens.searchsorted(places, "right") > self.closes.searchsorted(places, "left")
+    def mask(self, length: int) -> Array:
+        """For each byte of the text, whether a span holds it. One more flag at the end is false."""
+        bounds = np.full(2 * len(self.opens) + 2, length)
+        bounds[1:-1:2], bounds[2 : 2 * len(self.closes) + 2 : 2] = self.opens, self.closes + 1
+        bounds[0], bounds[-1] = 0, length + 1
+        is_inside = np.zeros(len(bounds) - 1, bool)
+        is_inside[1::2] = True
+        return is_inside.repeat(np.diff(bounds))
 
 
 class Quoted:
@@ -73,11 +80,7 @@ class Quoted:
 
     def _spans_outside_comments(self) -> Spans:
         """A quote in a comment is text, but a line inside quotes is no comment."""
-        quotes = np.flatnonzero(bytes_of(self.data) == ord(self.dialect.quote))
-        if len(self.escapes):
-            quotes = quotes[
-                self.escapes.take(self.escapes.searchsorted(quotes - 1), mode="clip") != quotes - 1
-            ]
+        quotes = _unescaped_quotes(self.data, self.dialect, self.escapes)
         if not self.dialect.comment or self.dialect.comment not in self.data:
             return self._spans(quotes)
         offsets = text_arrays.line_offsets(self.data)
@@ -86,7 +89,7 @@ class Quoted:
         in_comment = is_marked[lines]
         while True:  # each round is right at least as far as the first quote about which the last was wrong
             spans = self._spans(quotes[~in_comment])
-            found = is_marked[lines] & ~spans.hold(offsets[lines] - 1)
+            found = is_marked[lines] & ~spans.mask(len(self.data))[offsets[lines] - 1]
             if np.array_equal(found, in_comment):
                 return spans
             in_comment = found
@@ -116,16 +119,15 @@ class Quoted:
 
     def masked(self) -> bytes:
         """The text with no separator left inside a span, and nothing moved."""
-        opens, closes = self.spans.opens, self.spans.closes
-        if not len(opens):
+        if not len(self.spans.opens):
             return self.data
-        bounds = np.full(2 * len(opens) + 2, len(self.data))
-        bounds[0], bounds[1:-1:2], bounds[2 : 2 * len(closes) + 2 : 2] = 0, opens, closes + 1
-        high_bits = np.zeros(len(bounds) - 1, np.uint8)
-        high_bits[1::2] = 0x80
-        masked = high_bits.repeat(np.diff(bounds))
+        masked = self.spans.mask(len(self.data))[:-1].view(np.uint8)
+        masked *= MASK
         masked |= bytes_of(self.data)
         return bytes(masked.data)
+
+    def are_inside(self, places: Array) -> Array:
+        return self.spans.mask(len(self.data))[places] if len(places) else np.zeros(0, bool)
 
     def standard(self) -> bytes:
         """The first `length` bytes, in `dialect.standard`."""
@@ -135,7 +137,7 @@ class Quoted:
         if not self.dialect.quote:
             return self._with_lone_escapes_doubled()
         spans = self.spans
-        escapes = self.escapes[spans.hold(self.escapes)]
+        escapes = self.escapes[self.are_inside(self.escapes)]
         if not (len(escapes) or len(spans.padding) or len(spans.worded)):
             return self.data[: self.length]
         text, quote = bytes_of(self.data)[: self.length].copy(), ord(self.dialect.quote)
@@ -156,7 +158,7 @@ class Quoted:
             return self.data[: self.length]
         text = bytes_of(self.data)[: self.length]
         marks = np.flatnonzero(text == ord(self.dialect.escape))
-        return bytes(np.insert(text, marks[~self.spans.hold(marks)], ord(self.dialect.escape)).data)
+        return bytes(np.insert(text, marks[~self.are_inside(marks)], ord(self.dialect.escape)).data)
 
 
 def _escapes(data: bytes, dialect: Dialect) -> Array:
@@ -169,6 +171,12 @@ def _escapes(data: bytes, dialect: Dialect) -> Array:
     marks = marks[(marks - run_starts) % 2 == 0]
     escapes: Array = marks[is_among(text[marks + 1], dialect.escape + (dialect.quote or dialect.separators))]
     return escapes
+
+
+def _unescaped_quotes(data: bytes, dialect: Dialect, escapes: Array) -> Array:
+    is_quote = bytes_of(data) == ord(dialect.quote)
+    is_quote[escapes + 1] = False
+    return np.flatnonzero(is_quote)
 
 
 class _Runs:
@@ -241,9 +249,7 @@ def first_record_start(data: bytes, dialect: Dialect) -> int | None:
     """
     if not dialect.quote or dialect.quote not in data:
         return 0
-    quotes = np.setdiff1d(
-        np.flatnonzero(bytes_of(data) == ord(dialect.quote)), _escapes(data, dialect) + 1, True
-    )
+    quotes = _unescaped_quotes(data, dialect, _escapes(data, dialect))
     if not len(quotes):
         return 0
     runs = _Runs(data, quotes, dialect)
@@ -251,5 +257,5 @@ def first_record_start(data: bytes, dialect: Dialect) -> int | None:
     telling = np.flatnonzero(at_start != at_end)
     if not len(telling) or bool(at_end[telling[0]]) == bool(telling[0] % 2):
         return 0
-    end = text_arrays.LINE_END.search(Quoted(dialect.quote + b"." + data, dialect).masked())
-    return end.end() - 2 if end and end.end() - 2 < len(data) else None
+    end = text_arrays.line_at(Quoted(dialect.quote + b"." + data, dialect).masked())[1] - 2
+    return end if end < len(data) else None

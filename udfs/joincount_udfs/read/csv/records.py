@@ -7,12 +7,13 @@ from typing import NamedTuple
 from joincount_udfs.model.errors import quoted
 from joincount_udfs.model.report import BadDataError
 from joincount_udfs.read.csv.quotes import SPACES, Dialect, Quoted
+from joincount_udfs.read.csv.text_arrays import line_at
 
 MAX_LINE_BYTES = 16 << 20
 MAX_COLUMNS = 100_000
 TOO_LONG = f"this line, or a quote that opens in it, runs past the limit of {MAX_LINE_BYTES >> 20} MiB"
+_KEPT_BYTES = 1 << 15
 _WORD = re.compile(rb"[^ \t]+")
-_LINE = re.compile(rb"([^\r\n]*)(?:\r\n|\n|\r|\Z)")
 
 
 class Record(NamedTuple):
@@ -32,15 +33,21 @@ class Record(NamedTuple):
 
 def records(text: Quoted) -> Iterator[Record]:
     """Those that are whole. They start and end at bytes of the text."""
-    masked, dialect = text.masked(), text.dialect
-    for line in _LINE.finditer(masked, 0, text.length):
-        if line.start() < text.length:
-            fields = [
-                text.data[start:stop].strip() for start, stop in _fields(masked, *line.span(1), dialect)
-            ]
-            are_quoted = [len(field) > 1 and field[:1] == field[-1:] == dialect.quote for field in fields]
-            cells = [_unquoted(f, dialect) if flag else f for f, flag in zip(fields, are_quoted, strict=True)]
-            yield Record([cell.decode(errors="replace").strip() for cell in cells], *line.span(), are_quoted)
+    masked, dialect, start = text.masked(), text.dialect, 0
+    while start < text.length:
+        stop, end = line_at(masked, start)
+        fields = [_field(text.data, *span) for span in _fields(masked, start, stop, dialect)]
+        are_quoted = [len(field) > 1 and field[:1] == field[-1:] == dialect.quote for field in fields]
+        cells = [_unquoted(f, dialect) if flag else f for f, flag in zip(fields, are_quoted, strict=True)]
+        yield Record([cell.decode(errors="replace").strip() for cell in cells], start, end, are_quoted)
+        start = end
+
+
+def _field(data: bytes, start: int, stop: int) -> bytes:
+    """Without its middle if it is very long, since the top of a file is held once for each delimiter."""
+    if stop - start > 2 * _KEPT_BYTES:
+        return (data[start : start + _KEPT_BYTES] + data[stop - _KEPT_BYTES : stop]).strip()
+    return data[start:stop].strip()
 
 
 def _fields(masked: bytes, start: int, stop: int, dialect: Dialect) -> Iterator[tuple[int, int]]:

@@ -1,13 +1,9 @@
 """Bytes of CSV as NumPy and Arrow arrays, so that kernels can work on all of its lines at once."""
 
-import re
-
 import numpy as np
 import pyarrow as pa
 
-from joincount_udfs.model.arrays import Array, binary_of, parts_of, pc
-
-LINE_END = re.compile(rb"\r\n|\n|\r")
+from joincount_udfs.model.arrays import Array, binary_of, parts_of, pc, to_arrow
 
 
 def bytes_of(data: bytes) -> Array:
@@ -41,6 +37,17 @@ def line_offsets(data: bytes) -> Array:
     return np.concatenate([[0], ends, [len(data)]])
 
 
+def line_at(data: bytes, start: int = 0) -> tuple[int, int]:
+    """Where the line at `start` stops, without its line end and with it. A regex is far slower at this."""
+    window = 1 << 12  # in a file that has only CRs, a search for LF would run to its end each time
+    while start < len(data):
+        found = [place for end in (b"\r", b"\n") if (place := data.find(end, start, start + window)) >= 0]
+        if found:
+            return min(found), min(found) + (2 if data.startswith(b"\r\n", min(found)) else 1)
+        start, window = start + window, 2 * window
+    return len(data), len(data)
+
+
 def last_line_end(data: bytes) -> int:
     """The length of the whole lines of `data`. A final CR may be half a line end, and is held back."""
     newline = data.rfind(b"\n")
@@ -50,6 +57,13 @@ def last_line_end(data: bytes) -> int:
 def pieces(data: bytes, offsets: Array) -> pa.LargeStringArray:
     """The bytes between each offset and the next. Only Arrow's ASCII kernels may be given them."""
     return binary_of(offsets, bytes_of(data)).view(pa.large_string())
+
+
+def starts_of(cells: pa.Array, lengths: Array) -> pa.LargeStringArray:
+    """The first bytes of each cell."""
+    offsets, content = parts_of(cells)
+    cuts = np.stack([offsets[:-1], offsets[:-1] + lengths], axis=1).ravel()
+    return binary_of(cuts, content).take(to_arrow(np.arange(0, len(cuts), 2))).view(pa.large_string())
 
 
 def lengths_of(cells: pa.Array) -> Array:

@@ -6,14 +6,24 @@ Kernels find them among all the rows of a chunk, and only what is left unexplain
 import numpy as np
 import pyarrow as pa
 
-from joincount_udfs.model.arrays import Array, flags_of, numbers_of, parts_of, pc, present, to_arrow
+from joincount_udfs.model.arrays import (
+    Array,
+    binary_from,
+    flags_of,
+    numbers_of,
+    parts_of,
+    pc,
+    present,
+    text_from,
+    to_arrow,
+)
 from joincount_udfs.model.datatypes import Family, Sign, Source, fold
 from joincount_udfs.model.errors import quoted
 from joincount_udfs.model.report import BadDataError, Doubt, Findings
 from joincount_udfs.read.csv import text_arrays
 from joincount_udfs.read.csv.layout import COMMENT, Layout
 from joincount_udfs.read.csv.parsing import TEXT, Columns, Parser
-from joincount_udfs.read.csv.quotes import Dialect, Quoted
+from joincount_udfs.read.csv.quotes import MASK, Dialect, Quoted
 from joincount_udfs.read.csv.records import Record, records
 from joincount_udfs.read.csv.text_arrays import bytes_of, joined, lengths_of
 
@@ -92,18 +102,19 @@ class Tidier:
         if comment := self.parser.dialect.comment:
             self.keep &= ~flags_of(pc.starts_with(self.text, comment))
         self._even_out()
+        self.keep &= ~self._are_only_separators()
         if self.source.options.comment is None:
             self._doubt_rows_like_comments()
         self._drop_blanks_and_headers()
         return joined(self.text if self.keep.all() else self.text.filter(to_arrow(self.keep)))
 
     def _even_out(self) -> None:
-        width, filler = len(self.layout.names), self.delimiter + b" \t\r\n"
+        width = len(self.layout.names)
         fields = numbers_of(pc.count_substring(self.rows.masked, self.delimiter)) + 1
         odd = np.flatnonzero((fields != width) & self.keep)
         if not len(odd):
             return
-        cores = pc.ascii_rtrim(self.rows.masked.take(to_arrow(odd)), filler)
+        cores = _without_empty_fields(self.rows.masked.take(to_arrow(odd)), self.parser.dialect)
         filled = numbers_of(pc.count_substring(cores, self.delimiter)) + 1
         is_blank = lengths_of(cores) == 0
         is_ragged = ~is_blank & ((fields[odd] < width) | (filled > width))
@@ -113,11 +124,19 @@ class Tidier:
         self.keep[odd[is_blank | is_comment]] = False
         if (is_spare := ~is_blank & ~is_ragged).any():
             rows, marks = odd[is_spare], text_arrays.pieces(self.delimiter + b"\n", np.array([0, 1, 2, 2]))
-            cores = pc.ascii_rtrim(self.text.take(to_arrow(rows)), filler)
+            cores = text_arrays.starts_of(self.text.take(to_arrow(rows)), lengths_of(cores)[is_spare])
             separators = pc.binary_repeat(marks[0], to_arrow(width - filled[is_spare]))
             self._replace(rows, pc.binary_join_element_wise(cores, separators, marks[1], marks[2]))
         if len(rows := odd[is_ragged & ~is_comment]):
-            self._replace(rows, pa.array(map(self._evened, rows), pa.large_binary()).view(TEXT))
+            self._replace(rows, binary_from([self._evened(row) for row in rows]).view(TEXT))
+
+    def _are_only_separators(self) -> Array:
+        """The usual blank rows, of which there may be as many as of the others."""
+        are_blank: Array = self.firsts == ord(self.delimiter)
+        if len(rows := np.flatnonzero(are_blank)):
+            rest = pc.ascii_ltrim(self.text.take(to_arrow(rows)), self.delimiter + b"\r\n")
+            are_blank[rows] = lengths_of(rest) == 0
+        return are_blank
 
     def _replace(self, rows: Array, lines: pa.Array) -> None:
         is_replaced = np.zeros(len(self.text), bool)
@@ -135,7 +154,7 @@ class Tidier:
         return are_marked & ~flags_of(has_breaks)
 
     def _evened(self, row: int) -> bytes:
-        """A row that seems ragged may only be blank, or end in empty quotes."""
+        """A row that seems ragged may have only spaces that are not ASCII."""
         record, width = self.rows.record(row), len(self.layout.names)
         if not record.width:
             return self.delimiter * (width - 1) + b"\n"
@@ -228,6 +247,19 @@ class Tidier:
                 raise BadDataError(f"{message}; give each part a file", record.start)
 
 
+def _without_empty_fields(masked: pa.Array, dialect: Dialect) -> pa.Array:
+    """Rows without the empty fields at their ends, be they bare or in quotes."""
+    cores = pc.ascii_rtrim(masked, dialect.delimiter + b" \t\r\n").view(pa.large_binary())
+    quote = bytes(mark | MASK for mark in dialect.quote)
+    if quote and flags_of(pc.ends_with(cores, 2 * quote)).any():
+        empty = rf"\x{quote.hex()}" * 2
+        field = rf"\x{dialect.delimiter.hex()} *(?:{empty})?"
+        cores = pc.replace_substring_regex(
+            cores, f"(?:^{empty}|{field})(?:{field})*$", "", max_replacements=1
+        )
+    return cores.view(TEXT)
+
+
 def _could_open(folded: list[str]) -> Array:
     """For each byte, whether a cell that starts with it could be blank or one of these names."""
     could_open = np.ones(256, bool)
@@ -245,9 +277,9 @@ def _is_among(cells: pa.Array, folded: list[str]) -> Array:
         suspects = cells.filter(to_arrow(is_among))
         if not is_text(suspects):  # as a header is read
             decoded = [cell.decode(errors="replace") for cell in suspects.view(pa.large_binary()).to_pylist()]
-            suspects = pa.array(decoded, TEXT)
+            suspects = text_from(decoded)
         trimmed = pc.utf8_trim_whitespace(pc.utf8_trim(suspects, '\ufeff"'))
-        is_among[is_among] = flags_of(pc.is_in(pc.utf8_lower(trimmed), pa.array(folded, TEXT)))
+        is_among[is_among] = flags_of(pc.is_in(pc.utf8_lower(trimmed), text_from(folded)))
     return is_among
 
 

@@ -11,7 +11,7 @@ from typing import IO, TYPE_CHECKING
 import numpy as np
 import pyarrow as pa
 
-from joincount_udfs.model.arrays import Array, to_arrow
+from joincount_udfs.model.arrays import Array, binary_from
 from joincount_udfs.model.errors import scratch_error
 from joincount_udfs.read.pages.content import STREAMED_CODECS, Pieces, content_of
 from joincount_udfs.read.pages.headers import Encoding, Page, pages_of, read_varint
@@ -49,18 +49,10 @@ def long_values(
         values.append(value)
         nbytes += 8 + len(value or b"")
         if nbytes >= batch_bytes:
-            yield _array(values)
+            yield binary_from(values)
             values, nbytes = [], 0
     if values:
-        yield _array(values)
-
-
-def _array(values: list[bytes | None]) -> pa.LargeBinaryArray:
-    """Through buffers, since `pa.array` imports pandas."""
-    validity = to_arrow(np.array([value is not None for value in values])).buffers()[1]
-    offsets = np.cumsum([0, *(len(value or b"") for value in values)], dtype=np.int64)
-    buffers = [validity, pa.py_buffer(offsets), pa.py_buffer(b"".join(filter(None, values)))]
-    return pa.Array.from_buffers(pa.large_binary(), len(values), buffers)
+        yield binary_from(values)
 
 
 def _values(
