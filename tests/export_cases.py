@@ -1,5 +1,7 @@
 """What common tools export, each with its count or with the words that its refusal must hold."""
 
+import gzip
+
 import pyarrow as pa
 from input_cases import CLEAN, MANY, NOTED, ON_KEY, SPRING, Case, filtered, joined, late, parquet, words
 
@@ -66,6 +68,23 @@ TOPS = {
     "a used name in another encoding": joined(
         b"r\xe9f\n3\n", "a\n3\n", ("line 1", "--encoding"), "t1.réf = t2.a"
     ),
+    "sqlcmd's aligned columns": Case("a b c\n- -- -\n3 25 1\n4 12 1\n\n(2 rows affected)\n", 3),
+    "sqlcmd's ruler under single letters": Case("a,b\n-,-\n3,25\n4,12\n", 3),
+    "the end of Postgres's data": Case("3\t25\n4\t12\n\\.\n", 3),
+    "the mysql client's box": Case(
+        "+---+----+\n| a | b  |\n+---+----+\n| 3 | 25 |\n| 4 | 12 |\n+---+----+\n", 3
+    ),
+    "R's row names without quotes": Case("a b\n1 3 25\n2 4 12\n", ("line 1", "--columns")),
+    "one named column with spaces": joined(
+        "New York\nNew Delhi\n", "a\nNew\n", ("--delimiter",), t1_columns="a"
+    ),
+    "one bare column with spaces": joined(
+        "New York\nNew Delhi\n", "a\nNew\n", ("--delimiter",), t1_header=False
+    ),
+    "one column whose spaces are settled": joined(
+        "New York\nNew Delhi\n", "a\nNew York\n", 1, t1_columns="a", t1_delimiter="tab"
+    ),
+    "gzip without its suffix": Case(gzip.compress(CLEAN.encode(), mtime=0), ("gzip", "zcat")),
     "too many fields": Case("1," * 100_001 + "1\n", ("line 1", "limit of 100,000")),
 }
 COMMENTS = {
@@ -77,6 +96,10 @@ COMMENTS = {
     "comments alone": Case({"1.csv": "# nothing today\n", "2.csv": CLEAN}, 3),
     "a comment above one column": joined("# ids\n3\n4\n", "a\n3\n", 1),
     "a comment inside one column": joined("a\nx\n# more\ny\n", "a\nx\n", ("line 3", "--comment")),
+    "a comment as wide as a row": joined("a,b\nx,u\n# so, too\ny,v\n", "a\nx\n", ("line 3", "--comment")),
+    "such a comment at the top": joined(
+        "# by bo, 2024\n1,5\n", "b\n1\n", ("line 1", "--comment"), "t1.b > t2.b"
+    ),
     "colours": joined("a,b\n#f00,1\n#0f0,1\n", "a,b\n#f00,1\n", 1),
     "bare colours": joined("#f00,1\n#0f0,1\nred,1\n", "#f00,1\n", 1),
     "hashtags": joined("a\n#oak\n#elm\n", "a\n#oak\n", 1),
@@ -132,6 +155,23 @@ TIMES = {
     "times of day against Parquet": joined(
         "a\n00:00:07\n", {"x.parquet": parquet(a=pa.array([7000], pa.time32("ms")))}, 1
     ),
+    "a.m. and a narrow space": joined("a\n9:30 a.m.\n1:00\u202fPM\n", "a\n10:30\n", 1, "t1.a > t2.a"),
+    "the first of a month": joined("a\n1st of February 2024\n", "a\n2024-02-01\n", 1),
+    **{
+        f"{cell}, which text would put out of order": joined(
+            f"a\n{cell}\n", f"a\n{cell}\n", ("line 2", "--date-format"), "t1.a > t2.a"
+        )
+        for cell in (
+            "10:00:00+02",
+            "9:30 AM EST",
+            "31-Jan",
+            "31. Januar 2024",
+            "1 févr. 2024",
+            "-02:00:00",
+            "9:30.5",
+        )
+    },
+    "such times as keys": joined("a\n9:30 AM EST\n31-Jan\n", "a\n31-Jan\n", 1),
     "lengths of tracks": joined("a\n12:30\n1:05:00\n", "a\n10:00\n", ("line 2", "lengths"), "t1.a > t2.a"),
     "digits in a format": Case(
         "a,b\n3,11.04.23 06h\n3,11.04.23 07h\n", ("line 3",), SPRING, {"date_format": "%d.%m.%y 06h"}

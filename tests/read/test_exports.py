@@ -92,6 +92,15 @@ def test_a_column_that_is_shown_has_to_be_in_the_encoding(tmp_path):
         joincount.count_per_row(path, path)
 
 
+@pytest.mark.parametrize(
+    ("values", "advice"), [([[1]], "FILE.parquet"), ([pa.MonthDayNano([0, 1, 0])], "cast it first")]
+)
+def test_a_column_that_csv_cannot_hold_is_named(values, advice, tmp_path):
+    table = pa.table({"a": [1], "b": [2], "odd": values})
+    with pytest.raises(joincount.InputError, match=f"column 'odd'.*{advice}"):
+        joincount.count_per_row(table, table, output=tmp_path / "out.csv")
+
+
 UNTIDY_ROWS = {
     "inch marks": '1,{},12" pipe',
     "spaces before quotes": '1, {}, "pipe"',

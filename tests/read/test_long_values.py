@@ -1,5 +1,6 @@
 """Batches, samples and answers are sized in bytes. The sizes here are scaled down, and none is timed."""
 
+import gc
 import random
 from collections import Counter
 
@@ -159,3 +160,17 @@ def test_a_long_extreme_that_many_rows_share_is_held_a_section_at_a_time(monkeyp
     answer = joincount.aggregate(t1, t2, select="max(t2.t) as most", per="row", memory_limit="8MB")
     assert answer["most"].to_pylist() == [None] + ["y"] * 301 + ["z" * 3000] * 698
     assert max(held) < 200_000 < 2_000_000 < sum(held)
+
+
+def test_a_footer_is_freed_without_the_garbage_collector(tmp_path):
+    def footers():
+        return sum(type(found) is pq.FileMetaData for found in gc.get_objects())
+
+    pq.write_table(pa.table({"a": ["x"], "b": [1]}), path := tmp_path / "t.parquet")
+    gc.disable()
+    try:
+        before = footers()
+        assert len(batches_of(path)) == 1
+        assert footers() == before
+    finally:
+        gc.enable()

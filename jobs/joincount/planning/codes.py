@@ -16,7 +16,7 @@ from joincount_udfs.read.csv import spellings
 from joincount_udfs.read.csv.zeros import Shape, shapes
 
 _NUMBER_FAMILIES = (Family.INTEGER, Family.DECIMAL, Family.DOUBLE)
-_WORDS = (spellings.TEXT_WORD, spellings.QUANTITY, spellings.BOOLEAN)
+_WORDS = (spellings.TEXT_WORD, spellings.QUANTITY, spellings.LIKE_A_TIME, spellings.BOOLEAN)
 _NEVER_CODES = (spellings.PLACEHOLDER, spellings.MARKED, *spellings.GROUPED)
 _RESPELLED = (
     spellings.PADDED,

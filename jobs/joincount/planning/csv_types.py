@@ -20,8 +20,9 @@ def choose_reading(
     words = counts[spellings.TEXT_WORD] + counts[spellings.BOOLEAN]
     if is_ordered:
         numbers += counts[spellings.QUANTITY]
+        dates += counts[spellings.LIKE_A_TIME]
     else:
-        words += counts[spellings.QUANTITY]
+        words += counts[spellings.QUANTITY] + counts[spellings.LIKE_A_TIME]
     if words > numbers + dates or not numbers + dates:  # placeholders never outvote numbers or dates
         words += counts[spellings.PLACEHOLDER]
     family = declared

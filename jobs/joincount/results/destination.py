@@ -16,7 +16,7 @@ from joincount.guard import current_guard, remove
 from joincount.sources.listing import without_secrets
 from joincount.sources.tables import Table
 from joincount.streams import require_stdout
-from joincount_udfs.model.errors import CountTimeoutError, EngineError, InputError, printable
+from joincount_udfs.model.errors import CountTimeoutError, EngineError, InputError, printable, quoted
 from joincount_udfs.read.sizes import plain_bytes
 from joincount_udfs.read.typed import kind_of, plain
 
@@ -77,7 +77,11 @@ class Destination:
             with suppress(pa.ArrowException):
                 pyarrow.csv.write_csv(table, sink, options)
                 return sink.getvalue()
-        raise InputError("t1 has a nested or binary column, which CSV cannot hold; use --output FILE.parquet")
+        field = next(
+            field for place, field in enumerate(table.schema) if not _fits_csv(table.select([place]))
+        )
+        advice = "cast it first" if pa.types.is_interval(field.type) else "use --output FILE.parquet"
+        raise InputError(f"CSV cannot hold the column {quoted(field.name)}, of {field.type}; {advice}")
 
     def write(self, schema: pa.Schema, rendered: Iterable[Rendered]) -> None:
         try:
@@ -166,6 +170,14 @@ def _write_csv(file: IO[bytes], header: bytes, rendered: Iterable[pa.Buffer]) ->
     for data in chain([header, first], parts):
         file.write(printable(bytes(data).decode(errors="replace")).encode() if is_terminal else data)
     file.flush()
+
+
+def _fits_csv(table: pa.Table) -> bool:
+    try:
+        pyarrow.csv.write_csv(table, pa.MockOutputStream())
+    except pa.ArrowException:
+        return False
+    return True
 
 
 def _needs_spelling_out(arrow_type: pa.DataType) -> bool:

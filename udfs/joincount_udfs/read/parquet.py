@@ -34,9 +34,12 @@ _TICKS_IN_A_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 
 class ParquetShard:
     def __init__(self, shard: FileShard, file: IO[bytes], scratch: str | None = None) -> None:
+        from pyarrow.parquet import ParquetSchema
+
         self.shard, self.file, self.scratch = shard, file, scratch
         self.parquet = self._open("us")  # as nanoseconds, INT96 times would wrap round outside 1678-2261
         self.footer = footer = self.parquet.metadata
+        self.leaves = ParquetSchema(footer)  # `footer.schema` makes a cycle, which would keep every footer
         self.notes: Mapping[bytes, bytes] = footer.metadata or {}
         # Some writers leave the footer's own total at 0.
         self.group_rows = [footer.row_group(group).num_rows for group in range(footer.num_row_groups)]
@@ -71,14 +74,15 @@ class ParquetShard:
 
     def _int96_types(self) -> dict[str, pa.DataType]:
         """INT96 is an instant in UTC, unless Arrow or pandas noted that the column was something else."""
-        leaves = self.parquet.schema
-        names = [leaf.name for leaf in leaves if leaf.physical_type == "INT96" and leaf.path == leaf.name]
+        names = [
+            leaf.name for leaf in self.leaves if leaf.physical_type == "INT96" and leaf.path == leaf.name
+        ]
         noted = _noted_times(self.notes) if names else {}
         return {name: noted.get(name, pa.timestamp("us", "UTC")) for name in names}
 
     def _uuid_types(self) -> dict[str, pa.DataType]:
         """Before pyarrow 21 they come as plain bytes, which would not equal their text."""
-        leaves = (leaf for leaf in self.parquet.schema if leaf.path == leaf.name)
+        leaves = (leaf for leaf in self.leaves if leaf.path == leaf.name)
         return {leaf.name: pa.uuid() for leaf in leaves if leaf.logical_type.type == "UUID"}
 
     def _is_julian(self, field: pa.Field) -> bool:
@@ -124,17 +128,17 @@ class ParquetShard:
         return [leaf for name in columns for leaf, path in enumerate(paths) if path[0] == name]
 
     def _leaf_name(self, leaf: int) -> str:
-        return str(self.parquet.schema.column(leaf).path)
+        return str(self.leaves.column(leaf).path)
 
     def _chunk(self, group: int, leaf: int) -> "ColumnChunkMetaData":
         return self.footer.row_group(group).column(leaf)
 
     def _is_optional(self, leaf: int) -> bool:
-        return bool(self.parquet.schema.column(leaf).max_definition_level)
+        return bool(self.leaves.column(leaf).max_definition_level)
 
     def _is_text(self, leaf: int) -> bool:
         """Or binary; but neither nested, nor read as a dictionary."""
-        column = self.parquet.schema.column(leaf)
+        column = self.leaves.column(leaf)
         if column.physical_type != "BYTE_ARRAY" or column.path != column.name:
             return False
         place = self.schema.get_field_index(column.name)  # -1 if several have the name
@@ -191,7 +195,7 @@ class ParquetShard:
     def _growth(self, groups: list[int], leaves: list[int], rows: int) -> Growth:
         uneven, row_bytes = [], 0.0
         for leaf in leaves:
-            column = self.parquet.schema.column(leaf)
+            column = self.leaves.column(leaf)
             is_text = column.physical_type == "BYTE_ARRAY" and column.path not in self.dictionaries
             if is_text or column.max_repetition_level:
                 uneven.append([stretch for group in groups for stretch in self._stretches(group, leaf)])
@@ -206,7 +210,7 @@ class ParquetShard:
         from joincount_udfs.read.pages import widths  # a count of numbers loads none of this
 
         chunk, rows = self._chunk(group, leaf), self.group_rows[group]
-        if self.parquet.schema.column(leaf).max_repetition_level:
+        if self.leaves.column(leaf).max_repetition_level:
             return [widths.of_lists(self.file, chunk, rows)]
         return widths.of_text(self.file, chunk, rows, partial(self._peek, group, leaf))
 

@@ -9,7 +9,7 @@ from joincount_udfs.model.arrays import numbers_of, pc, present, to_arrow, whole
 from joincount_udfs.model.datatypes import Family, Kind, fold
 from joincount_udfs.model.errors import quoted
 from joincount_udfs.model.report import BadDataError
-from joincount_udfs.read.csv.layout import unknown_column
+from joincount_udfs.read.csv.header import unknown_column
 from joincount_udfs.read.sizes import VIEWS, views_of
 
 _SCALES = {"s": 0, "ms": 3, "us": 6, "ns": 9}

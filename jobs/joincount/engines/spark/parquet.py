@@ -15,7 +15,7 @@ from joincount.run import Run
 from joincount_udfs.model.datatypes import fold
 from joincount_udfs.model.errors import InputError
 from joincount_udfs.model.units import FileShard
-from joincount_udfs.read.csv.layout import unknown_column
+from joincount_udfs.read.csv.header import unknown_column
 
 _MOST_LOOKED_AT = 100  # files in which a column is all null
 

@@ -33,6 +33,7 @@ _OTHER_SPELLINGS = [
     (spellings.BOOLEAN, "(?i:true|false)"),
     (spellings.SPELLED, dates.SPELLED_PATTERN),
     (spellings.MARKED, numbers.MARKED_PATTERN),
+    (spellings.LIKE_A_TIME, dates.LIKE_A_TIME_PATTERN),
     (spellings.QUANTITY, numbers.QUANTITY_PATTERN),
 ]
 _TWO_MARKS = "could have a decimal mark or a thousands mark; --decimal or --thousands says which"
@@ -46,9 +47,13 @@ _ADVICE = {
     spellings.DAY_OR_MONTH_FIRST: f"could start with the day or with the month{_TWO_ORDERS}",
     spellings.DAY_FIRST: f"starts with the day, and other dates of the column with the month{_TWO_ORDERS}",
     spellings.MONTH_FIRST: f"starts with the month, and other dates of the column with the day{_TWO_ORDERS}",
-    spellings.SPELLED: "is no valid date or time, or needs a --date-format such as '%d %b %y'",
+    spellings.SPELLED: (
+        "is no valid date or time. If it is one in another form, --date-format gives the form, "
+        "with %d, %m or %b, %y, %H and %M in place of its parts"
+    ),
 }
 _ADVICE |= dict.fromkeys(spellings.GROUPED, _ADVICE[spellings.MARKED])
+_ADVICE[spellings.LIKE_A_TIME] = _ADVICE[spellings.SPELLED]
 _ACCEPTED = {
     Family.BOOLEAN: ("true or false", [spellings.BOOLEAN]),
     Family.TIME_OF_DAY: ("a time of day", [spellings.CLOCK]),

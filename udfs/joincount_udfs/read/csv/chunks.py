@@ -14,7 +14,8 @@ from joincount_udfs.model.datatypes import Sign, Source, fold
 from joincount_udfs.model.report import BadDataError
 from joincount_udfs.model.units import FileShard, Readable
 from joincount_udfs.read.csv.escaping import BACKSLASH, Choice, choose_escape, dialect_of
-from joincount_udfs.read.csv.layout import Layout, Top, find_layout
+from joincount_udfs.read.csv.header import Layout, Top
+from joincount_udfs.read.csv.layout import find_layout
 from joincount_udfs.read.csv.quotes import first_record_start
 from joincount_udfs.read.csv.records import MAX_LINE_BYTES, TOO_LONG, unclosed
 from joincount_udfs.read.csv.text_arrays import count_lines, last_line_end, line_at, line_offsets
@@ -24,7 +25,9 @@ HEAD_BYTES = 16 << 10
 _GUESS_BYTES = 16 << 10  # in which to look for a sign that a cut is inside quotes
 _LONGEST_CUT_LINE = 2 << 20  # a file with a longer one is read from its start, by one thread
 _LINE_AND_END = MAX_LINE_BYTES + len(b"\r\n")
-_FOOTER = re.compile(rb"(?<![^\r\n])\(\d+ rows?(?: affected)?\)\s*\Z")  # as database shells end a result
+# As database shells end a result: (2 rows), \. or +---+
+_FOOTER = re.compile(rb"\(\d+\srows?(?:\saffected)?\)|\\{1,2}\.|\+-[-+]*-\+")
+_FOOTER_BYTES = 4 << 10
 
 
 class Chunk(NamedTuple):
@@ -261,8 +264,11 @@ def _byte_range(shard: FileShard, file: IO[bytes], source: Source) -> Iterator[C
 
 
 def _footer_start(data: bytes, length: int) -> int:
-    footer = _FOOTER.search(data, max(length - 64, 0), length)
-    return footer.start() if footer else length
+    """`length`, if the text up to there does not end in a footer."""
+    start = max(length - _FOOTER_BYTES, 0)
+    tail = data[start:length].rstrip()
+    line = max(tail.rfind(b"\n"), tail.rfind(b"\r")) + 1
+    return start + line if (line or not start) and _FOOTER.fullmatch(tail, line) else length
 
 
 def _without_footer(data: bytes) -> bytes:

@@ -24,7 +24,7 @@ _TWO_ESCAPES = (
 )
 _TWO_QUOTINGS = (
     "a quote opens here and closes on a later line, yet each line would be a whole row without it; "
-    "--quote none reads quotes as plain text, and --quote '\"' reads these lines as one row"
+    "if the file's writer puts quotes round line breaks, say --quote '\"', and if not, --quote none"
 )
 
 

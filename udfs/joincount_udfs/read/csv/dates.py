@@ -31,7 +31,7 @@ _DIRECTIVES = {
     "M": r"(?P<minute>\d\d)",
     "S": r"(?P<second>\d\d)",
     "f": r"(?P<fraction>\d{1,9})",
-    "p": r"(?P<half>[ap])m",
+    "p": r"(?P<half>[ap])\.?m\.?",
     "z": rf"(?P<zone>{_ZONE})",
     "%": "%",
 }
@@ -43,28 +43,33 @@ _PARTS = _DIRECTIVES | {
     "month": rf"(?P<month_name>{_MONTH})",
     "day": _DIRECTIVES["d"] + r"(?:st|nd|rd|th|\.)?",
     "weekday": rf"(?:(?:{'|'.join(WEEKDAYS)})[a-z]*\.?,? +)?",
+    "gap": "(?: |\u202f)?",  # newer Java and browsers write a narrow space before PM
     "seconds": r"(?::{S}(?:[.,]{f})?)?".format(**_DIRECTIVES),
 }
-_TIME = r"(?:(?:T|,? +(?:at )?|:){H}(?::{M}{seconds})? ?(?:{p})? ?{z}?)?".format(**_PARTS)
+_TIME = r"(?:(?:T|,? +(?:at )?|:){H}(?::{M}{seconds})?{gap}(?:{p})? ?{z}?)?".format(**_PARTS)
 _YEAR_FIRST = r"{Y}[-/.]{m}[-/.]{d}".format(**_PARTS) + _TIME
 _YEAR_LAST = r"{d}[-/.]{m}[-/.]{Y}".format(**_PARTS) + _TIME
 _WITH_MONTH_NAMES = [
-    r"{weekday}{day}[-/ ]?{month}[-/, ]*{Y}".format(**_PARTS) + _TIME,  # 6 Mar 2024, 06-MAR-2024, 06MAR2024
+    r"{weekday}{day}(?: of |[-/ ])?{month}[-/, ]*{Y}".format(**_PARTS)
+    + _TIME,  # 6 Mar 2024, 06-MAR-2024, 06MAR2024
     r"{weekday}{month}[-/ ]+{day}[-/, ]+{Y}".format(**_PARTS) + _TIME,  # March 6th, 2024
     r"{Y}[-/ ]{month}[-/ ]{d}".format(**_PARTS) + _TIME,
     r"{weekday}{month} +{d} {H}:{M}{seconds} (?:{z} )?{Y}".format(**_PARTS),  # as the date command writes it
 ]
-_CLOCK = r"{H}:{M}{seconds} ?(?:{p})?".format(**_PARTS)
+_CLOCK = r"{H}:{M}{seconds}{gap}(?:{p})?".format(**_PARTS)
 _INFINITY = r"(?P<infinity>[+-]?)inf(?:inity)?"
 _NUMBERED: tuple[str, ...] = ("year", "short_year", "month", "day", "hour", "minute", "second", "fraction")
 _NUMBERED += ("zone_hours", "zone_minutes")
 _ORDERS = [CODES[spellings.MONTH_FIRST], CODES[spellings.DAY_FIRST], CODES[spellings.DATE]]
+_IN_ANOTHER_LANGUAGE = r"\d\d?\.?[-/ ](?:de )?\pL{3,12}\.?[-/ ](?:de )?\d{4}(?:,? \d\d?:.*)?"
+_LIKE_A_CLOCK = r"[+-]?(?:\d\d?|\d+:\d\d):\d\d(?:[.,]\d+)?(?: ?[a-z.]{1,5}){0,2} ?(?:[+-]\d\d(?::?\d\d)?)?"
 SPELLED_PATTERN = (
     rf"(?i:(?:(?:{'|'.join(WEEKDAYS)})[a-z]*,? )?"
     rf"(?:{_DAY}[-/ ]?{_MONTH}[-/, ]*\d{{2,4}}|{_MONTH}[-/ ]+(?:{_DAY}[-/, ]+)?\d{{2,4}}|\d{{4}}[-/ ]{_MONTH}"
     r"|\d\d?[-/]\d\d?[-/]\d\d|\d\d\.\d\d\.\d\d|\d\d?/\d{4}|\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4})"
     r"(?:(?:[ ,:]|T\d|[-/]\d).*)?|\d\d?:\d\d(?::\d\d(?:\.\d+)?)? ?(?:[ap]m)?)"
 )
+LIKE_A_TIME_PATTERN = rf"(?i:{_DAY}[-/ ]?{_MONTH}|{_IN_ANOTHER_LANGUAGE}|{_LIKE_A_CLOCK})"
 
 
 class Times(NamedTuple):

@@ -1,46 +1,37 @@
 """The top of a CSV file: its delimiter, its header and where its data starts."""
 
 import re
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from functools import lru_cache
-from itertools import islice, product
-from string import ascii_lowercase
-from typing import NamedTuple
+from itertools import islice
 
 from joincount_udfs.model.datatypes import CsvOptions, Family, Source, fold
-from joincount_udfs.model.errors import quoted
 from joincount_udfs.model.report import BadDataError
 from joincount_udfs.read.csv import sniffing
 from joincount_udfs.read.csv.escaping import choose_escape
+from joincount_udfs.read.csv.header import (
+    Layout,
+    Readings,
+    Top,
+    bare_names,
+    could_be_header,
+    find_header,
+    headed_layout,
+    not_the_header,
+    unknown_column,
+)
 from joincount_udfs.read.csv.records import Record, not_in_encoding, records, unclosed
-from joincount_udfs.read.csv.sniffing import DELIMITERS, FIGURE, could_be_data, is_word
+from joincount_udfs.read.csv.sniffing import FIGURE, could_be_data, is_word
 from joincount_udfs.read.csv.text_arrays import line_at
 
 HEADER_SEARCH_ROWS = 100
 BOM = b"\xef\xbb\xbf"
 COMMENT = b"#"  # unless the user names another mark
+_GZIP = b"\x1f\x8b"
 _FIGURES_ROW = re.compile(rb"-?\d[\d.:eT+-]*([\t,])-?\d[\d.:eT+-]*(?:\1-?\d[\d.:eT+-]*)*")
 _SEP_LINE = re.compile(rb'"?sep=([ -~\t])"?[,;\t ]*(?:\r\n|\n|\r|\Z)', re.IGNORECASE)
 _LONGEST_PLAIN_LINE = 1 << 16
 _LONGEST_HELD_LINE = 1 << 20
-_Readings = dict[bytes, list[Record]]  # the first rows, under each delimiter
-
-
-class Layout(NamedTuple):
-    delimiter: bytes
-    names: tuple[str, ...]
-    headed: bool
-
-    def describe(self) -> str:
-        delimiter = DELIMITERS.get(self.delimiter) or quoted(self.delimiter.decode())
-        return f"{delimiter}, {'with a' if self.headed else 'no'} header"
-
-
-class Top(NamedTuple):
-    layout: Layout
-    body: int  # the first byte of the data
-    has_comments: bool = False  # above that
 
 
 def find_layout(head: bytes, source: Source, given: frozenset[str]) -> Top | None:
@@ -56,6 +47,8 @@ def find_layout(head: bytes, source: Source, given: frozenset[str]) -> Top | Non
     if sep := _SEP_LINE.match(head, start):
         source = source._replace(options=options._replace(delimiter=options.delimiter or sep[1].decode()))
         start = sep.end()
+    if head.startswith(_GZIP):
+        raise BadDataError("it is compressed with gzip; end its name in .gz, or pipe it through zcat")
     if b"\0" in head[:256]:
         raise BadDataError("this is not text, or not in the stated encoding; --encoding names another")
     try:
@@ -79,7 +72,7 @@ def _layout_with_comments(head: bytes, start: int, needed: frozenset[str], sourc
     if not marked:
         return _layout(head, start, needed, source)
     readings = _readings(head, below, source)
-    found = _find_header(readings, needed, source.options) if readings and needed else None
+    found = find_header(readings, needed, source.options) if readings and needed else None
     if found and found.layout.delimiter in head[below : found.body]:
         return _below_ruler(head, found, source)._replace(has_comments=True)
     last, place = marked[-1]
@@ -87,7 +80,7 @@ def _layout_with_comments(head: bytes, start: int, needed: frozenset[str], sourc
         for delimiter, header in _headers_in(line, needed, source.options):
             rows = readings.get(delimiter, [])
             if not rows or rows[0].width <= len(header.cells) <= len(rows[0].cells):
-                layout = _headed(delimiter, header._replace(start=place), rows, needed)
+                layout = headed_layout(delimiter, header._replace(start=place), rows, needed)
                 if not (found and len(layout.names) == 1) and not source.options.columns:
                     return Top(layout, below, has_comments=len(marked) > 1)
     if stated is None and not found and _could_be_rows(marked, readings):
@@ -96,7 +89,7 @@ def _layout_with_comments(head: bytes, start: int, needed: frozenset[str], sourc
     return top._replace(has_comments=True) if top else None
 
 
-def _could_be_rows(marked: list[tuple[bytes, int]], readings: _Readings) -> bool:
+def _could_be_rows(marked: list[tuple[bytes, int]], readings: Readings) -> bool:
     """As in a file of colours or hashtags."""
     if not readings:
         return any(not line.startswith((b"# ", b"##")) for line, _ in marked)
@@ -124,13 +117,15 @@ def _layout(head: bytes, start: int, needed: frozenset[str], source: Source) -> 
         return None
     if options.columns:
         return _named_by_option(head, start, readings, needed, source)
-    if found := _find_header(readings, needed, options):
+    if found := find_header(readings, needed, options):
         return _below_ruler(head, found, source)
     delimiter = sniffing.likely_delimiter(readings)
     rows = readings[delimiter]
-    if options.header or (options.header is None and _could_be_header(rows, source)):
-        raise _not_the_header(rows, needed, source)
-    names = _bare_names(len(rows[0].cells), max(row.width for row in rows), needed, source.headers)
+    if options.header or (options.header is None and could_be_header(rows, source)):
+        raise not_the_header(rows, needed, source)
+    names = bare_names(len(rows[0].cells), max(row.width for row in rows), needed, source.headers)
+    if needed == {"a"} and not source.headers and not any(FIGURE.fullmatch(c) for c in rows[0].cells):
+        _refuse_spaces_in_one_column(delimiter, rows[0], options)
     if missing := needed - set(map(fold, names)):
         message = unknown_column(source.name, missing, names)
         reason = f"since the first row ({rows[0]}) is data, not a header; --columns names them"
@@ -139,7 +134,7 @@ def _layout(head: bytes, start: int, needed: frozenset[str], source: Source) -> 
 
 
 def _named_by_option(
-    head: bytes, start: int, readings: _Readings, needed: frozenset[str], source: Source
+    head: bytes, start: int, readings: Readings, needed: frozenset[str], source: Source
 ) -> Top:
     """The names are those of the first columns. Any others are named by their place."""
     options, delimiter = source.options, sniffing.likely_delimiter(readings)
@@ -159,6 +154,8 @@ def _named_by_option(
     if len(options.columns) > len(rows[0].cells):
         message = f"--columns gives {len(options.columns)} names, and this row ({rows[0]}) has fewer fields"
         raise BadDataError(f"{message}; --t1-columns and --t2-columns each apply to one table", rows[0].start)
+    if len(options.columns) == 1 and needed <= {fold(options.columns[0])}:
+        _refuse_spaces_in_one_column(delimiter, rows[0], options)
     width = min(len(rows[0].cells), max(row.width for row in rows))
     names = options.columns + tuple(f"column{place + 1}" for place in range(len(options.columns), width))
     if missing := needed - set(map(fold, names)):
@@ -167,19 +164,28 @@ def _named_by_option(
     return _below_ruler(head, top, source) if is_header else top
 
 
-def unknown_column(table: str, missing: frozenset[str] | set[str], names: Sequence[str]) -> str:
-    shown = ", ".join(map(quoted, names[:60])) + (", ..." if len(names) > 60 else "")
-    return f"{table} has no column {quoted(min(missing))}; its columns are {shown}"
+def _refuse_spaces_in_one_column(delimiter: bytes, row: Record, options: CsvOptions) -> None:
+    """Where only the first column is known of, New York may be one value or two."""
+    if delimiter == b" " and not options.delimiter and row.width > 1:
+        raise BadDataError(
+            f"this row ({row}) may be one value with spaces, or several; "
+            "--delimiter tab reads it as one, and --delimiter space as several",
+            row.start,
+        )
 
 
 def _below_ruler(head: bytes, top: Top, source: Source) -> Top:
     """Database shells and Markdown draw a line under the header."""
     delimiter = top.layout.delimiter
     line, end = _line_at(head, top.body)
-    if b"--" not in line or line.strip(b"-+:|,; \t"):
+    is_placeholder = b"--" not in line and (len(top.layout.names) == 1 or "-" in source.options.null)
+    if b"-" not in line or line.strip(b"-+:|,; \t") or is_placeholder:
         return top
     # Among text, a row of dashes is data, unless it is drawn to the header's measure.
     are_text = all(reading.family == Family.TEXT for reading in source.readings.values())
+    if b"--" not in line:
+        is_to_measure = line == delimiter.join(b"-" * len(name) for name in top.layout.names)
+        return top._replace(body=end) if is_to_measure and not are_text else top
     if not are_text or delimiter in (b"|", b" "):
         return top._replace(body=end)
     header = head[: top.body].splitlines()[-1].removeprefix(BOM)
@@ -209,7 +215,7 @@ def _plain_layout(
 def _bare_layout(
     delimiter: bytes, width: int, needed: frozenset[str], headers: tuple[tuple[str, ...], ...]
 ) -> Layout | None:
-    names = _bare_names(width, width, needed, headers)
+    names = bare_names(width, width, needed, headers)
     return Layout(delimiter, names, False) if needed <= set(map(fold, names)) else None
 
 
@@ -217,7 +223,7 @@ def _bare_layout(
 def _header_layout(line: bytes, needed: frozenset[str], options: CsvOptions) -> Layout | None:
     for delimiter, header in _headers_in(line, needed, options):
         if len(header.cells) > 1 and all(map(is_word, header.cells)) and delimiter != b" ":
-            return _headed(delimiter, header, [], needed)
+            return headed_layout(delimiter, header, [], needed)
     return None
 
 
@@ -235,9 +241,9 @@ def _delimiters(head: bytes, options: CsvOptions) -> list[bytes]:
     return [options.delimiter.encode()] if options.delimiter else sniffing.possible_delimiters(head)
 
 
-def _readings(head: bytes, start: int, source: Source) -> _Readings:
+def _readings(head: bytes, start: int, source: Source) -> Readings:
     """Under a wrong delimiter quotes may seem unclosed, or a row too wide. The rows end there."""
-    found: _Readings = {delimiter: [] for delimiter in _delimiters(head, source.options)}
+    found: Readings = {delimiter: [] for delimiter in _delimiters(head, source.options)}
     too_wide = None
     for delimiter, rows in found.items():
         try:
@@ -262,93 +268,3 @@ def _rows(head: bytes, delimiter: bytes, start: int, source: Source) -> Iterator
     for row in islice(filled, HEADER_SEARCH_ROWS):
         if "".join(row.cells).strip(",;|"):
             yield row._replace(start=row.start + start, end=row.end + start)
-
-
-def _find_header(readings: _Readings, needed: frozenset[str], options: CsvOptions) -> Top | None:
-    if options.header is False or options.columns:
-        return None
-    found: list[tuple[int, bool, int, bytes, int]] = []
-    for delimiter, rows in readings.items():
-        for index, row in enumerate(rows):
-            holds = needed <= set(map(fold, row.cells)) if needed else all(map(is_word, row.cells))
-            # Any title has spaces in it, so one that mentions the names must also line up with the data.
-            below = rows[index + 1 :]
-            lines_up = all(len(other.cells) == row.width for other in (row, *below[:1]))
-            if holds and (delimiter != b" " or lines_up or sniffing.has_row_names(row, below, delimiter)):
-                found.append((row.start, row.width == 1, len(found), delimiter, index))
-                break
-    if not found:
-        return None
-    *_, delimiter, index = min(found)
-    rows = readings[delimiter]
-    header, below = rows[index], rows[index + 1 :]
-    layout = _headed(delimiter, header, below, needed)
-    places = [place for place, name in enumerate(layout.names) if fold(name) in needed]
-    for title in rows[:index]:
-        has_shape = title.width <= len(layout.names) <= len(title.cells)
-        if has_shape and all(title.cells[place] for place in places) and could_be_data(title, below):
-            raise BadDataError(
-                f"this row ({title}) could be data, yet a header ({header}) comes after it; "
-                "--skip-rows N skips the lines above the header, and --no-header reads every row as data",
-                title.start,
-            )
-    has_figure = any(FIGURE.fullmatch(cell) for cell in header.cells)
-    could_be_bare = needed <= set(_letters(len(header.cells)))
-    if options.header is None and has_figure and could_be_bare and could_be_data(header, below):
-        raise BadDataError(f"this row ({header}) may or may not be a header; say --header or --no-header", 0)
-    return Top(layout, header.end)
-
-
-def _headed(delimiter: bytes, header: Record, below: Sequence[Record], needed: frozenset[str]) -> Layout:
-    cells = header.cells[: max([header.width, *(row.width for row in below)])]
-    if sniffing.has_row_names(header, below, delimiter):
-        cells = ["", *header.cells]
-    names = tuple(cell or f"column{place}" for place, cell in enumerate(cells, 1))
-    for name, times in Counter(map(fold, names)).items():
-        if times > 1 and name in needed:
-            raise BadDataError(f"{times} columns are named {quoted(name)}; rename all but one", header.start)
-    return Layout(delimiter, names, True)
-
-
-def _could_be_header(rows: Sequence[Record], source: Source) -> bool:
-    first = rows[0]
-    words = [cell for cell in first.cells if is_word(cell)]
-    if not words or (len(words) < first.width and could_be_data(first, rows[1:])):
-        return False
-    if any(FIGURE.fullmatch(cell) for cell in first.cells):
-        return False  # the word is then reported as a bad value, with its column
-    if source.headers and could_be_data(first, rows[1:]):
-        return bool(set(map(fold, words)) & {fold(name) for header in source.headers for name in header})
-    has_figures = any(FIGURE.fullmatch(cell) for row in rows[1:] for cell in row.cells)
-    return not (has_figures and could_be_data(first, rows[1:]))
-
-
-def _not_the_header(rows: Sequence[Record], needed: frozenset[str], source: Source) -> BadDataError:
-    usual_width = Counter(row.width for row in reversed(rows)).most_common(1)[0][0]
-    row = next(row for row in rows if row.width >= usual_width)
-    below = rows[rows.index(row) + 1 :]
-    if row is not rows[0] and not any(map(is_word, row.cells)):
-        message = f"this row ({rows[0]}) is neither data nor a header; --skip-rows N skips lines at the top"
-        return BadDataError(message, rows[0].start)
-    message = unknown_column(source.name, needed - set(map(fold, row.cells)) or {""}, row.cells)
-    if source.options.header is None and below and could_be_data(row, below):
-        message += " if this row is a header; if it is data, say --no-header"
-    return BadDataError(f"{message}. For a count, --on names the columns to join on", row.start)
-
-
-def _letters(width: int) -> tuple[str, ...]:
-    names = ("".join(name) for length in range(1, 7) for name in product(ascii_lowercase, repeat=length))
-    return tuple(islice(names, width))
-
-
-def _bare_names(
-    width: int, filled_width: int, needed: frozenset[str], headers: tuple[tuple[str, ...], ...]
-) -> tuple[str, ...]:
-    """Columns past `filled_width` are empty: trailing separators, unless the condition uses them."""
-    if len({tuple(map(fold, header)) for header in headers}) > 1:
-        first, second, *_ = (quoted(", ".join(header)) for header in headers)
-        raise BadDataError(f"it has no header, and those of the other shards differ ({first}; {second})")
-    if headers:
-        return headers[0]
-    letters = _letters(width)
-    return letters[: max([min(filled_width, width), *(letters.index(n) + 1 for n in needed if n in letters)])]

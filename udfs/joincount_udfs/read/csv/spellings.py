@@ -24,6 +24,7 @@ DAY_FIRST = "day first"
 MONTH_FIRST = "month first"
 DAY_OR_MONTH_FIRST = "day or month first"
 SPELLED = "spelled"  # Jan 2024 or 01/02/24 or 25:61
+LIKE_A_TIME = "like a time"  # 31-Jan or 9:30 EST; a word, unless the column has to be put in order
 DATES = (DATE, DAY_FIRST, MONTH_FIRST, DAY_OR_MONTH_FIRST)
 CLOCK = "time of day"
 INFINITY = "infinity"  # a number among numbers, and a time among times
@@ -44,6 +45,7 @@ SPELLINGS = (
     QUANTITY,
     *DATES,
     SPELLED,
+    LIKE_A_TIME,
     CLOCK,
     INFINITY,
 )

@@ -21,7 +21,8 @@ from joincount_udfs.model.datatypes import Family, Sign, Source, fold
 from joincount_udfs.model.errors import quoted
 from joincount_udfs.model.report import BadDataError, Doubt, Findings
 from joincount_udfs.read.csv import text_arrays
-from joincount_udfs.read.csv.layout import COMMENT, Layout
+from joincount_udfs.read.csv.header import Layout
+from joincount_udfs.read.csv.layout import COMMENT
 from joincount_udfs.read.csv.parsing import TEXT, Columns, Parser
 from joincount_udfs.read.csv.quotes import MASK, Dialect, Quoted
 from joincount_udfs.read.csv.records import Record, records
@@ -183,15 +184,15 @@ class Tidier:
         return "mend or remove the row; --delimiter names another separator"
 
     def _doubt_rows_like_comments(self) -> None:
-        """#ff0000 is data, unless the table has comments too. In one column, `# note` reads both ways."""
+        """#ff0000 is data, unless the table has comments too. `# see, too` reads both ways."""
         marked = np.flatnonzero(self.keep & (self.firsts == ord(COMMENT)))
-        if len(self.layout.names) == 1 and len(worded := marked[self.seconds[marked] == ord(" ")]):
-            self.findings.signs.add(Sign.COMMENTS)
-            marked = worded
-        for row in marked.tolist():
+        is_worded = self.seconds[marked] == ord(" ")
+        for row in np.concatenate([marked[is_worded], marked[~is_worded]]):
             if not self._repeats_header(row):
                 message = f"{self.rows.shown(row)} {_COMMENT_OR_ROW}"
                 self.findings.doubts[Doubt.COMMENT] = BadDataError(message, int(self.rows.offsets[row]))
+                if self.seconds[row] == ord(" "):
+                    self.findings.signs.add(Sign.COMMENTS)
                 return
             self.keep[row] = False
 

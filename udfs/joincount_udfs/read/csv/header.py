@@ -1,0 +1,133 @@
+"""Which of a CSV file's first rows is the header, and what the columns are called if none is."""
+
+from collections import Counter
+from collections.abc import Sequence
+from itertools import islice, product
+from string import ascii_lowercase
+from typing import NamedTuple
+
+from joincount_udfs.model.datatypes import CsvOptions, Source, fold
+from joincount_udfs.model.errors import quoted
+from joincount_udfs.model.report import BadDataError
+from joincount_udfs.read.csv import sniffing
+from joincount_udfs.read.csv.records import Record
+from joincount_udfs.read.csv.sniffing import DELIMITERS, FIGURE, could_be_data, is_word
+
+Readings = dict[bytes, list[Record]]  # the first rows, under each delimiter
+
+
+class Layout(NamedTuple):
+    delimiter: bytes
+    names: tuple[str, ...]
+    headed: bool
+
+    def describe(self) -> str:
+        delimiter = DELIMITERS.get(self.delimiter) or quoted(self.delimiter.decode())
+        return f"{delimiter}, {'with a' if self.headed else 'no'} header"
+
+
+class Top(NamedTuple):
+    layout: Layout
+    body: int  # the first byte of the data
+    has_comments: bool = False  # above that
+
+
+def find_header(readings: Readings, needed: frozenset[str], options: CsvOptions) -> Top | None:
+    if options.header is False or options.columns:
+        return None
+    found: list[tuple[int, bool, int, bytes, int]] = []
+    for delimiter, rows in readings.items():
+        for index, row in enumerate(rows):
+            holds = needed <= set(map(fold, row.cells)) if needed else all(map(is_word, row.cells))
+            # Any title has spaces in it, so one that mentions the names must also line up with the data.
+            below = rows[index + 1 :]
+            lines_up = all(len(other.cells) == row.width for other in (row, *below[:1]))
+            if holds and (delimiter != b" " or lines_up or sniffing.has_row_names(row, below, delimiter)):
+                found.append((row.start, row.width == 1, len(found), delimiter, index))
+                break
+    if not found:
+        return None
+    *_, delimiter, index = min(found)
+    rows = readings[delimiter]
+    header, below = rows[index], rows[index + 1 :]
+    layout = headed_layout(delimiter, header, below, needed)
+    places = [place for place, name in enumerate(layout.names) if fold(name) in needed]
+    for title in rows[:index]:
+        has_shape = title.width <= len(layout.names) <= len(title.cells)
+        if has_shape and all(title.cells[place] for place in places) and could_be_data(title, below):
+            raise BadDataError(
+                f"this row ({title}) could be data, yet a header ({header}) comes after it; "
+                "--skip-rows N skips the lines above the header, and --no-header reads every row as data",
+                title.start,
+            )
+    has_figure = any(FIGURE.fullmatch(cell) for cell in header.cells)
+    could_be_bare = needed <= set(_letters(len(header.cells)))
+    if options.header is None and has_figure and could_be_bare and could_be_data(header, below):
+        raise BadDataError(f"this row ({header}) may or may not be a header; say --header or --no-header", 0)
+    return Top(layout, header.end)
+
+
+def headed_layout(
+    delimiter: bytes, header: Record, below: Sequence[Record], needed: frozenset[str]
+) -> Layout:
+    cells = header.cells[: max([header.width, *(row.width for row in below)])]
+    if sniffing.has_row_names(header, below, delimiter):
+        cells = ["", *header.cells]
+    names = tuple(cell or f"column{place}" for place, cell in enumerate(cells, 1))
+    for name, times in Counter(map(fold, names)).items():
+        if times > 1 and name in needed:
+            raise BadDataError(f"{times} columns are named {quoted(name)}; rename all but one", header.start)
+    return Layout(delimiter, names, True)
+
+
+def could_be_header(rows: Sequence[Record], source: Source) -> bool:
+    first = rows[0]
+    words = [cell for cell in first.cells if is_word(cell)]
+    if not words or (len(words) < first.width and could_be_data(first, rows[1:])):
+        return False
+    if any(FIGURE.fullmatch(cell) for cell in first.cells):
+        return False  # the word is then reported as a bad value, with its column
+    if source.headers and could_be_data(first, rows[1:]):
+        return bool(set(map(fold, words)) & {fold(name) for header in source.headers for name in header})
+    has_figures = any(FIGURE.fullmatch(cell) for row in rows[1:] for cell in row.cells)
+    return not (has_figures and could_be_data(first, rows[1:]))
+
+
+def not_the_header(rows: Sequence[Record], needed: frozenset[str], source: Source) -> BadDataError:
+    usual_width = Counter(row.width for row in reversed(rows)).most_common(1)[0][0]
+    row = next(row for row in rows if row.width >= usual_width)
+    below = rows[rows.index(row) + 1 :]
+    if row is not rows[0] and not any(map(is_word, row.cells)):
+        message = f"this row ({rows[0]}) is neither data nor a header; --skip-rows N skips lines at the top"
+        if rows[0].width + 1 == usual_width and needed <= set(map(fold, rows[0].cells)):
+            message = (
+                f"this header ({rows[0]}) lacks a name; say --header, and name every column with --columns"
+            )
+        return BadDataError(message, rows[0].start)
+    message = unknown_column(source.name, needed - set(map(fold, row.cells)) or {""}, row.cells)
+    if source.options.header is None and below and could_be_data(row, below):
+        message += " if this row is a header; if it is data, say --no-header"
+    return BadDataError(f"{message}. For a count, --on names the columns to join on", row.start)
+
+
+def _letters(width: int) -> tuple[str, ...]:
+    names = ("".join(name) for length in range(1, 7) for name in product(ascii_lowercase, repeat=length))
+    return tuple(islice(names, width))
+
+
+def bare_names(
+    width: int, filled_width: int, needed: frozenset[str], headers: tuple[tuple[str, ...], ...]
+) -> tuple[str, ...]:
+    """Columns past `filled_width` are empty: trailing separators, unless the condition uses them."""
+    if len({tuple(map(fold, header)) for header in headers}) > 1:
+        first, second, *_ = (quoted(", ".join(header)) for header in headers)
+        raise BadDataError(f"it has no header, and those of the other shards differ ({first}; {second})")
+    if headers:
+        return headers[0]
+    letters = _letters(width)
+    return letters[: max([min(filled_width, width), *(letters.index(n) + 1 for n in needed if n in letters)])]
+
+
+def unknown_column(table: str, missing: frozenset[str] | set[str], names: Sequence[str]) -> str:
+    shown = ", ".join(map(quoted, names[:60])) + (", ..." if len(names) > 60 else "")
+    return f"{table} has no column {quoted(min(missing))}; its columns are {shown}"
