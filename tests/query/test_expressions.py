@@ -140,7 +140,7 @@ def test_null_safe_equality_is_the_size_of_a_pandas_merge():
     ],
 )
 def test_open_tickets_in_pandas(end, nanoseconds):
-    days = pd.DataFrame({"day": pd.date_range("2024-01-01", periods=4)})
+    days = pd.DataFrame({"day": pd.date_range("2024-01-01", periods=4, unit="ns")})
     closed = pd.to_datetime(["2024-01-02 12:00", None, None]) + pd.Timedelta(nanoseconds)
     tickets = pd.DataFrame({"opened": pd.to_datetime(["2024-01-01", "2024-01-02", None]), "closed": closed})
     assert list(joincount.count_per_row(days, tickets, f"t1.day >= t2.opened and {end}").matches) == [

@@ -54,7 +54,8 @@ def add_months(seconds: Array, months: int) -> Array:
     """The same day and time some months on, or that month's last day if it is shorter."""
     days, time = np.divmod(seconds, DAY)
     month = days.view("M8[D]").astype("M8[M]")
-    start, target, following = ((month + n).astype("M8[D]").view(np.int64) for n in (0, months, months + 1))
+    firsts = (month + np.timedelta64(n, "M") for n in (0, months, months + 1))
+    start, target, following = (first.astype("M8[D]").view(np.int64) for first in firsts)
     moved: Array = np.minimum(target + days - start, following - 1) * DAY + time
     return moved
 
