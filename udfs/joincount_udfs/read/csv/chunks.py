@@ -186,8 +186,8 @@ def _top(shard: FileShard, file: Readable, source: Source, size: int) -> tuple[b
 def _rows_at_top(head: bytes) -> int:
     """Comments and line breaks in quotes make no rows. Both may be mistaken, so a long head is enough."""
     if len(head) < 1 << 19:
-        head = b"".join(head.split(b'"')[::2])
-        return count_lines(head) - head.count(b"\n#")
+        head = b"".join(head.split(b'"')[::2]) if b'"' in head else head
+        return count_lines(head) - (head.count(b"\n#") if b"#" in head else 0)
     return 8 * count_lines(head[: 1 << 20]) or 8 * bool(head)
 
 
@@ -217,7 +217,7 @@ def _stream(shard: FileShard, file: Readable, source: Source) -> Iterator[Chunk]
                 raise CutInQuotesError
             length = length if at_end else footer  # what follows will tell
         chunk, dialect = _chunk(shard, choice, top, shard.start, lines), choice.best.dialect
-        lines, data = lines + count_lines(data[:length]), data[length:]
+        passed, data = data[:length], data[length:]
         del choice  # it may hold a very long line
         yield chunk
         if shard.probe or (at_end and not data):
@@ -226,9 +226,13 @@ def _stream(shard: FileShard, file: Readable, source: Source) -> Iterator[Chunk]
             raise CutInQuotesError
         if at_end or len(data) > _LINE_AND_END:
             problem = unclosed(data, dialect) if at_end else TOO_LONG
-            raise ChunkError(chunk._replace(lines=lines), BadDataError(problem, 0))
+            raise ChunkError(chunk._replace(lines=lines + count_lines(passed)), BadDataError(problem, 0))
         more = file.read(max(size, min(len(data), _LINE_AND_END + 1 - len(data))))
         data, at_end = data + more, not more
+        if not data:
+            return
+        lines += count_lines(passed)
+        del passed
 
 
 def _refuse_long_lines(masked: bytes) -> None:
@@ -267,6 +271,8 @@ def _footer_start(data: bytes, length: int) -> int:
     """`length`, if the text up to there does not end in a footer."""
     start = max(length - _FOOTER_BYTES, 0)
     tail = data[start:length].rstrip()
+    if not tail.endswith((b")", b".", b"+")):
+        return length
     line = max(tail.rfind(b"\n"), tail.rfind(b"\r")) + 1
     return start + line if (line or not start) and _FOOTER.fullmatch(tail, line) else length
 

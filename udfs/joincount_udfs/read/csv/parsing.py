@@ -43,6 +43,8 @@ class Parser:
             types = {place: TEXT if kind == pa.int64() else kind for place, kind in types.items()}
         narrow = {place: pa.uint32() for place in small if types[place] == pa.int64()}
         columns = self._parse(data, types | narrow)
+        if columns is None and narrow:
+            columns = self._parse(data, types)
         if columns is None:
             return None if all(kind == TEXT for kind in types.values()) else self.as_text(data, types)
         codes = [p for p, reading in readings.items() if reading and reading.is_code and types[p] != TEXT]

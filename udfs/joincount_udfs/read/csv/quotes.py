@@ -97,12 +97,11 @@ class Quoted:
     def _spans(self, quotes: Array) -> Spans:
         text, opens, closes = bytes_of(self.data), quotes[0::2], quotes[1::2]
         edges = self.dialect.separators + self.dialect.quote
-        neighbours = (text.take(opens - 1, mode="clip"), text.take(closes + 1, mode="clip"))
-        if len(quotes) and (
-            len(self.escapes) or not all(is_among(found, edges).all() for found in neighbours)
-        ):
+        before, after = text.take(opens - 1, mode="clip"), text.take(closes + 1, mode="clip")
+        are_at_edges = is_among(before, edges).all() and is_among(after, edges).all()
+        if len(quotes) and (len(self.escapes) or not are_at_edges):
             return _irregular_spans(self.data, quotes, self.dialect)
-        return Spans(opens, closes, has_doubled=bool((opens[1:] - closes[: len(opens) - 1] == 1).any()))
+        return Spans(opens, closes, has_doubled=bool((before[1:] == ord(self.dialect.quote)).any()))
 
     def _closed_length(self) -> int:
         opens, closes, place = self.spans.opens, self.spans.closes, self.spans.malformed

@@ -11,9 +11,10 @@ def bytes_of(data: bytes) -> Array:
 
 
 def is_among(text: Array, wanted: bytes) -> Array:
-    table = np.zeros(256, bool)
-    table[list(wanted)] = True
-    return table.take(text)
+    found = np.zeros(len(text), bool)
+    for byte in wanted:  # there are few, and a look-up table is slower
+        found |= text == byte
+    return found
 
 
 def line_ends(data: bytes) -> Array:

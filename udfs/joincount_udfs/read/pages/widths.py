@@ -21,6 +21,7 @@ _SHORT_BYTES = 96  # a batch can take entries of this length in all its rows
 _UNEVENNESS = 8  # allowed for, where the pages do not tell which rows are the long ones
 _LONGEST_IN_A_LIST = 8 << 10  # to allow for more would let one outlier make every batch tiny
 _FIRST_ROWS = 16
+_MANY_ENTRIES = 4096
 # So many of the chunk's first rows, in batches; as a dictionary, or not.
 Peek: TypeAlias = Callable[[int, bool], Iterator[pa.Array]]
 
@@ -81,7 +82,9 @@ def _mean_bytes(dictionary: Page | None) -> int:
 def _is_even(file: IO[bytes], dictionary: Page, codec: str) -> bool:
     """Whether no entry is so much longer than the mean that it matters which rows have it."""
     allowed = max(3 * _mean_bytes(dictionary), _SHORT_BYTES)
-    if dictionary.nbytes <= allowed:
+    # Of so many entries, the mean is hardly ever a whole number unless they have one length, as ids do.
+    have_one_length = dictionary.values >= _MANY_ENTRIES and dictionary.nbytes % dictionary.values == 0
+    if have_one_length or dictionary.nbytes <= allowed:
         return True
     longest = _longest(file, dictionary, codec)
     return longest is not None and longest <= allowed
