@@ -120,6 +120,12 @@ def test_what_fits_is_not_spilled(stairs, capsys):
     assert json.loads(capsys.readouterr().out)["spilled_bytes"] == 0
 
 
+def test_each_phase_is_reported_once(stairs, capsys):
+    assert cli.main(["count", str(stairs), str(stairs), "--json"]) == 0
+    phases = json.loads(capsys.readouterr().out)["phases"]
+    assert [phase["name"] for phase in phases] == ["start", "list", "plan", "scan", "count"]
+
+
 def machine(root, files):
     for name, text in {"proc/meminfo": "MemAvailable:   64000000 kB\n", **files}.items():
         (root / name).parent.mkdir(parents=True, exist_ok=True)

@@ -71,7 +71,11 @@ class Run:
         self.current, self.done, self.steps = name, 0, steps
         started, wall, cpu = time.time(), time.perf_counter(), time.process_time()
         yield
-        self.phases.append(Phase(name, started, time.perf_counter() - wall, time.process_time() - cpu))
+        wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
+        if self.phases and self.phases[-1].name == name:  # one phase, in several parts
+            earlier = self.phases.pop()
+            started, wall, cpu = earlier.started, earlier.wall_seconds + wall, earlier.cpu_seconds + cpu
+        self.phases.append(Phase(name, started, wall, cpu))
 
     @contextmanager
     def stopping_on_error(self) -> Iterator[None]:
