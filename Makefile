@@ -3,12 +3,14 @@ VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
 INSTALL := "$(BIN)/python" -m uv pip install --quiet --compile-bytecode --python "$(BIN)/python"
 PINNED := $(INSTALL) --constraint conf/constraints.txt
-# Through the environment, so that the shell takes a path as it was typed.
+# Through the environment, so that the shell takes a path or a condition as it was typed.
 ifneq ($(if $(T1),given),$(if $(T2),given))
 $(error give both T1 and T2, or neither)
 endif
 T1 ?= data/t1-*.csv
 T2 ?= data/t2-*.csv
+ON ?= t1.a = t2.a and t1.b > t2.b
+override export ON := $(value ON)
 override export T1 := $(value T1)
 override export T2 := $(value T2)
 export SPARK_LOCAL_IP ?= 127.0.0.1
@@ -17,12 +19,12 @@ export PATH := $(BIN):$(PATH)
 .PHONY: run test test-oldest lint benchmark study
 
 run: $(VENV)/.run $(if $(filter data/t1-*.csv,$(T1)),data/t1-0.csv)
-	@printf 'Counting the pairs of rows of %s and %s where t1.a = t2.a and t1.b > t2.b.\n' "$$T1" "$$T2"
-	@count=$$("$(BIN)/joincount" count "$$T1" "$$T2" --stats) && echo "On the local engine: $$count pairs"
+	@printf 'Counting the pairs of rows of %s and %s where %s.\n' "$$T1" "$$T2" "$$ON"
+	@count=$$("$(BIN)/joincount" count "$$T1" "$$T2" --on "$$ON") && echo "On the local engine: $$count pairs"
 	@if "$${JAVA_HOME:+$$JAVA_HOME/bin/}java" -version >/dev/null 2>&1; then \
 		count=$$(PYSPARK_PYTHON="$(BIN)/python" "$(BIN)/spark-submit" --master 'local[*]' --conf spark.ui.enabled=false \
 			--driver-java-options -Dlog4j2.configurationFile=conf/log4j2.properties \
-			jobs/count_join.py "$$T1" "$$T2") && echo "Through spark-submit: $$count pairs"; \
+			jobs/count_join.py "$$T1" "$$T2" --on "$$ON") && echo "Through spark-submit: $$count pairs"; \
 	else \
 		echo "Spark was left out, as it needs Java 17 or 21: apt install default-jre-headless, or brew install openjdk@21" >&2; \
 	fi

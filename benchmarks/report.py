@@ -60,9 +60,9 @@ def _ratio(ratio: float | None) -> str:
 
 
 def _in_group(case: Case, result: Result, first: Result | None) -> Row:
-    row = {"workload": case.name, "joincount, s": seconds(result.ours), "speed against the first": ""}
+    row = {"workload": case.name, "joincount, s": seconds(result.ours), "speed against the first row": ""}
     if first and first is not result and first.ours.ok and result.ours.ok:
-        row["speed against the first"] = times(first.ours.seconds / result.ours.seconds)
+        row["speed against the first row"] = times(first.ours.seconds / result.ours.seconds)
     return row
 
 
