@@ -104,7 +104,7 @@ def _check(member: Member, first: Member) -> None:
         is_days = offset and kind.family == Family.DATE and not (offset.double or places_of(offset.amount))
         fits = bool(not offset or is_days or class_of(kind) == "number")
     if offset and not fits:
-        hint = "a time takes an interval, such as interval 5 minutes or the window 5m, and a number a number"
+        hint = "a time takes an interval, such as interval 5 minutes or the window 5m; a number takes no unit"
         if csv_column and offset.interval:
             hint += f"; --type {quoted(csv_column + '=date')} with --date-format reads it as dates"
         elif kind.family == Family.TEXT:
