@@ -14,8 +14,6 @@ from input_cases import parquet, write_table, zipped
 import joincount
 from joincount_udfs.model.errors import InputError
 
-pytestmark = pytest.mark.oldest
-
 SEEDS = 60
 KEYS = [
     [1, 2, 3],
