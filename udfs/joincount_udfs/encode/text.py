@@ -24,7 +24,7 @@ def encode_bytes(values: pa.Array, term: Term) -> pa.Array:
 def holds_doubtful_word(values: pa.Array, term: Term) -> bool:
     if not term.doubtful_words or values.type != pa.large_string():
         return False
-    words = text_from(term.doubtful_words).cast(values.type)
+    words = text_from(term.doubtful_words)
     return bool(pc.any(pc.is_in(tidied(values.drop_null()), words)).as_py())
 
 

@@ -15,7 +15,7 @@ from joincount_udfs.model.arrays import (
     INT64_MIN,
     Array,
     Column,
-    binary_of,
+    binary_from,
     empty,
     numbers_of,
     parts_of,
@@ -194,7 +194,7 @@ def _comparable(column: Column) -> tuple[Array, pa.LargeBinaryArray | None]:
         return column, None
     if isinstance(column, pa.DictionaryArray):  # from over_slices, and so ranked already
         return numbers_of(column.indices), column.dictionary
-    ranks, dictionary = ranked(pa.concat_arrays([column, _array_of(_BELOW), _array_of(_ABOVE)]))
+    ranks, dictionary = ranked(pa.concat_arrays([column, binary_from([_BELOW, _ABOVE])]))
     return ranks[:-2], dictionary
 
 
@@ -213,9 +213,4 @@ def _nothing_in_bytes(operation: Operation) -> bytes:
 
 
 def _binary(value: bytes) -> pa.LargeBinaryScalar:
-    return _array_of(value)[0]
-
-
-def _array_of(value: bytes) -> pa.LargeBinaryArray:
-    """Through buffers, since `pa.array` and `pa.scalar` import pandas, which takes 40 MB."""
-    return binary_of(np.array([0, len(value)]), np.frombuffer(value, np.uint8))
+    return binary_from([value])[0]

@@ -98,7 +98,7 @@ def convert(
         return _parsed_by_arrow(cells, reading, census)
     if reading.family == Family.TEXT:
         return _text(cells, reading, options, delimiter, census)
-    places, filled = _without(trimmed(cells), [*spellings.EMPTY_CELLS, *options.null])
+    places, filled = _filled(trimmed(cells), options)
     is_null = flags_of(pc.is_in(filled, text_from(spellings.USUAL_NULLS)))
     values = _cast_by_arrow(
         filled.filter(to_arrow(~is_null)) if is_null.any() else filled, reading, options, delimiter, census
@@ -202,12 +202,8 @@ def _parsed_by_arrow(values: pa.Array, reading: Reading, census: Census) -> pa.A
 
 
 def _filled(cells: pa.Array, options: CsvOptions) -> tuple[Array, pa.Array]:
-    return _without(cells, [*spellings.EMPTY_CELLS, *options.null])
-
-
-def _without(cells: pa.Array, nulls: list[str]) -> tuple[Array, pa.Array]:
-    """The places of the other cells, and those cells."""
-    is_null = flags_of(pc.is_in(cells, text_from(nulls)))
+    """The places of the cells that are not null, and those cells."""
+    is_null = flags_of(pc.is_in(cells, text_from([*spellings.EMPTY_CELLS, *options.null])))
     places = np.flatnonzero(~is_null)
     return places, cells.take(to_arrow(places)) if is_null.any() else cells
 

@@ -178,14 +178,14 @@ def _below_ruler(head: bytes, top: Top, source: Source) -> Top:
     """Database shells and Markdown draw a line under the header."""
     delimiter = top.layout.delimiter
     line, end = _line_at(head, top.body)
-    is_placeholder = b"--" not in line and (len(top.layout.names) == 1 or "-" in source.options.null)
-    if b"-" not in line or line.strip(b"-+:|,; \t") or is_placeholder:
+    if b"-" not in line or line.strip(b"-+:|,; \t"):
         return top
     # Among text, a row of dashes is data, unless it is drawn to the header's measure.
     are_text = all(reading.family == Family.TEXT for reading in source.readings.values())
-    if b"--" not in line:
+    if b"--" not in line:  # under names of one letter
+        may_be_values = are_text or len(top.layout.names) == 1 or "-" in source.options.null
         is_to_measure = line == delimiter.join(b"-" * len(name) for name in top.layout.names)
-        return top._replace(body=end) if is_to_measure and not are_text else top
+        return top._replace(body=end) if is_to_measure and not may_be_values else top
     if not are_text or delimiter in (b"|", b" "):
         return top._replace(body=end)
     header = head[: top.body].splitlines()[-1].removeprefix(BOM)
