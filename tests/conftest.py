@@ -72,3 +72,12 @@ def tiny_cuts(monkeypatch):
         monkeypatch.setattr(sizing, "unit_bytes", lambda *_: unit_bytes)
 
     return apply
+
+
+@pytest.fixture(scope="module")
+def far_client(dask_client):
+    """It knows the cluster only by its address, so the workers fetch for themselves."""
+    from distributed import Client
+
+    with Client(dask_client.scheduler.address, set_as_default=False) as client:
+        yield client

@@ -8,6 +8,7 @@ import zipfile
 from typing import NamedTuple
 
 import pyarrow as pa
+import pyarrow.csv
 import pyarrow.parquet
 import pytest
 
@@ -40,6 +41,11 @@ def zipped(**members):
         for name, text in members.items():
             archive.writestr(zipfile.ZipInfo(f"{name}.csv"), text, zipfile.ZIP_DEFLATED)
     return buffer.getvalue()
+
+
+def as_parquet(text):
+    pyarrow.parquet.write_table(pyarrow.csv.read_csv(io.BytesIO(text.encode())), sink := io.BytesIO())
+    return sink.getvalue()
 
 
 def parquet(**columns):

@@ -7,8 +7,9 @@ import re
 import pytest
 
 import joincount
-from joincount import api, options
+from joincount import options
 from joincount.futures import CountFuture
+from joincount.keywords import AnyKeywords, ReadingKeywords
 
 FUNCTIONS = [value for value in map(vars(joincount).get, joincount.__all__) if inspect.isfunction(value)]
 
@@ -28,11 +29,11 @@ def test_a_docstring_explains_each_argument_in_order(function):
 
 
 def test_every_option_is_a_typed_keyword():
-    assert options.ALL.keys() - api.AnyKeywords.__annotations__.keys() == {"on", "json"}
+    assert options.ALL.keys() - AnyKeywords.__annotations__.keys() == {"on", "json"}
 
 
 def test_every_reading_keyword_has_the_same_type_for_each_table():
-    types = api.ReadingKeywords.__annotations__
+    types = ReadingKeywords.__annotations__
     shared = {name: kind for name, kind in types.items() if not name.startswith(("t1_", "t2_"))}
     assert types == {prefix + name: kind for prefix in ("", "t1_", "t2_") for name, kind in shared.items()}
 

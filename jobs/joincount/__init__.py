@@ -45,7 +45,6 @@ Errors:
 """
 
 from joincount.api import (
-    Keywords,
     aggregate,
     count,
     count_per_key,
@@ -55,6 +54,7 @@ from joincount.api import (
     sql,
     submit,
 )
+from joincount.keywords import Keywords
 from joincount_udfs.model.errors import CountTimeoutError, EngineError, InputError, JoinCountError
 
 __version__ = "0.2.0"
