@@ -92,6 +92,19 @@ _FORMS = {
         (l <> 0 and 10 / l > 2)
     """,
 }
+_AS_TYPED = {
+    "int": """
+        i; l; 7; {int} + {int}; {int} - {int}; {int} * {int}; {int} % 3; {int} - {int} % 4 * 2; {int} // 2;
+        - {int}; {int} - - i; ({int}); abs({int}); {int}::int8; case when {bool} then {int} else {int} end
+    """,
+    "bool": """
+        b; {bool} and {bool}; {bool} or {bool}; not {bool}; ({bool}); {int} > {int}; {int} = {int};
+        {int} between {int} and {int}; {int} not in (1, {int}); {int} is null; s || 'b' = 'ab';
+        s || s not like 'a%'; {int} = {int} is not true; {int} < {int} is null; b = not {bool};
+        {int} is not distinct from {int}; {int} <> {int} is distinct from b; b = ({bool}) is false;
+        {int} between 0 and {int} is not true; {int} >= {int} is not null is true; {int} = {int} isnull
+    """,
+}
 # Across the tables: A. and B. are t1. and t2. in either order, ? is an order, and ~ a smaller one.
 _RANGES = """
     A.i ? B.l; A.x ? B.y; A.s ? B.s; A.ts ? B.d; A<int> ? B<decimal>; A<time> ? B<time>; A<double> ? B<int>;
@@ -153,6 +166,12 @@ class Writer:
         form = self._one_of(_FORMS[kind], is_leaf=depth == 0)
         form = re.sub(rf"(?<![\w'%<.!-])({'|'.join(POOLS)})(?![\w'%>(])", rf"{table}.\1", form)
         return re.sub(r"<(\w+)>", lambda found: self.expression(found[1], table, depth - 1), form)
+
+    def as_typed(self, kind, depth=3):
+        """With no brackets but those that its meaning needs, and perhaps not even those."""
+        forms = _AS_TYPED[kind].split(";")
+        form = self.chance.choice([form for form in forms if depth or "{" not in form]).strip()
+        return re.sub(r"\{(\w+)\}", lambda found: self.as_typed(found[1], depth - 1), form)
 
     def on_table(self, kind, table, depth=2):
         """One that has a column."""

@@ -165,10 +165,10 @@ TEXT_AND_DATES = {
         "a,b\nNA,2\nNO,2\n,2\n\\N,2\n", 1, "a,b\nNA,1\nSE,1\n,1\n\\N,1\n", {"type": {"a": "text"}}
     ),
     "trimmed and composed, in its own case": Case("a,b\n Zoe\u0308 ,2\nzoë,2\n", 1, "a,b\nZoë,1\n"),
-    "placeholders are text among text": Case("a,b\n-,2\nNone,2\n", 1, "a,b\nNone,1\noak,1\n7,1\nelm,1\n"),
+    "placeholders are text among text": Case("a,b\n?,2\n-,2\n", 1, "a,b\n-,1\noak,1\n7,1\nelm,1\n"),
     "text against numbers": Case("a,b\noak,25\n", ("t1.a", "t2.a", "--type")),
     "ISO dates": Case("a,b\n3,2023-04-11\n3,2023-04-10\n3,NULL\n", 1, SPRING),
-    "ISO times": Case("a,b\n3,2023-04-10T00:00:01\n3,2023-04-10 01:00:00+02:00\n", 1, SPRING),
+    "ISO times": Case("a,b\n3,2023-04-10T00:00:01Z\n3,2023-04-10 01:00:00+02:00\n", 1, SPRING),
     "late time among dates": Case(late("3,2023-04-10", "3,2023-04-10 00:00:00.001"), 1, SPRING),
     "late year past the nanoseconds": Case(
         late("3,2023-04-09 00:00:00.000000001", "3,9000-12-31 00:00:00"),

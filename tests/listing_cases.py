@@ -19,6 +19,7 @@ class Listing(NamedTuple):
     files: dict[str, str | bytes]
     path: str
     expected: int | str
+    through_hadoop: str | None = None  # the refusal, where Spark's listing shows too little
 
 
 def sink_log(*names):
@@ -99,7 +100,61 @@ SINKS = {
     "a sink by a glob": Listing(SINK, "sink/*/*.csv", 2),
     "a sink's uncommitted file": Listing(SINK, "sink/k=1/failed.csv", "never committed"),
 }
-LISTINGS = NAMES | VERSIONED | SINKS
+
+
+def part(job, attempt=1):
+    return f"part-00000-tid-{job}-0f0e-{attempt}-1-c000.csv"
+
+
+def commit(job, added, removed=()):
+    return {f"_started_{job}": "", f"_committed_{job}": json.dumps({"added": added, "removed": removed})}
+
+
+def manifest(*names):
+    return json.dumps({"entries": [{"url": f"s3://bucket/export/{name}"} for name in names]})
+
+
+TWO_JOBS, MAYBE_DEAD = {part(11): ROW, part(22): ROW}, "may hold parts that Databricks never committed"
+JOBS = {
+    "one job": Listing({part(11): ROW} | commit(11, [part(11)]), "", 1),
+    "jobs whose marks were cleaned up": Listing(TWO_JOBS, "", 2),
+    "a job that appended": Listing(
+        TWO_JOBS | commit(11, [part(11)]) | commit(22, [part(22)]), "", 2, MAYBE_DEAD
+    ),
+    "a job that failed": Listing(
+        TWO_JOBS | {"_started_11": ""} | commit(22, [part(22)]), "*.csv", 1, MAYBE_DEAD
+    ),
+    "a job that overwrote": Listing(TWO_JOBS | commit(22, [part(22)], [part(11)]), "", 1, MAYBE_DEAD),
+    "a task that ran twice": Listing(
+        {
+            f"k=1/{name}": content
+            for name, content in (commit(11, [part(11, 2)]) | {part(11): ROW, part(11, 2): ROW}).items()
+        },
+        "",
+        1,
+        MAYBE_DEAD,
+    ),
+    "a job that is still running": Listing({part(11): ROW, "_started_11": ""}, "", "never committed"),
+    "a damaged commit": Listing(TWO_JOBS | {"_committed_22": "{"}, "", "is not a log", MAYBE_DEAD),
+    "a manifest of every part": Listing(
+        {"x0000_part_00": ROW, "xmanifest": manifest("x0000_part_00")}, "", 1
+    ),
+    "a part of an earlier export": Listing(
+        {"0000_part_00": ROW, "0001_part_00": ROW, "manifest": manifest("0000_part_00")},
+        "",
+        "does not list 0001",
+    ),
+    "a part that never arrived": Listing(
+        {"0000_part_00": ROW, "manifest": manifest("0000_part_00", "0001_part_00")},
+        "",
+        "0001_part_00, which is missing",
+    ),
+}
+COPIES = {
+    f"a file beside {copy}": Listing({"x.csv": ROW, copy: gzip.compress(ROW.encode())}, "", "same rows twice")
+    for copy in ("x.csv.gz", "x.zip", "x.csv.bak", "x.csv~")
+} | {"a rotated log": Listing({"x.csv": ROW, "x.csv.1.gz": gzip.compress(ROW.encode())}, "", 2)}
+LISTINGS = NAMES | VERSIONED | SINKS | JOBS | COPIES
 
 
 def write_files(files, folder):
@@ -110,6 +165,8 @@ def write_files(files, folder):
 
 def check_listing(case, folder, tmp_path, **options):
     (t2 := tmp_path / "t2.csv").write_text(T2)
+    if case.through_hadoop and "engine" in options:
+        case = case._replace(expected=case.through_hadoop)
     if isinstance(case.expected, int):
         assert joincount.count(f"{folder}/{case.path}", t2, **options) == case.expected
         return

@@ -39,7 +39,7 @@ VALUES = [[5], [0, 1], list(range(30)), list(range(300)), [0] * 30 + list(range(
 MEASURED = {
     "small": (pa.int32(), list(range(-5, 9))),
     "huge": (pa.int64(), [2**63 - 1, 2**63 - 2, 2**62, -(2**63), 1]),
-    "tame": (pa.float64(), [0.1, 0.2, -3.7, 1e-9, 12345.678, 0.0, -0.0]),
+    "tame": (pa.float64(), [0.1, 0.2, -3.7, 1e-9, 12345.678, 0.0, -0.0, 1048576.0, -1048575.99]),
     "wild": (pa.float64(), [0.1, 1.5, -2.25, 5e-324] * 15 + [1e300, 1e300, math.nan, math.inf, -math.inf]),
     "price": (pa.decimal128(9, 2), [Decimal(text) for text in ("0.01", "-7.25", "9999999.99", "3.10")]),
     "vast": (pa.decimal128(30, 3), [Decimal(text) for text in ("9" * 27 + ".999", "-" + "8" * 26, "-0.001")]),
@@ -133,32 +133,31 @@ def _holds(test, x, y):
 
 
 def _measure(measure, pairs):
-    """Its value, and for a sum of doubles how far off it may be."""
     test = (ON_T2 | NARROWING).get(measure.filter, lambda x, y: True)
     values = [y.get(measure.column, 1) for x, y in pairs if _holds(test, x, y)]
     values = [value for value in values if value is not None]
     if measure.function == "count":
-        return len(values), 0
+        return len(values)
     if measure.function == "distinct":
-        return len({"NaN" if value != value else value for value in values}), 0
+        return len({"NaN" if value != value else value for value in values})
     if not values:
-        return None, 0
+        return None
     if measure.function in ("min", "max"):
         pick = min if measure.function == "min" else max
-        return pick(values, key=lambda value: (1, 0) if value != value else (0, value)), 0
+        return pick(values, key=lambda value: (1, 0) if value != value else (0, value))
     divisor = len(values) if measure.function == "avg" else 1
     if isinstance(values[0], float) and not all(map(math.isfinite, values)):
-        return sum(value for value in values if not math.isfinite(value)), 0
+        return sum(value for value in values if not math.isfinite(value))
     exact = sum(map(Fraction, values)) / divisor
     if isinstance(values[0], float):
-        return float(exact), 1e-14 * sum(map(abs, values)) / divisor
+        return math.fsum(values) / divisor
     if measure.function == "sum":
-        return exact, 0
+        return exact
     if isinstance(values[0], int):
-        return float(exact), 1e-14 * abs(exact)
+        return float(sum(values)) / divisor
     with localcontext(prec=80):
         places = Decimal(10) ** -(MEASURED[measure.column][0].scale + 4)
-        return (Decimal(exact.numerator) / exact.denominator).quantize(places, ROUND_HALF_UP), 0
+        return (Decimal(exact.numerator) / exact.denominator).quantize(places, ROUND_HALF_UP)
 
 
 def expected(case):
@@ -181,9 +180,8 @@ def check(case, answer, is_ordered=True):
     assert len(rows) == len(wanted) and found.keys() == wanted.keys(), case.keywords
     assert not is_ordered or list(found) == list(wanted), case.keywords
     for label, values in wanted.items():
-        for number, (value, tolerance) in enumerate(values):
+        for number, value in enumerate(values):
             ours = found[label][f"m{number}"]
-            is_close = tolerance and ours is not None and abs(ours - value) <= tolerance
-            assert ours == value or is_close or (ours != ours and value != value), (
+            assert ours == value or (ours != ours and value != value), (
                 f"m{number} of {label} is {ours!r}, not {value!r}: {case.keywords}"
             )

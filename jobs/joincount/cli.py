@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
 from joincount import __version__, generate, streams
 from joincount.arguments import Once, YesOrNo
+from joincount.convert import parted
 from joincount.guard import GRACE_SECONDS, Guard
 from joincount.options import GENERAL, READING, Option, Options, flag, parse_options
 from joincount_udfs.model.errors import CountTimeoutError, InputError, JoinCountError
@@ -213,6 +214,8 @@ def _dispatch(arguments: Sequence[str] | None, engine: str | None) -> None:
         streams.tell(f"wrote {len(files):,} files")
         return
     paths = keywords.pop("tables") + others  # a table may follow an option
+    if keywords.get("by"):
+        keywords["by"] = [name for text in keywords["by"] for name in parted(text)]
     options = parse_options(keywords)._replace(is_command=True)
     options = options._replace(engine=options.engine or engine)
     if options.memory_limit and options.memory_limit < _FRUGAL_BYTES and "pyarrow" not in sys.modules:

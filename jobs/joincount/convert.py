@@ -1,10 +1,12 @@
 """Turns what was typed or passed for an option into its value, or raises ValueError with what would do."""
 
 import codecs
+import math
 import os
 import re
 from collections.abc import Callable, Mapping
 from datetime import timedelta
+from decimal import Decimal
 from typing import Any
 
 from joincount_udfs.model.datatypes import fold
@@ -142,15 +144,15 @@ def to_select_list(value: Any) -> str:
 
 
 def to_names(value: Any) -> tuple[str, ...]:
-    """Commas part the names in one text, except in "double quotes" and inside an expression's brackets."""
+    """Each item of a list is one name. One text is parted at its commas, outside quotes and brackets."""
     texts = [to_text(str(item) if isinstance(item, int) else item) for item in _listed(value)]
     _expect(not any(set(text) & set("\r\n") for text in texts), "names of columns on one line")
-    names = [_unquoted(part.strip()) for text in texts for part in _parted(text)]
+    names = [_unquoted(name.strip()) for name in (parted(value) if isinstance(value, str) else texts)]
     _expect(all(names), "names of columns, as in carrier,month")
     return tuple(names)
 
 
-def _parted(text: str) -> list[str]:
+def parted(text: str) -> list[str]:
     parts, depth = [""], 0
     for piece in re.findall(r"""(?:"[^"]*")|(?<!\w)'[^']*'|.""", text):
         depth = max(depth + (piece == "(") - (piece == ")"), 0)
@@ -177,7 +179,9 @@ def to_windows(value: Any) -> dict[str, str]:
 
 
 def _length(value: Any) -> str:
-    """A timedelta in the way that Polars would spell it."""
+    """A number without an exponent, or a timedelta in the way that Polars would spell it."""
+    if isinstance(value, float) and math.isfinite(value):
+        return format(Decimal(str(value)), "f")
     if not isinstance(value, timedelta):
         return str(value)
     hours, seconds = divmod(value.seconds, 3600)

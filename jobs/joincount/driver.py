@@ -39,7 +39,7 @@ def execute(request: Request, options: Options, run: Run) -> Result:
             inputs.may_return_table = False
         destination = _destination(query, options, inputs)
         if query.per == Per.ROW:
-            inputs.show_rows(is_streamed=isinstance(destination, Destination))
+            inputs.show_rows(query, is_streamed=isinstance(destination, Destination))
         driver = _Driver(query, inputs)
         engine, planner = driver.engine, driver.planner
         for table in engine.needs_no_sample_of(query, driver.tables):
@@ -117,10 +117,11 @@ class _Inputs:
         engine = self.engine()
         return engine.is_on_this_machine and not (engine.has_lazy_answers and self.may_return_table)
 
-    def show_rows(self, is_streamed: bool) -> None:
+    def show_rows(self, query: Query, is_streamed: bool) -> None:
         tables = self.tables()
+        needed = query.columns(T1) + (query.columns(T2) if self.is_self_join else [])
         with self.run.phase("list"):
-            self._tables = opening.showing_rows(tables, self.is_self_join, is_streamed)
+            self._tables = opening.showing_rows(tables, needed, self.is_self_join, is_streamed)
 
     def _open_tables(self) -> list[Table]:
         engine, run = self.engine(), self.run

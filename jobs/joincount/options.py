@@ -136,6 +136,14 @@ READING = {
     ),
 }
 ALL = GENERAL | READING | {f"{table}_{name}": option for table in TABLES for name, option in READING.items()}
+_OF_OTHER_LIBRARIES = {
+    "center": "a window of rolling ends at its row. For one round it, call aggregate with per='row' and a "
+    "condition such as t2.ts between t1.ts - interval 1 hour and t1.ts + interval 1 hour",
+    **dict.fromkeys(("min_periods", "min_samples"), "select count(*) too, and drop the rows with too few"),
+    **dict.fromkeys(("group_by", "partition_by"), "did you mean by?"),
+    **dict.fromkeys(("period", "window_size"), "did you mean windows?"),
+    **dict.fromkeys(("sep", "separator"), "did you mean delimiter?"),
+}
 
 
 def flag(name: str) -> str:
@@ -196,15 +204,20 @@ def _converted(given: Mapping[str, Any]) -> dict[str, Any]:
     values = {}
     for name, value in given.items():
         if name not in ALL:
-            import difflib
-
-            hint = "".join(f"; did you mean {close}?" for close in difflib.get_close_matches(name, ALL, 1))
-            raise InputError(f"there is no option {quoted(name)}{hint}")
+            raise InputError(f"there is no option {quoted(name)}{_hint(name)}")
         try:
             values[name] = ALL[name].convert(value)
         except ValueError as wanted:
             raise InputError(f"{flag(name)} takes {wanted}, not {quoted(value)}") from None
     return values
+
+
+def _hint(unknown: str) -> str:
+    import difflib
+
+    if unknown in _OF_OTHER_LIBRARIES:
+        return f"; {_OF_OTHER_LIBRARIES[unknown]}"
+    return "".join(f"; did you mean {close}?" for close in difflib.get_close_matches(unknown, ALL, 1, 0.75))
 
 
 def _config(path: Any) -> dict[str, Any]:

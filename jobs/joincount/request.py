@@ -2,16 +2,19 @@
 
 import re
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import NamedTuple
 
 from joincount.options import Options, flag
 from joincount.query.condition import DEFAULT, Condition, HasColumn, Operand
 from joincount.query.formulas import Formulas
 from joincount.query.query import Query
+from joincount.query.quoting import with_standard_constants
+from joincount.sources.frames import library_of
 from joincount.sources.tables import SessionTable
 from joincount_udfs.model.datatypes import fold
 from joincount_udfs.model.errors import InputError, quoted
-from joincount_udfs.model.plan import T1, Per
+from joincount_udfs.model.plan import T1, T2, Per
 
 _MAX_GROUP_COLUMNS = 60
 _ROLLING_FORM = "joincount rolling TABLE --by card --time ts --windows 1h,30d --select 'sum(amount) as spent'"
@@ -43,15 +46,16 @@ def join_request(t1: object, t2: object, options: Options) -> Request:
     if len(options.by) > _MAX_GROUP_COLUMNS:
         raise InputError(f"--by has {len(options.by)} columns; the limit is {_MAX_GROUP_COLUMNS}")
     per = Per.GROUP if options.by else Per(options.per or Per.TOTAL)
+    standard = _reader_of_constants(t1, t2)
 
     def query(has_column: HasColumn) -> Query:
         formulas = Formulas()
-        condition = _condition(options.on, has_column, formulas)
+        condition = _condition(options.on and standard(options.on), has_column, formulas)
         if per == Per.KEY and not condition.equalities:
             raise InputError(
                 "a count per key needs an equality in --on; without one, count per row or in all"
             )
-        labels = dict(_label(text, has_column, formulas) for text in options.by)
+        labels = dict(_label("--by", text, has_column, formulas, standard, T1) for text in options.by)
         asked = Query(condition, formulas, per, by=tuple(labels), names=tuple(labels.values()))
         if options.select is None:
             asked = asked._replace(is_number=per == Per.TOTAL)
@@ -59,11 +63,17 @@ def join_request(t1: object, t2: object, options: Options) -> Request:
             from joincount.query.measures import parse_select
 
             asked = asked._replace(
-                aggregates=parse_select(options.select, condition, per, has_column, formulas)
+                aggregates=parse_select(standard(options.select), condition, per, has_column, formulas)
             )
         return asked.per_key() if per == Per.KEY else asked
 
     return Request(t1, t2, query)
+
+
+def _reader_of_constants(*tables: object) -> Callable[[str], str]:
+    """Only the tables of a Spark session tell that the SQL is Spark's."""
+    is_spark = any(isinstance(table, SessionTable) or library_of(table) == "pyspark" for table in tables)
+    return partial(with_standard_constants, is_spark=is_spark)
 
 
 def _condition(sql: str | None, has_column: HasColumn, formulas: Formulas) -> Condition:
@@ -74,27 +84,38 @@ def _condition(sql: str | None, has_column: HasColumn, formulas: Formulas) -> Co
     return parse(sql, has_column, formulas)
 
 
-def _label(text: str, has_column: HasColumn, formulas: Formulas) -> tuple[Operand, str | None]:
+def _label(
+    option: str,
+    text: str,
+    has_column: HasColumn,
+    formulas: Formulas,
+    standard: Callable[[str], str],
+    table: int,
+) -> tuple[Operand, str | None]:
     name = fold(text).removeprefix("t1.")
     looks_computed = re.search(r"[-+*/%(<>=|:]|\s(as|is|in|when|like|div)\s", name)
-    if not looks_computed or has_column(T1, name):
-        return Operand(T1, name), None
+    if not looks_computed or has_column(table, name):
+        return Operand(table, name), None
     from joincount.query.grouping import parse_label
 
-    return parse_label(text, has_column, formulas)
+    return parse_label(standard(text), has_column, formulas, table, option)
 
 
 def rolling_request(table: object, options: Options) -> Request:
     from joincount.query.rolling import rolling_query
 
     _refuse(options, ("on", "per"), "does not go with rolling, which answers for each row of one table")
-    time, windows = options.time, options.windows
+    time, windows, standard = options.time, options.windows, _reader_of_constants(table)
     if not (time and windows):
         raise InputError(f"rolling needs --time and --windows, as in {_ROLLING_FORM}")
-    closed = options.closed or "right"
-    return Request(
-        table, table, lambda has: rolling_query(options.by, time, windows, closed, options.select, has)
-    )
+
+    def query(has_column: HasColumn) -> Query:
+        formulas, select = Formulas(), options.select and standard(options.select)
+        now, then = (_label("--time", time, has_column, formulas, standard, side)[0] for side in (T1, T2))
+        closed = options.closed or "right"
+        return rolling_query(options.by, now, then, windows, closed, select, has_column, formulas)
+
+    return Request(table, table, query)
 
 
 def sql_request(text: object, tables: Mapping[str, object], options: Options) -> Request:
@@ -109,7 +130,7 @@ def sql_request(text: object, tables: Mapping[str, object], options: Options) ->
         raise InputError(
             "sql takes a query and its tables by name, as in sql(query, {'flights': 'flights.csv'})"
         )
-    statement = parse_statement(text)
+    statement = parse_statement(_reader_of_constants(*tables.values() or [SessionTable(())])(text))
     named = {fold(str(name)): table for name, table in tables.items()}
     if len(named) < len(tables):
         raise InputError("two tables have one name, but for letter case; rename one")

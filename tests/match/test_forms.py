@@ -28,7 +28,7 @@ def as_floats(row):
 
 
 def close_to(rows):
-    return [pytest.approx(as_floats(row), nan_ok=True, abs=1e-6) for row in rows]
+    return [pytest.approx(as_floats(row), nan_ok=True, rel=1e-12, abs=1e-12) for row in rows]
 
 
 @pytest.mark.parametrize("seed", range(SEEDS))
@@ -70,3 +70,16 @@ def test_drawn_forms_agree_with_duckdb(seed, database, tiny_cuts):
     elif "t1.k = t2.k" in on or "t2.k = t1.k" in on:
         keys = list(dict.fromkeys(t1["k"].drop_null().to_pylist()))
         assert_same(ours(per="key"), keys, theirs("t1.k"))
+
+
+@pytest.mark.oldest
+@pytest.mark.parametrize("seed", range(60))
+def test_operators_bind_as_in_duckdb(seed, database):
+    writer, rows = Writer(seed, is_portable=True), table(random.Random(seed), 40)
+    typed = [writer.as_typed(kind) for kind in ["int", "bool", "bool"] * 4]
+    select = ", ".join(f"max({expression}) as m{number}" for number, expression in enumerate(typed))
+    ours = joincount.aggregate(rows, rows, select, on="t1.id = t2.id", per="key")
+    database.register("typed", rows)
+    theirs = database.sql(f"select id, {select} from typed group by id order by id").to_arrow_table()
+    for expression, found, expected in zip(typed, ours.columns[1:], theirs.columns[1:], strict=True):
+        assert found.to_pylist() == expected.to_pylist(), expression

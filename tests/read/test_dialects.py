@@ -82,8 +82,8 @@ def spell(value, dialect, style, is_key):
     if isinstance(value, float):
         return str(value).replace(".", style.decimal_mark)
     if isinstance(value, int) and dialect.sometimes(dialect.variety):
-        padded = str(value) if is_key else f"{value:04}"  # in a key, 0001 beside 1 is refused
-        return chance.choice([f"{value:+}", padded, f"{value}.0", f"{value}e0"])
+        others = [] if is_key else [f"{value:04}", f"{value}e0"]  # in a key, these beside 1 are refused
+        return chance.choice([f"{value:+}", f"{value}.0", *others])
     return str(value)
 
 
@@ -121,9 +121,11 @@ def render(rows, chance):
     order = columns if headers == "none" else chance.sample(columns, len(columns))
     cuts = sorted(chance.choices(range(len(rows) + 1), k=chance.choice([0, 0, 1, 5])))
     headed_shard = chance.randrange(len(cuts) + 1)
-    files, places = {}, []
+    files, places, first_delimiter = {}, [], chance.choice(",\t;|")
     for number, (start, stop) in enumerate(pairwise([0, *cuts, len(rows)])):
         dialect, suffix = Dialect.draw(chance), chance.choice([*PACKERS, *[""] * 8])
+        if isinstance(rows[0]["b"], date) and style.date_format.endswith("%Y"):
+            dialect = dialect._replace(delimiter=first_delimiter)  # or the first row would not settle the day
         name, text = f"part-{number}.csv{suffix}", chance.choice(["", "", "\ufeff"])
         order = chance.sample(columns, len(columns)) if headers == "all" else order
         header = dialect.line(chance.choice([order, [column.upper() for column in order]]))

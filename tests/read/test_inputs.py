@@ -8,6 +8,7 @@ import tracemalloc
 
 import pytest
 from export_cases import EXPORTS
+from guess_cases import GUESSES
 from input_cases import CASES, CLEAN, T2, Case, check_case, write_table
 
 import joincount
@@ -21,6 +22,11 @@ pytestmark = pytest.mark.oldest
 @pytest.mark.parametrize("name", CASES)
 def test_case(name, tmp_path):
     check_case(CASES[name], tmp_path)
+
+
+@pytest.mark.parametrize("name", GUESSES)
+def test_no_guess_is_made_without_a_word(name, tmp_path):
+    check_case(GUESSES[name], tmp_path)
 
 
 @pytest.mark.parametrize("name", EXPORTS)

@@ -1,5 +1,7 @@
 """Which files on a disk make up a table."""
 
+import os
+import shutil
 import subprocess
 import sys
 import zipfile
@@ -92,3 +94,23 @@ def test_a_folder_of_both_tables_loses_no_shard(name, status, tmp_path):
     )
     assert done.returncode == status
     assert (name in done.stderr) == bool(status)
+
+
+@pytest.mark.parametrize("way", ["a link to its folder", "a link", "a hard link", "two globs", "a list"])
+def test_a_file_that_is_reached_twice_is_refused(way, tmp_path):
+    write_files({"2024/x.csv": ROW}, tmp_path)
+    file, table = tmp_path / "2024/x.csv", tmp_path
+    if way == "a link to its folder":
+        (tmp_path / "latest").symlink_to("2024")
+    elif way.endswith("link"):
+        (os.symlink if way == "a link" else os.link)(file, tmp_path / "y.csv")
+    else:
+        table = [f"{tmp_path}/*/x*", f"{tmp_path}/*/*.csv"] if way == "two globs" else [file, file]
+    with pytest.raises(joincount.InputError, match=r"x\.csv.* would count the same rows twice"):
+        joincount.count(table, file)
+
+
+def test_copies_with_one_size_and_time_are_two_files(tmp_path):
+    write_files({"x.csv": ROW}, tmp_path)
+    shutil.copy2(tmp_path / "x.csv", tmp_path / "y.csv")
+    assert joincount.count(tmp_path, tmp_path, "t1.a = t2.a") == 4

@@ -80,3 +80,24 @@ def test_a_folders_value_that_would_be_tidied_is_refused(value, tmp_path):
     pq.write_table(pa.table({"b": [1]}), tmp_path / f"a={value}" / "0.parquet")
     with pytest.raises(joincount.InputError, match="would not be read exactly"):
         joincount.count(tmp_path, tmp_path, "t1.a = t2.a")
+
+
+def test_an_encrypted_column_is_refused_and_the_others_are_read(tmp_path):
+    from pyarrow.parquet import encryption
+
+    class Keys(encryption.KmsClient):
+        def wrap_key(self, key, name):
+            return key.hex()
+
+    properties = encryption.CryptoFactory(lambda _: Keys()).file_encryption_properties(
+        encryption.KmsConnectionConfig(),
+        encryption.EncryptionConfiguration(
+            footer_key="f", column_keys={"k": ["secret"]}, plaintext_footer=True
+        ),
+    )
+    path = tmp_path / "t.parquet"
+    pq.write_table(pa.table({"secret": ["x", "y"], "a": [1, 1]}), path, encryption_properties=properties)
+    assert joincount.count(path, path, "t1.a = t2.a") == 4
+    for call, on in ((joincount.count, "t1.secret = t2.secret"), (joincount.count_per_row, "t1.a = t2.a")):
+        with pytest.raises(joincount.InputError, match="the column 'secret' is encrypted"):
+            call(path, path, on)

@@ -155,3 +155,19 @@ def test_what_s3_does_not_have_is_named(s3, stairs, url):
 def test_s3_keys_in_a_url_are_refused_and_not_repeated(s3, stairs):
     with pytest.raises(joincount.InputError, match=r"^s3://tables/t1: give S3 credentials in"):
         joincount.count("s3://key:hunter2/x@tables/t1", stairs)
+
+
+@pytest.mark.parametrize("glob", ["*/*.csv", "day*/0.csv", "**/*.csv", "*"])
+@pytest.mark.parametrize(("status", "code"), [(403, "AccessDenied"), (400, "InvalidRequest")])
+def test_a_listing_that_fails_for_one_folder_fails_the_count(s3, stairs, monkeypatch, glob, status, code):
+    def but_one_folder(request):
+        prefix, is_flat = request.args.get("prefix"), not request.args.get("delimiter")
+        shows_it = prefix == "days/day2/" or (prefix and is_flat and "days/day2/".startswith(prefix))
+        return s3_error(status, code) if shows_it else None
+
+    for day in (1, 2):
+        s3.put_object(Bucket="tables", Key=f"days/day{day}/0.csv", Body=TEXT)
+    assert joincount.count(f"s3://tables/days/{glob}", "s3://tables/t2.parquet") == 9900
+    monkeypatch.setattr(Gate, "answer", but_one_folder)
+    with pytest.raises(joincount.InputError, match="s3://tables/days"):
+        joincount.count(f"s3://tables/days/{glob}", stairs)

@@ -5,14 +5,16 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
-from joincount.planning.domains import Member
+from joincount.planning.domains import Member, categories_of
 from joincount.query.condition import ColumnId, Constant, Operand, Value
-from joincount.query.formulas import Formula, Formulas
+from joincount.query.formulas import COMPARISONS, Formula, Formulas
 from joincount_udfs.model.datatypes import ZONES_APART, Family, Semantics
+from joincount_udfs.model.errors import InputError
 from joincount_udfs.model.formulas import Detail, Step
 from joincount_udfs.read.typed import kind_of
 
 _KEEPING_CSV_TEXT = ("lower", "upper", "trim", "ltrim", "rtrim", "if")
+_TAKING_INFINITY = (*COMPARISONS, "is null", "if")
 
 
 class _Bound(NamedTuple):
@@ -20,6 +22,7 @@ class _Bound(NamedTuple):
     steps: list[Step]  # the casts of its arguments, and then its own
     csv_column: str | None  # if its text is as tidy as that CSV column's
     has_far_times: bool
+    categories: bytes
 
 
 class Binder:
@@ -32,8 +35,8 @@ class Binder:
     def members(self, operand: Operand) -> list[Member]:
         if not operand.id.is_computed:
             return self.stored(operand)
-        result, _, csv_column, has_far_times = self._of(operand)
-        kind = kind_of(result)._replace(has_far_times=has_far_times)
+        result, _, csv_column, has_far_times, categories = self._of(operand)
+        kind = kind_of(result)._replace(has_far_times=has_far_times, categories=categories)
         kind = kind._replace(label="text") if kind.family == Family.TEXT else kind
         zones = kind.zone.split(ZONES_APART)
         return [
@@ -78,4 +81,16 @@ class Binder:
         )
         is_time = pa.types.is_date(result) or pa.types.is_timestamp(result)
         has_far_times = is_time and any(member.kind.has_far_times for member in members)
-        return _Bound(result, steps, texts[0] if is_tidy else None, has_far_times)
+        if formula.function not in _TAKING_INFINITY and any(member.kind.has_far_times for member in members):
+            self._refuse_typed_infinity(column, formula)
+        categories = categories_of(members) if formula.function == "if" else b""
+        return _Bound(result, steps, texts[0] if is_tidy else None, has_far_times, categories)
+
+    def _refuse_typed_infinity(self, column: ColumnId, formula: Formula) -> None:
+        """DuckDB's is the greatest value of its type, which a function would take for a real time."""
+        for stored in self.formulas.stored_under(formula.operands):
+            if any(one.kind.has_far_times and not one.csv_column for one in self.stored(Operand(*stored))):
+                raise InputError(
+                    f"{stored.label} holds infinity, of which {column.label} has no value; replace it with "
+                    "null or a far date first"
+                )

@@ -1,13 +1,19 @@
 """From a query and its columns' types to the folds and measures that the workers compute."""
 
+from typing import TypeAlias
+
 from joincount.planning.binding import Binder
+from joincount.planning.domains import categories_of
 from joincount.planning.terms import Terms
-from joincount.planning.windows import Windows, place_in
+from joincount.planning.windows import Windows
+from joincount.query.condition import Operand, Restriction
 from joincount.query.query import Aggregate, Query
 from joincount_udfs.match.measures import DEFINITIONS
-from joincount_udfs.model.datatypes import DomainKind, Source
+from joincount_udfs.model.datatypes import DomainKind, Source, Term
 from joincount_udfs.model.errors import InputError
 from joincount_udfs.model.plan import T1, T2, Fold, Grouping, Input, Measure, Operation, Plan, Quantity, Side
+
+_Wanted: TypeAlias = tuple[Operand | None, Term | None, tuple[Restriction, ...]]  # an Input, but hashable
 
 
 def build_plan(query: Query, sources: list[Source], terms: Terms, binder: Binder) -> Plan:
@@ -20,8 +26,8 @@ def build_plan(query: Query, sources: list[Source], terms: Terms, binder: Binder
 def _build(query: Query, sources: list[Source], terms: Terms, binder: Binder, windows: Windows) -> Plan:
     condition = query.condition
     counted = query.aggregates[0].range if query.is_rolling else ()
-    folds = [Fold(Quantity(Operation.COUNT), windows.select(counted))]
-    inputs: list[Input] = []
+    folds = {Fold(Quantity(Operation.COUNT), windows.select(counted)): 0}
+    inputs: dict[_Wanted, int] = {}
     measures = tuple(_measure(aggregate, terms, windows, folds, inputs) for aggregate in query.aggregates)
     sides = [
         Side(
@@ -37,7 +43,9 @@ def _build(query: Query, sources: list[Source], terms: Terms, binder: Binder, wi
         )
         for table in (T1, T2)
     ]
-    sides[T2] = sides[T2]._replace(nonempty=windows.nonempty, inputs=tuple(inputs))
+    sides[T2] = sides[T2]._replace(
+        nonempty=windows.nonempty, inputs=tuple(_input(*wanted, terms) for wanted in inputs)
+    )
     grouped = [*query.by, *(restriction.operand for restriction in query.kept)]
     grouping = Grouping(
         tuple(terms.shown[operand] for operand in query.by),
@@ -54,11 +62,20 @@ def _build(query: Query, sources: list[Source], terms: Terms, binder: Binder, wi
         query.per,
         grouping,
         query.drops_unmatched,
+        sorted_categories={
+            place: categories_of(binder.members(one)) for place, one in query.sorted_by.items()
+        },
     )
 
 
+def _input(
+    argument: Operand | None, term: Term | None, tests: tuple[Restriction, ...], terms: Terms
+) -> Input:
+    return Input(argument.column if argument else None, term, tuple(terms.filters[test] for test in tests))
+
+
 def _measure(
-    aggregate: Aggregate, terms: Terms, windows: Windows, folds: list[Fold], inputs: list[Input]
+    aggregate: Aggregate, terms: Terms, windows: Windows, folds: dict[Fold, int], inputs: dict[_Wanted, int]
 ) -> Measure:
     """Adds what it needs to `windows`, `folds` and `inputs`, unless another measure has."""
     definition, argument = DEFINITIONS[aggregate.function], aggregate.argument
@@ -68,13 +85,14 @@ def _measure(
     quantities, place = [Quantity(Operation.COUNT)], None
     if argument or aggregate.restrictions:
         term = terms.shown.get(argument) if argument else None
-        filters = tuple(terms.filters[restriction] for restriction in aggregate.restrictions)
-        place = place_in(inputs, Input(argument.column if argument else None, term, filters))
+        if aggregate.function in ("min", "max") and argument in terms.ranked:
+            term = terms.ranked[argument]
+        place = inputs.setdefault((argument, term, aggregate.restrictions), len(inputs))
         quantities.append(Quantity(Operation.EXCLUDED, place))
         is_double = term is not None and term.domain.kind in (DomainKind.DOUBLE, DomainKind.FLOAT)
         for operation in definition.operations:
             quantities.append(Quantity(operation, place, of_doubles=is_double and operation == Operation.SUM))
     if aggregate.counts_unmatched:
         quantities.append(Quantity(Operation.UNMATCHED))
-    its_folds = {quantity.operation: place_in(folds, Fold(quantity, selection)) for quantity in quantities}
+    its_folds = {one.operation: folds.setdefault(Fold(one, selection), len(folds)) for one in quantities}
     return Measure(aggregate.name, aggregate.function, its_folds, place)

@@ -13,6 +13,7 @@ from joincount_udfs.model.errors import InputError, quoted
 from joincount_udfs.model.plan import Per
 from joincount_udfs.model.report import Census
 from joincount_udfs.read.csv import spellings
+from joincount_udfs.read.csv.styles import has_two_styles
 from joincount_udfs.read.csv.zeros import Shape, shapes
 
 _NUMBER_FAMILIES = (Family.INTEGER, Family.DECIMAL, Family.DOUBLE)
@@ -38,6 +39,10 @@ class Codes(NamedTuple):
     may_be_text: bool  # whether nothing else in the condition needs them as numbers
     is_label: bool  # they name the keys or groups of the answer, where 02134 should keep its zero
     is_wanted_as_text: bool  # as in substring(zip, 1, 3)
+
+    @property
+    def are_compared(self) -> bool:
+        return self.are_joined or bool(self.constants)
 
 
 def find_codes(query: Query, uses: Uses) -> list[Codes]:
@@ -88,8 +93,14 @@ def read_as_codes(
             if numeric or readings[column].family != Family.TEXT
         }
     is_padded |= any(shape.width > shape.digits for shape in _constant_shapes(codes))
+
+    def may_have_styles(column: ColumnId) -> bool:
+        if column not in censuses or not codes.are_compared:
+            return False
+        return readings[column].family != Family.INTEGER or bool(censuses[column].most[spellings.IRREGULAR])
+
     return {
-        column: readings[column]._replace(is_code=True, shows_spelling=is_padded)
+        column: readings[column]._replace(is_code=True, shows_spelling=is_padded or may_have_styles(column))
         for column in codes.columns
         if readings[column].family in _NUMBER_FAMILIES
     }
@@ -114,6 +125,8 @@ def refuse_two_spellings(codes: Codes, readings: Mapping[ColumnId, Reading], cen
         problem = (
             f"leading zeros could spell one number in two ways, like {quoted(first)} and {quoted(second)}"
         )
+    elif codes.are_compared and any(has_two_styles(censuses[column]) for column in columns):
+        problem = "one number is spelled in two ways, like '1.1' and '1.10', or '12E3' and '12000'"
     elif (
         are_text and (codes.are_joined or constants) and _has_other_spellings([censuses[c] for c in columns])
     ):

@@ -1,10 +1,20 @@
 """A CSV column's type, from the census of its cells. The census is of all of them in the end, so neither
 the sample nor the order of shards has a say."""
 
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator
+
 from joincount_udfs.model.datatypes import Family, Kind, Reading, Width
 from joincount_udfs.model.report import Census
 from joincount_udfs.read.csv import spellings
 from joincount_udfs.read.csv.cells import TIME_FAMILIES
+
+_READ_IN_TWO_WAYS = {  # with the mark that is in doubt
+    spellings.COMMA_OR_THOUSANDS: ",",
+    spellings.POINT_OR_THOUSANDS: ".",
+    spellings.SEMICOLON_POINT: ".",
+    spellings.DAY_OR_MONTH_FIRST: "",
+}
 
 
 def choose_reading(
@@ -38,12 +48,41 @@ def choose_reading(
         may_be_lengths = census.most["short_clock"] and census.most["unpadded_clock"] and not declared
         reading = Reading(family, _scale(census), doubts=(spellings.CLOCK,) if may_be_lengths else ())
     elif family in (Family.DATE, Family.TIMESTAMP) or (family is None and dates > numbers):
-        reading = _times(census, family)
+        reading = _settled_by_each_delimiter(census, lambda part: _times(part, family))
     elif family in (Family.INTEGER, Family.DECIMAL, Family.DOUBLE) or (family is None and numbers):
-        reading = _numbers(census, family, prefers_decimal)
+        reading = _settled_by_each_delimiter(census, lambda part: _numbers(part, family, prefers_decimal))
     else:
         reading = Reading(family or Family.NULL)
     return reading._replace(declared=declared is not None)
+
+
+def _settled_by_each_delimiter(census: Census, read: Callable[[Census], Reading]) -> Reading:
+    """Files with another delimiter may be of another locale, so their marks and orders prove nothing here."""
+    reading = read(census)
+    doubts = [
+        spellings.delimited(spelling, delimiter)
+        for delimiter, part in _by_delimiter(census)
+        for spelling in _READ_IN_TWO_WAYS
+        if part.most[spelling] and _meaning(spelling, read(part)) != _meaning(spelling, reading)
+    ]
+    return reading._replace(doubts=(*reading.doubts, *doubts))
+
+
+def _by_delimiter(census: Census) -> Iterator[tuple[str, Census]]:
+    counts = defaultdict[str, Counter[str]](Counter)
+    for detail in spellings.details(census, spellings.DELIMITED):
+        delimiter, spelling = detail[0], detail[1:]
+        counts[delimiter][spelling] = census.counts[spellings.delimited(spelling, delimiter)]
+    if len(counts) > 1:
+        yield from ((delimiter, Census(seen, seen)) for delimiter, seen in counts.items())
+
+
+def _meaning(spelling: str, reading: Reading) -> bool | None:
+    """Whether the mark is for thousands, or the day comes first; None if that is in doubt."""
+    if spelling in reading.doubts:
+        return None
+    mark = _READ_IN_TWO_WAYS[spelling]
+    return reading.thousands == mark if mark else reading.day_first
 
 
 def kind_of_reading(reading: Reading) -> Kind:
@@ -58,7 +97,7 @@ def kind_of_reading(reading: Reading) -> Kind:
 
 
 def kinds_of_column(reading: Reading, census: Census) -> list[Kind]:
-    """Times have a kind for each of their offsets. If some have none, the column is in UTC as those are."""
+    """Times have a kind for each of their offsets. If some have none, the others are in UTC."""
     kind, offsets = kind_of_reading(reading), spellings.details(census, spellings.OFFSET)
     if reading.family == Family.INSTANT and reading.shows_spelling and spellings.NO_OFFSET not in offsets:
         return [kind._replace(zone=offset) for offset in offsets] or [kind]
@@ -132,8 +171,13 @@ def _times(census: Census, declared: Family | None) -> Reading:
     reading = Reading(Family.DATE, day_first=day_first, doubts=doubts, has_far_times=has_far_times)
     if declared == Family.DATE or not (declared or seen["time"] or seen["zone"]):
         return reading
-    scale = _scale(census)
+    scale, offsets = _scale(census), set(spellings.details(census, spellings.OFFSET))
+    is_mixed = bool(seen["zone"]) and spellings.NO_OFFSET in offsets
+    if is_mixed and offsets - {spellings.NO_OFFSET, "+00:00"}:
+        doubts += (spellings.NO_OFFSET,)
     return reading._replace(
+        doubts=doubts,
+        shows_spelling=is_mixed,
         family=Family.INSTANT if seen["zone"] else Family.TIMESTAMP,
         scale=scale,
         places=seen["second_places"] if scale == 9 else 0,

@@ -13,6 +13,7 @@ from joincount.planning.csv_types import choose_reading, kind_of_reading
 from joincount.query.condition import Constant
 from joincount_udfs.encode.text import UUID_PATTERN
 from joincount_udfs.encode.values import places_of
+from joincount_udfs.model import categories
 from joincount_udfs.model.arrays import INT64_MAX, to_arrow
 from joincount_udfs.model.datatypes import (
     CsvOptions,
@@ -35,6 +36,7 @@ _CLASSES = dict.fromkeys((Family.INTEGER, Family.DECIMAL, Family.DOUBLE, Family.
 _CLASSES |= dict.fromkeys(cells.TIME_FAMILIES, "time") | {Family.BINARY: "text", Family.UUID: "text"}
 _EXAMPLES = {Family.DATE: "'2024-01-31'", Family.TIMESTAMP: "'2024-01-31 09:30'", Family.BOOLEAN: "true"}
 _EXAMPLES[Family.TIME_OF_DAY] = "'09:30:00'"
+_TIME_OF_DAY = r"(?<=\d)(?:T\d.*|,? +(?:at )?\d\d?(?::.*| ?[AaPp][Mm].*))$"
 _FORMS_OF_TEXT = {
     "number": "decimal",
     "time": "timestamp",
@@ -65,7 +67,11 @@ def choose_domain(members: Sequence[Member], width: Width, semantics: Semantics)
         names = " and ".join(dict.fromkeys(member.name for member in members))
         raise InputError(f"{names} hold UUIDs, text and bytes, which have no common type; cast the bytes")
     if families & {Family.TEXT, Family.BINARY, Family.UUID}:
-        return Domain(DomainKind.BYTES, spells_uuids=families == {Family.TEXT, Family.UUID})
+        return Domain(
+            DomainKind.BYTES,
+            spells_uuids=families == {Family.TEXT, Family.UUID},
+            has_bytes_and_text=families == {Family.TEXT, Family.BINARY},
+        )
     if families & {Family.DOUBLE, Family.FLOAT} or any(offset.double for offset in offsets):
         are_whole = not any(offset.double or places_of(offset.amount) for offset in offsets)
         is_single = semantics.is_ansi is False and families <= {Family.FLOAT, Family.INTEGER} and are_whole
@@ -81,6 +87,20 @@ def choose_domain(members: Sequence[Member], width: Width, semantics: Semantics)
         hours_make_days=semantics.has_session,
         has_far_times=has_far_times,
     )
+
+
+def categories_of(members: Sequence[Member]) -> bytes:
+    """The one order of those that are ordered categories, unless it is that of their values anyway."""
+    owners = {member.kind.categories: member.name for member in members if member.kind.categories}
+    if all(map(categories.are_ascending, owners)):
+        return b""
+    if len(owners) > 1:
+        first, second, *_ = (f"{name} has {categories.spelled(order)}" for order, name in owners.items())
+        raise InputError(
+            f"{first} and {second}, which are two orders; give both the same categories, or compare their "
+            "values, as with cast(... as string)"
+        )
+    return next(iter(owners))
 
 
 def _is_instant(member: Member) -> bool:
@@ -150,6 +170,14 @@ def read_constants(constants: Sequence[Constant], column: Member | None = None) 
         met = f", compared with {column.name}," if column else ""
         described = quoted(texts[0]) if len(texts) == 1 else f"one of {quoted(', '.join(texts))}"
         cell, kind = _typed_cell(cell, Family(form), described + met)
+        if (
+            constants[0].form == "text"
+            and column
+            and column.kind.family == Family.DATE
+            and not _is_instant(column)
+        ):
+            days = pa.array([re.sub(_TIME_OF_DAY, "", text) for text in texts], pa.large_string())
+            cell, kind = _typed_cell(days, Family.DATE, described + met)
     return pa.table([cell], names=["constant"]), kind
 
 

@@ -92,6 +92,7 @@ class Evidence:
                 self.options.csv[table],
                 self.headers[table],
                 escaping=self.escaping[table],
+                ordered=tuple(sorted(name for t, name in self.uses.ordered | self.uses.sorted if t == table)),
             )
             for table in (0, 1)
         ]

@@ -1,5 +1,6 @@
 """NA in a CSV text column may be a missing value, or Namibia. Where that matters, the user has to say."""
 
+import shlex
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from operator import eq, ge, gt, le, lt, ne
@@ -60,7 +61,7 @@ def _passes(restriction: Restriction, word: str) -> bool:
 
 def refusal(column: ColumnId, words: Iterable[str], reason: str) -> str:
     listed = " or ".join(map(quoted, words))
-    nulls = " ".join(f"--null {quoted(word) if '#' in word else word}" for word in words)
+    nulls = " ".join(f"--null {shlex.quote(word)}" for word in words)
     return (
         f"{column.label} has {listed}, which may be a missing value or text, and {reason}; "
         f"{nulls} reads it as missing, and --type {quoted(column.name + '=text')} as text"

@@ -166,4 +166,5 @@ def _types(plan: Plan) -> list[object]:
         *((side.terms, side.steps) for side in plan.sides),
         plan.grouping.terms,
         plan.windows,
+        plan.sorted_categories,
     ]

@@ -15,5 +15,6 @@ def first_doubt(seen: TableReport) -> Fault | None:
         Doubt.ESCAPE: proven_escaping(seen) is None,
         Doubt.QUOTE: Sign.QUOTED_SEPARATORS not in seen.signs,
         Doubt.COMMENT: Sign.COMMENTS in seen.signs,
+        Doubt.RAGGED: Sign.COMMENTS not in seen.signs,
     }
     return min((fault for doubt, fault in seen.doubts.items() if is_open[doubt]), default=None)

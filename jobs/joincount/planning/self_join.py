@@ -16,6 +16,7 @@ def reading_once(plan: Plan) -> Plan:
         return plan
     small = tuple(dict.fromkeys(t1.small + t2.small))
     both = t1._replace(readings=t1.readings | t2.readings, kinds=t1.kinds | t2.kinds, small=small)
+    both = both._replace(ordered=t1.ordered + t2.ordered)
     return plan._replace(sides=(plan.sides[T1]._replace(source=both), plan.sides[T2]), reads_once=True)
 
 

@@ -6,7 +6,7 @@ from itertools import count
 from typing import NamedTuple
 
 from joincount.planning import null_words
-from joincount.planning.domains import Member, choose_domain, class_of, read_constants
+from joincount.planning.domains import Member, categories_of, choose_domain, class_of, read_constants
 from joincount.planning.uses import connected
 from joincount.planning.zones import zone_of_calendar, zone_of_local_times
 from joincount.query.condition import NULL_SAFE, ColumnId, Comparison, Operand, Restriction
@@ -30,6 +30,10 @@ from joincount_udfs.model.plan import T1, Per
 
 _ROUNDED_KEY = (
     "t1.{} has keys that t2's floating-point keys cannot tell apart; cast one side, or count per row"
+)
+_UNTYPED_UUIDS = (
+    "{} seems to hold UUIDs as plain bytes, as Polars reads them, and those never equal their text; pass the "
+    "path of its Parquet file, or convert one side"
 )
 _ROUNDED_END = (
     "{} has values that a double cannot hold, and one end of the range is a double while the other is not; "
@@ -70,20 +74,31 @@ class Terms:
             if formula.restriction:
                 self.tests[column] = self._filter(formula.restriction)
             elif formula.function in COMPARISONS:
-                self.tests[column] = self._pair(*formula.operands)
+                self.tests[column] = self._pair(*formula.operands, is_ordered=_orders(formula.function))
         _require_numbers(query, self._members)
+        _refuse_windows_of_days_or_rows(query, self._members)
         valued = query.quantities | query.measured_by("count distinct")
         operands = [*(operand for operand in query.arguments if operand.id in valued), *query.by]
         self.shown = {operand: self._shown(operand) for operand in operands}  # measured, or grouped by
+        self.ranked = {  # the same for min and max, where categories have an order
+            one: term._replace(domain=Domain(DomainKind.EXACT, categories=categories))
+            for one, term in self.shown.items()
+            if (categories := categories_of(self._members(one)))
+        }
 
     def _all_members(self, operands: Sequence[Operand]) -> list[Member]:
         return [member for operand in operands for member in self._members(operand)]
 
-    def _domain(self, group: int, comparisons: list[list[Operand]], *constants: Member) -> Domain:
+    def _domain(
+        self, group: int, comparisons: list[list[Operand]], *constants: Member, is_ordered: bool = False
+    ) -> Domain:
         operands = [operand for compared in comparisons for operand in compared]
         _, least_width, widths, semantics = self._columns
         width = max(widths.get(group, Width.WORD), *(least_width(operand.id) for operand in operands))
-        domain = choose_domain([*self._all_members(operands), *constants], width, semantics)
+        members = self._all_members(operands)
+        domain = choose_domain([*members, *constants], width, semantics)
+        if is_ordered and (categories := categories_of(members)) and not any(one.offset for one in operands):
+            return Domain(DomainKind.EXACT, categories=categories)
         if not domain.zoned:
             return domain
         meetings = [[*self._all_members(compared), *constants] for compared in comparisons]
@@ -95,11 +110,13 @@ class Terms:
         has_typed_text = any(member.kind.family == Family.TEXT and not member.csv_column for member in own)
         zone = zone_of_calendar(own, self._columns.semantics) if domain.zoned and operand.offset else None
         tidies = meets_csv and has_typed_text
-        return Term(operand.column, domain, group, operand.offset, zone=zone, tidies=tidies, end=operand.end)
+        is_binary = domain.has_bytes_and_text and any(member.kind.family == Family.BINARY for member in own)
+        refusal = _UNTYPED_UUIDS.format(operand.id.label) if is_binary else ""
+        return Term(operand.column, domain, group, operand.offset, refusal, zone, tidies, end=operand.end)
 
-    def _pair(self, left: Operand, right: Operand) -> tuple[Term, Term]:
+    def _pair(self, left: Operand, right: Operand, *, is_ordered: bool = False) -> tuple[Term, Term]:
         group, both = next(self._groups), [left, right]
-        domain = self._domain(group, [both])
+        domain = self._domain(group, [both], is_ordered=is_ordered)
         return self._term(left, group, domain, both), self._term(right, group, domain, both)
 
     def _keys(self, equalities: Sequence[Comparison], is_shown: bool = False) -> tuple[list[Term], ...]:
@@ -114,7 +131,7 @@ class Terms:
                     term = term._replace(
                         refusal=null_words.refusal(other.id, words, reason), doubtful_words=words
                     )
-                elif is_shown and other.table != T1:
+                elif is_shown and other.table != T1 and not term.refusal:
                     term = term._replace(refusal=_ROUNDED_KEY.format(term.column))
                 if equality.operator == NULL_SAFE:
                     is_there = Term(term.column, Domain(DomainKind.EXACT), term.group, nulls=Nulls.FLAG)
@@ -127,7 +144,8 @@ class Terms:
         """For comparisons that are linked by their columns, and so get one type."""
         group, pairs = next(self._groups), [comparison.operands for comparison in comparisons]
         operands = [operand for pair in pairs for operand in pair]
-        domain = self._domain(group, pairs)._replace(has_ends=any(operand.end for operand in operands))
+        domain = self._domain(group, pairs, is_ordered=any(_orders(one.operator) for one in comparisons))
+        domain = domain._replace(has_ends=any(operand.end for operand in operands))
         # SQL gives each comparison a type of its own. One for all agrees with it unless a value is rounded.
         exact = {
             one for pair in pairs if self._domain(group, [pair]).kind == DomainKind.EXACT for one in pair
@@ -145,17 +163,24 @@ class Terms:
         cells, kind = read_constants(
             constants, next(iter(self._members(operand)), Member("", Kind(Family.NULL)))
         )
-        domain = self._domain(group, [[operand]], Member(quoted(constants[0].text), kind))
+        domain = self._domain(
+            group, [[operand]], Member(quoted(constants[0].text), kind), is_ordered=_orders(operator)
+        )
         return Filter(self._term(operand, group, domain, [operand]), operator, cells)
 
     def _shown(self, operand: Operand) -> Term:
+        """DuckDB's infinity is shown as it came."""
         group = next(self._groups)
-        domain = self._domain(group, [[operand]])
+        domain = self._domain(group, [[operand]])._replace(has_far_times=False)
         if domain.width == Width.UNBOUNDED:
             raise InputError(
                 f"{operand.id.label} has numbers of more than 38 digits, too many to measure or group by"
             )
         return Term(operand.column, domain, group)
+
+
+def _orders(operator: str) -> bool:
+    return operator not in ("=", "<>", "in")
 
 
 def _constant_shift(term: Term, members: list[Member]) -> int | None:
@@ -165,8 +190,9 @@ def _constant_shift(term: Term, members: list[Member]) -> int | None:
     if domain.has_far_times:
         return None  # infinity does not move
     amount, families = Fraction(offset.amount), {member.kind.family for member in members}
-    days = int(amount / DAY) if domain.hours_make_days else offset.days
-    if (term.zone and days) or (domain.zone and families & {Family.DATE, Family.TIMESTAMP}):
+    if (term.zone and offset.calendar_days(domain)) or (
+        domain.zone and families & {Family.DATE, Family.TIMESTAMP}
+    ):
         return None  # the clocks may change in between
     if Family.DATE in families and not offset.interval:
         amount *= DAY
@@ -188,3 +214,14 @@ def _require_numbers(query: Query, members: Callable[[Operand], list[Member]]) -
                     f"{aggregate.function}({name}) needs numbers, and that column is {kind.label}; {hint}. "
                     "count, count(distinct), min and max take text and times too"
                 )
+
+
+def _refuse_windows_of_days_or_rows(query: Query, members: Callable[[Operand], list[Member]]) -> None:
+    for since in {aggregate.range[-1].left for aggregate in query.aggregates if query.is_rolling}:
+        are_dates = any(member.kind.family == Family.DATE for member in members(since))
+        if are_dates and since.offset and not since.offset.interval:
+            length = since.offset.amount.removeprefix("-")
+            raise InputError(
+                f"{since.id.label} holds dates, so a window of {length} could be days or rows; write "
+                f"{length}d for days. For rows, number them and make that number the time"
+            )

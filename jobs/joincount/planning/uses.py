@@ -40,6 +40,7 @@ class Uses:
         for restriction in query.restrictions:
             self._note_restriction(restriction)
         self.ordered |= self.under(query.quantities)
+        self.sorted = self.under({operand.id for operand in query.sorted_by.values()})  # by ORDER BY
 
     def origins(self, value: Value) -> list[Operand]:
         """The stored columns whose values it may pass on unchanged, as COALESCE does."""

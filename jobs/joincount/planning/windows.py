@@ -1,7 +1,7 @@
 """From the comparisons of the ranges to the slices of t2 that hold its rows."""
 
 from collections import Counter
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable
 from typing import NamedTuple, TypeAlias, TypeVar
 
 from joincount.planning.terms import Terms, Value
@@ -42,12 +42,18 @@ class Windows:
         self._t1_places: list[Hashable] = []
         self.values: tuple[list[Term], list[Term]] = ([], [])
         self.windows: list[Window] = []
+        self._selections: dict[tuple[Comparison, ...], Selection] = {}
         self._tests, self._excluded = (
             list(map(self._test, c)) for c in (condition.range, condition.excluded)
         )
 
-    def select(self, narrowing: Sequence[Comparison] = ()) -> Selection:
+    def select(self, narrowing: tuple[Comparison, ...] = ()) -> Selection:
         """The condition's matches, or those of them that pass some more comparisons."""
+        if narrowing not in self._selections:
+            self._selections[narrowing] = self._selection(narrowing)
+        return self._selections[narrowing]
+
+    def _selection(self, narrowing: tuple[Comparison, ...]) -> Selection:
         boxes = ranges.boxes_of(self._tests, list(map(self._test, narrowing)), self._excluded)
         if not boxes:
             raise InputError(f"{quoted(self._text, 200)} comes to more than two ranges. {self.way_out}")

@@ -183,7 +183,8 @@ def _days_from(operator: str) -> _Form:
 def _add_units(call: _Call) -> Value:
     """(unit, amount, time)."""
     unit, (amount, time) = call.unit(0, [*MONTHS_IN, *SECONDS_IN]), call.values(1)
-    length = call.algebra.arithmetic(amount, "*", constants.interval(read_interval(f"1 {unit}")))
+    one_unit = read_interval(f"1 {unit}")._replace(has_fixed_hours=True)
+    length = call.algebra.arithmetic(amount, "*", constants.interval(one_unit))
     return call.algebra.arithmetic(time, "+", length)
 
 

@@ -1,4 +1,4 @@
-"""Intervals, read from their tokens: some versions of sqlglot take '1.5 hours' for 5 hours."""
+"""Intervals, read from their tokens: sqlglot knows few of their spellings, and rewrites some."""
 
 import re
 from decimal import Decimal

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 
 from sqlglot import exp
 
@@ -36,9 +37,18 @@ def parse_select(
         clauses = [name for name, value in tree.args.items() if value and name != "expressions"]
         if not isinstance(tree, exp.Select) or clauses or not tree.expressions:
             raise RefusalError(sql, "is not a list of measures; a whole SELECT goes to joincount sql")
-        return read_aggregates(
-            tree.expressions, condition, per, Scope(has_column, formulas, default_table=T2)
-        )
+        scope = Scope(has_column, formulas, default_table=T2)
+        may_swap = per == Per.TOTAL and T2 not in tables_of(tree.expressions, scope)
+        return read_aggregates(tree.expressions, condition, per, scope._replace(may_swap=may_swap))
+
+
+def tables_of(nodes: Sequence[Node], scope: Scope) -> set[int]:
+    """Those whose columns the nodes name."""
+    tables = set()
+    for column in (column for node in nodes for column in node.find_all(exp.Column)):
+        with suppress(RefusalError):  # it is told where the column is read
+            tables.add(scope.column(column).table)
+    return tables
 
 
 def has_measure(node: Node) -> bool:
@@ -113,9 +123,13 @@ def _function_and_argument(call: Node, parts: Parts, scope: Scope) -> tuple[str,
         way_out = "for a CASE that compares the tables, use filter (where ...)"
         raise RefusalError(call, f"is of both tables, but measures are of {scope.aliases[T2]}; {way_out}")
     if (operand := parts.of_a_table(value)).table != T2:
-        raise RefusalError(
-            call, f"is of {scope.aliases[0]}, but measures are of {scope.aliases[T2]}; swap the tables"
+        first, second = scope.aliases
+        way_out = (
+            "swap the tables"
+            if scope.may_swap
+            else f"count per row, and weigh each row of {first} by its matches"
         )
+        raise RefusalError(call, f"is of {first}, but measures are of {second}; {way_out}")
     return function, operand
 
 

@@ -25,14 +25,15 @@ MATCHES = Aggregate("matches", "count")
 class Selected(NamedTuple):
     """A column of a SELECT."""
 
-    source: str  # the folded name of a group's column or of a measure
+    source: int  # its place among the group's columns and then the measures
     name: str
 
 
 class Ordered(NamedTuple):
-    source: str
+    source: int
     descending: bool
     nulls_first: bool
+    column: Operand | None = None  # whose values it has, and so whose order
 
 
 class Presentation(NamedTuple):
@@ -91,6 +92,12 @@ class Query(NamedTuple):
             {column.name for column in self.formulas.stored_under(some)} for some in (self.operands, shown)
         ]
         return names[0] - names[1]
+
+    @property
+    def sorted_by(self) -> dict[int, Operand]:
+        """The columns whose values ORDER BY sorts, by their places in the answer."""
+        order = self.presentation.order if self.presentation else ()
+        return {item.source: item.column for item in order if item.column}
 
     def measured_by(self, *functions: str) -> set[ColumnId]:
         return {one.argument.id for one in self.aggregates if one.argument and one.function in functions}

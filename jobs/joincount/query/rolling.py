@@ -1,6 +1,7 @@
 """`rolling` as a Query: a table against itself, with each measure once for each window."""
 
 import re
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from decimal import Decimal
 
@@ -21,25 +22,25 @@ _FORMS = "write 90s, 15m, 1h30m, 7d, 2w, 1mo or 1y, in small letters, or a numbe
 
 def rolling_query(
     by: Sequence[str],
-    time: str,
+    now: Operand,
+    then: Operand,
     windows: Mapping[str, str],
     closed: str,
     select: str | None,
     has_column: HasColumn,
+    formulas: Formulas,
 ) -> Query:
-    """`windows` gives each one's length by its name."""
+    """`now` and `then` are the time in t1 and in t2. `windows` gives each one's length by its name."""
     if len(windows) > MAX_WINDOWS:
         raise InputError(f"--windows has {len(windows)} windows; the limit is {MAX_WINDOWS}")
     keys = tuple(
         Comparison(Operand(T1, name), "=", Operand(T2, name)) for name in dict.fromkeys(map(fold, by))
     )
-    now, then = Operand(T1, fold(time)), Operand(T2, fold(time))
     until = Comparison(now, ">=" if closed in ("right", "both") else ">", then)
     text = " and ".join(
         f"t1.{one.left.column} {one.operator} t2.{one.right.column}" for one in (*keys, until)
     )
     condition = Condition(f"{text}, within {', '.join(windows.values())}", keys, (until,))
-    formulas = Formulas()
     measures: Sequence[Aggregate] = [Aggregate("n", "count")]
     if select is not None:
         from joincount.query.measures import parse_select
@@ -51,8 +52,8 @@ def rolling_query(
             now._replace(offset=_back_by(length)), "<=" if closed in ("left", "both") else "<", then
         )
         aggregates += [one._replace(name=f"{one.name}_{name}", range=(*one.range, since)) for one in measures]
-    names = [fold(aggregate.name) for aggregate in aggregates]
-    if twice := next((name for name in names if names.count(name) > 1), None):
+    twice, times = Counter(fold(aggregate.name) for aggregate in aggregates).most_common(1)[0]
+    if times > 1:
         raise InputError(
             f"two columns of the answer would be named {quoted(twice)}; rename a measure or a window"
         )
@@ -61,9 +62,9 @@ def rolling_query(
 
 def _back_by(length: str) -> Offset:
     """As in Polars, days and longer units follow the calendar, and hours and shorter ones the clock."""
-    if number := re.fullmatch(r"(\d{1,38}(?:\.\d{1,38})?)i?", length):
+    if number := re.fullmatch(r"((?:\d{1,38}(?:\.\d{1,38})?|\.\d{1,38})(?:[eE][-+]?[0-3]?\d)?)i?", length):
         if Decimal(number[1]):
-            return Offset(f"-{number[1]}")
+            return Offset(f"-{Decimal(number[1]):f}")
     elif re.fullmatch(f"(?:{_PART})+", length):
         parts = [(int(amount), unit) for amount, unit in re.findall(_PART, length)]
         months = sum(amount * _MONTHS.get(unit, 0) for amount, unit in parts)
@@ -71,5 +72,7 @@ def _back_by(length: str) -> Offset:
         seconds = sum((amount * Decimal(_SECONDS.get(unit, 0)) for amount, unit in parts), Decimal(0))
         if (months or days or seconds) and months <= 12_000_000:
             amount = format((0 - days * 86400 - seconds).normalize(), "f")
-            return Offset(amount, -months, interval=True, days=-days, has_clock=bool(seconds))
+            return Offset(
+                amount, -months, interval=True, days=-days, has_clock=bool(seconds), has_fixed_hours=True
+            )
     raise InputError(f"--windows: {quoted(length)} is not a window's length; {_FORMS}")

@@ -16,6 +16,7 @@ class Scope(NamedTuple):
     aliases: tuple[str, ...] = TABLES  # of the two tables, folded
     default_table: int | None = None  # that of a name without a table; if None, whichever has the column
     shared: tuple[str, ...] = ()  # the columns of a USING, which are the first table's
+    may_swap: bool = False  # whether the query could be answered with the tables in the other order
 
     def column(self, node: exp.Column) -> Operand:
         first, second = self.aliases

@@ -100,12 +100,19 @@ def statement_query(statement: Statement, has_column: HasColumn) -> Query:
                 if isinstance(item.unalias(), exp.Anonymous):
                     parts.reader.read(item.unalias())
             raise RefusalError(tree, "asks for the pairs themselves; select measures such as count(*)")
+        grouped = [item for item in items if not any(item is one for one in measured)]
+        labels = [*grouped, *filter(None, [tree.args.get("group")])]
+        of_measures, of_labels = measures.tables_of(measured, scope), measures.tables_of(labels, scope)
+        scope = scope._replace(may_swap=kept is None and T2 not in of_measures and T1 not in of_labels)
         aggregates = measures.read_aggregates(measured, condition, Per.GROUP, scope)
         if kept is not None:
             aggregates = tuple(map(partial(_in_left_join, formulas), measured, aggregates))
 
     with refusing(OPTION, FORMS):
-        by = _group_columns(tree, [item for item in items if not any(item is one for one in measured)], parts)
+        by = _group_columns(tree, grouped, parts, scope)
+        keys = tuple(dict.fromkeys(equality.left for equality in condition.equalities))
+        is_per_key = kept is None and set(by) == set(keys)  # the quicker way to the same
+        by = keys if is_per_key else by
         presentation = _presentation(tree, by, dict(zip(map(id, measured), aggregates, strict=True)), parts)
 
     query = Query(condition, formulas, Per.GROUP, aggregates, by=by, presentation=presentation)
@@ -114,9 +121,7 @@ def statement_query(statement: Statement, has_column: HasColumn) -> Query:
     if not by:
         return query._replace(per=Per.TOTAL)
     query = query._replace(drops_unmatched=True)
-    if set(by) == {equality.left for equality in condition.equalities}:  # the quicker way to the same
-        return query._replace(by=()).per_key()
-    return query
+    return query._replace(by=()).per_key() if is_per_key else query
 
 
 def _read_where(tree: exp.Select, parts: parser.Parts, scope: Scope, is_left: bool) -> parser.Parts | None:
@@ -160,8 +165,10 @@ def _in_left_join(formulas: Formulas, node: Node, aggregate: Aggregate) -> Aggre
     return aggregate._replace(counts_unmatched=True)
 
 
-def _group_columns(tree: exp.Select, selected: Sequence[Node], parts: parser.Parts) -> tuple[Operand, ...]:
-    group, scope = tree.args.get("group"), parts.reader.scope
+def _group_columns(
+    tree: exp.Select, selected: Sequence[Node], parts: parser.Parts, scope: Scope
+) -> tuple[Operand, ...]:
+    group = tree.args.get("group")
     if group:
         _require_only(group, {"expressions", "all"})
     nodes = selected if group and group.args.get("all") else group.expressions if group else []
@@ -172,10 +179,10 @@ def _group_columns(tree: exp.Select, selected: Sequence[Node], parts: parser.Par
         is_selected = any(node is item for item in selected)
         expression = (node if hides_alias or is_selected else _referred_to(node, tree)).unalias()
         if (operand := parts.of_a_table(parts.reader.read(expression), T1)).table != T1:
-            raise RefusalError(
-                node,
-                "in GROUP BY is of the second table; group by its equal in the first, or swap the tables",
+            way_out = (
+                "swap the tables" if scope.may_swap else "group by its equal in the first, if it has one"
             )
+            raise RefusalError(node, f"in GROUP BY is of the second table; {way_out}")
         by.append(operand)
     return tuple(dict.fromkeys(by))
 
@@ -202,18 +209,18 @@ def _presentation(
 ) -> Presentation:
     """`aggregates` are by the identity of their items in the select list."""
 
-    def source_of(node: Node) -> str:
+    def source_of(node: Node) -> int:
         bare = node.unalias().unnest()
         if not measures.has_measure(bare):
             if (operand := parts.of_a_table(parts.reader.read(bare), T1)) not in by:
                 raise RefusalError(node, "is neither in GROUP BY nor inside a measure")
-            return fold(operand.column)
+            return by.index(operand)
         same = [item for item in tree.expressions if item is node] or [
             item for item in tree.expressions if item.unalias().unnest().sql() == bare.sql()
         ]
         if not same:
             raise RefusalError(node, "in ORDER BY is not in the select list")
-        return fold(aggregates[id(same[0])].name)
+        return len(by) + list(aggregates).index(id(same[0]))
 
     def name_of(item: Node) -> str:
         if id(item) in aggregates:
@@ -235,6 +242,8 @@ def _presentation(
             is_selected = isinstance(node, exp.Column) and not node.table and fold(node.name) in names
             source = columns[names.index(fold(node.name))].source if is_selected else source_of(node)
             order.append(Ordered(source, bool(item.args.get("desc")), bool(item.args.get("nulls_first"))))
+    values = [*by, *(one.argument if one.function in ("min", "max") else None for one in aggregates.values())]
+    order = [item._replace(column=values[item.source]) for item in order]
     return Presentation(tuple(columns), tuple(order), _limit(tree.args.get("limit")))
 
 

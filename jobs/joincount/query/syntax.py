@@ -5,19 +5,19 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import accumulate
-from typing import TYPE_CHECKING, ClassVar
+from typing import TypeAlias
 
-from sqlglot import TokenType, exp, parser, tokens
-from sqlglot.dialects.dialect import Dialect
+import sqlglot
+from sqlglot import Dialect, TokenType, exp
 from sqlglot.errors import SqlglotError
 
+from joincount.query import dialect, quoting
 from joincount.query.intervals import IntervalError, with_whole_intervals
-from joincount_udfs.model.errors import InputError, quoted
+from joincount_udfs.model.errors import InputError, quoted, require_version
 
-if TYPE_CHECKING:
-    from sqlglot.expressions import Expr as Node
-else:
-    Node = exp.Expression  # older versions lack the other name
+# Before that, % binds like +.
+require_version("sqlglot", sqlglot.__version__, (30, 18))  # type: ignore[attr-defined]
+Node: TypeAlias = exp.Expr
 
 __all__ = ["Node", "RefusalError", "Refusals", "refusing", "syntax_tree"]
 MAX_LENGTH, MAX_NESTING = 10_000, 20
@@ -68,34 +68,19 @@ def _too_deep(option: str) -> InputError:
     return InputError(f"{option} is nested more than {MAX_NESTING} deep, which is the limit")
 
 
-class _JoinCountSql(Dialect):
-    class Tokenizer(tokens.Tokenizer):
-        IDENTIFIERS: ClassVar[list[str | tuple[str, str]]] = ['"', "`"]
-        KEYWORDS: ClassVar = tokens.Tokenizer.KEYWORDS | {"//": TokenType.DIV, "<=>": TokenType.NULLSAFE_EQ}
-
-    class Parser(parser.Parser):
-        """Functions keep the names and arguments that were written, in every version of sqlglot."""
-
-        FUNCTIONS: ClassVar = {}
-        FUNCTION_PARSERS: ClassVar = {
-            name: parser.Parser.FUNCTION_PARSERS[name]
-            for name in ("CAST", "TRY_CAST", "EXTRACT", "SUBSTRING", "TRIM")
-        }
-        TRIM_PATTERN_FIRST = True  # as in Spark SQL
-
-
 def syntax_tree(sql: str, option: str, into: type[Node] | None = None, prefix: str = "") -> Node:
     """One statement, or one node of the class `into`. `prefix` is SQL of our own that the text continues."""
     if len(sql) > MAX_LENGTH:
         raise InputError(f"{option} has {len(sql):,} characters; the limit is {MAX_LENGTH:,}")
     too_deep = _too_deep(option)
-    dialect, text = _JoinCountSql(), prefix + sql
+    plain, text = Dialect(), prefix + quoting.with_standard_names(sql)
     try:
-        found = dialect.tokenize(text)
+        found = plain.tokenize(text)
         steps = {TokenType.L_PAREN: 1, TokenType.R_PAREN: -1}
         if max(accumulate(steps.get(token.token_type, 0) for token in found), default=0) > MAX_NESTING:
             raise too_deep
-        found, reader = with_whole_intervals(found), dialect.parser()
+        found = dialect.with_brackets_before_is(dialect.for_plain_parser(with_whole_intervals(found)))
+        reader = plain.parser()
         if not into and found and found[0].token_type not in (TokenType.SELECT, TokenType.WITH):
             raise RefusalError(sql, "does not start with SELECT")
         trees = [
@@ -103,7 +88,7 @@ def syntax_tree(sql: str, option: str, into: type[Node] | None = None, prefix: s
             for tree in (reader.parse_into(into, found, text) if into else reader.parse(found, text))
             if tree
         ]
-    except IntervalError as error:
+    except (IntervalError, dialect.DialectError) as error:
         raise RefusalError(sql, str(error)) from None
     except RecursionError:
         raise too_deep from None
@@ -120,6 +105,7 @@ def syntax_tree(sql: str, option: str, into: type[Node] | None = None, prefix: s
         )
     for interval in list(trees[0].find_all(exp.RawString)):
         interval.replace(exp.Interval(this=exp.Literal.string(interval.name)))
+    dialect.restore_names(trees[0])
     return trees[0]
 
 

@@ -97,7 +97,7 @@ class _Delivery:
     def _whole(self, parts: Iterable[pa.Table], schema: pa.Schema) -> object:
         if presentation := self.presentation:
             if presentation.order or presentation.limit is not None:
-                parts = [ordered(parts, schema, presentation)]
+                parts = [ordered(parts, schema, presentation, self.plan)]
             parts = (selected(part, presentation) for part in parts)
             schema = selected(pa.Table.from_batches([], schema), presentation).schema
         if self.destination:

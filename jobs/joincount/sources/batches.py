@@ -34,6 +34,9 @@ class BatchSource:
         """The first has no rows, so that even an empty table tells its types."""
         raise NotImplementedError
 
+    def require_comparable(self, needed: Sequence[str]) -> None:
+        """Refuse those of the query's columns whose meaning would be lost on the way to Arrow."""
+
     def spooled(self, needed: Needed) -> Spool:
         """Every row, with at least the needed columns."""
         spool = self.new_spool()

@@ -184,7 +184,14 @@ def _from_polars(series: "pl.Series") -> pa.Array:
 
     if str(series.dtype) in _WIDE_INTEGERS:
         return series.cast(polars.String).to_arrow().cast(pa.decimal256(39, 0))
+    if series.dtype == polars.Enum:
+        return as_ordered(pa.chunked_array([series.to_arrow()]))
     return pa.nulls(len(series), pa.list_(pa.null())) if series.dtype == polars.Object else series.to_arrow()
+
+
+def as_ordered(enum: pa.ChunkedArray) -> pa.ChunkedArray:
+    """DuckDB and Polars 1 do not tell Arrow that the values of an enum have an order."""
+    return enum.cast(pa.dictionary(enum.type.index_type, enum.type.value_type, ordered=True))
 
 
 def with_polars_types(columns: pa.Table, like: "pl.DataFrame") -> "pl.DataFrame":
@@ -230,13 +237,21 @@ def with_columns(frame: Frame, added: pa.Table) -> Frame:
 
         return frame.with_columns(polars.DataFrame(added).get_columns())
     if library_of(frame) == "pandas":
-        copy: pd.DataFrame = frame.copy(deep=True)
-        for name, column in _to_pandas(added).items():
-            copy[name] = column.array
-        return copy
-    for field, column in zip(added.schema, added.columns, strict=True):
-        frame = frame.append_column(field, column)
-    return frame
+        return _with_pandas_columns(frame, added)
+    schema = pa.schema([*frame.schema, *added.schema], frame.schema.metadata)
+    return pa.Table.from_arrays([*frame.columns, *added.columns], schema=schema)
+
+
+def _with_pandas_columns(frame: "pd.DataFrame", added: pa.Table) -> "pd.DataFrame":
+    """All at once, since each single column would cost as much as all those before it."""
+    import pandas as pd
+
+    new = _to_pandas(added)
+    new.index = frame.index
+    if frame.columns.nlevels > 1:
+        new.columns = pd.MultiIndex.from_tuples([(name, *[""] * (frame.columns.nlevels - 1)) for name in new])
+    new.columns.names = frame.columns.names
+    return pd.concat([frame, new], axis=1).__finalize__(frame)
 
 
 def of_same_kind(frame: Frame, table: pa.Table) -> Frame:
@@ -257,7 +272,9 @@ def _to_pandas(table: pa.Table) -> "pd.DataFrame":
             return column.to_pandas(types_mapper=lambda _: nullable)
         return column.to_pandas().copy(deep=column.num_chunks == 1)  # or it would be a read-only view
 
-    return pd.DataFrame(dict(zip(table.column_names, map(convert, table.columns), strict=True)), copy=False)
+    frame = pd.DataFrame(dict(enumerate(map(convert, table.columns))), copy=False)
+    frame.columns = table.column_names  # of which two may be the same
+    return frame
 
 
 def first_rows(frame: Frame, keys: Sequence[str], positions: Array) -> Frame:

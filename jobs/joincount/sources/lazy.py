@@ -5,6 +5,7 @@ None of these libraries is imported unless the caller has.
 
 import sys
 import threading
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, cast
 
@@ -15,6 +16,8 @@ from joincount.sources.batches import Batches, BatchSource, Needed, holding, tab
 from joincount.sources.frames import Frame
 from joincount.sources.host import Host
 from joincount.sources.spool import Spool
+from joincount_udfs.model.errors import InputError, require_version
+from joincount_udfs.read.typed import with_infinities
 
 if TYPE_CHECKING:
     import duckdb
@@ -22,7 +25,8 @@ if TYPE_CHECKING:
     import pyarrow.dataset as ds
 
 _BATCH_ROWS = 8192  # few, since their width is unknown until they come
-# A query ends the one before it on its connection, and a relation does not tell which connection it has.
+_CHANGED_BY_ARROW = ("time with time zone", "uhugeint", "bit")
+# A connection runs one query at a time, and a relation does not tell which connection it has.
 _duckdb_turn = threading.Lock()
 
 
@@ -47,6 +51,7 @@ class _LazyFrame(BatchSource):
         import polars
 
         super().__init__(number, host)
+        require_version("polars", polars.__version__, (1, 37))  # before that, a failed query just ends early
         self.query = query
         with self.blaming():
             self.empty = polars.DataFrame(schema=query.collect_schema())
@@ -59,11 +64,7 @@ class _LazyFrame(BatchSource):
 
         columns = polars.nth(self.places(self.names(), needed))  # a name such as `^a.*$` would be a pattern
         yield self.empty.select(columns)
-        query = self.query.select(columns)
-        if hasattr(query, "collect_batches"):
-            yield from query.collect_batches()
-        else:
-            yield query.collect()
+        yield from self.query.select(columns).collect_batches()
 
     def own_kind(self, table: pa.Table) -> Frame:
         return frames.of_same_kind(self.empty, table)
@@ -76,7 +77,12 @@ class _Relation(BatchSource):
     kind = "DuckDB relation"
 
     def __init__(self, query: "duckdb.DuckDBPyRelation", number: int, host: Host) -> None:
+        import duckdb
+
         super().__init__(number, host)
+        require_version(
+            "duckdb", duckdb.__version__, (2, 0)
+        )  # before that, another query cuts this one short
         self.query = query
 
     def names(self) -> list[str]:
@@ -88,12 +94,34 @@ class _Relation(BatchSource):
         places = self.places(names, needed)
         with holding(_duckdb_turn, self.host.run):
             query = self.query.project(", ".join(f"#{place + 1}" for place in places))  # no name is parsed
-            open_reader = (
-                query.to_arrow_reader if hasattr(type(query), "to_arrow_reader") else query.fetch_arrow_reader
-            )
-            with open_reader(_BATCH_ROWS) as reader:
+            enums = [kind.id == "enum" for kind in query.types]
+            with query.to_arrow_reader(_BATCH_ROWS) as reader:
                 for table in tables_of(reader):
-                    yield table.rename_columns([names[place] for place in places])  # DuckDB renames repeats
+                    columns = [
+                        frames.as_ordered(c) if enum else c
+                        for c, enum in zip(table.columns, enums, strict=True)
+                    ]
+                    table = pa.table(columns, [names[place] for place in places])  # DuckDB renames repeats
+                    yield pa.table(columns, schema=with_infinities(table.schema))
+
+    def require_comparable(self, needed: Sequence[str]) -> None:
+        names = self.names()
+        with holding(_duckdb_turn, self.host.run), self.blaming():
+            for place in frames.places_of_columns(names, self.number, needed):
+                kind, column = self.query.types[place], f"{self.name}.{names[place]}"
+                if kind.id in _CHANGED_BY_ARROW:
+                    raise InputError(f"{column} is {kind}, which Arrow cannot hold; cast it in the relation")
+                if kind.id == "varchar" and self._is_collated(place):
+                    raise InputError(
+                        f"{column} has a collation, and joincount compares text by code point; in the "
+                        "relation, select it with `collate posix`, after lower() or strip_accents()"
+                    )
+
+    def _is_collated(self, place: int) -> bool:
+        """Its type does not tell, but a constant that takes the type compares as the column would."""
+        no_rows = self.query.project(f"#{place + 1} as text").limit(0)
+        accented = no_rows.aggregate("coalesce(any_value(text), '\xe9') as text")
+        return bool(accented.project("text < 'f' or text in ('\xc9', 'e\u0301')").fetchall()[0][0])
 
 
 class _Dataset(BatchSource):

@@ -3,7 +3,8 @@
 import os
 import re
 import stat
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 from urllib.parse import unquote, urlsplit
 
@@ -58,24 +59,27 @@ def data_among(entries: Sequence[Entry], storage: logs.Storage, globs: Sequence[
     roles = {entry: names.role_of(entry.below, globs) for entry in entries}
     visible = [entry for entry, role in roles.items() if role is not Role.OTHER]
     uncommitted = logs.uncommitted(storage, {entry.path: entry.below for entry in visible})
-    data = []
+    data: list[Entry] = []
+    manifests: list[Entry] = []
     for entry in visible:
         if entry.path in uncommitted:
             continue
         if roles[entry] is Role.DATA:
             data.append(entry)
         elif roles[entry] is Role.DATA_UNLESS_MANIFEST:
-            if not (entry.size and names.is_manifest(storage.top(entry.path, names.TOP_BYTES))):
-                data.append(entry)
+            is_manifest = entry.size and names.is_manifest(storage.top(entry.path, names.TOP_BYTES))
+            (manifests if is_manifest else data).append(entry)
         elif entry.size and not _is_note(entry, roles[entry], storage):
             raise unclear_error(entry.path)
     if uncommitted and not data:
         raise _uncommitted_error(min(uncommitted))
+    for manifest in manifests:
+        logs.require_listed(manifest.path, storage.top(manifest.path, manifest.size), [e.path for e in data])
     return data
 
 
 def _uncommitted_error(path: str) -> InputError:
-    return InputError(f"{path} is in a streaming sink's folder, and was never committed")
+    return InputError(f"{path} was never committed, or has been replaced, as the log in its folder shows")
 
 
 def _is_note(entry: Entry, role: Role, storage: logs.Storage) -> bool:
@@ -101,7 +105,28 @@ def checked(files: list[FileShard], where: str) -> list[FileShard]:
     parquet = next((file.label for file in files if file.size and file.is_parquet), None)
     if csv and parquet:
         raise InputError(f"{where} holds both CSV ({csv}) and Parquet ({parquet}); name one kind with a glob")
+    for first, second in _twins([file for file in files if file.size]):
+        twice = f"{first.label} twice" if first.label == second.label else f"{first.label} and {second.label}"
+        raise InputError(
+            f"{where} has {twice}, and would count the same rows twice; remove one, or name the files with "
+            "a glob that leaves it out"
+        )
     return files
+
+
+def _twins(files: list[FileShard]) -> Iterator[tuple[FileShard, FileShard]]:
+    """One file that is reached in two ways, or a file and a compressed or spare copy of it."""
+    by_name: dict[str, FileShard] = {}
+    by_inode: dict[tuple[int, int], FileShard] = {}
+    stamps = Counter((file.size, file.modified) for file in files)
+    for file in files:
+        if (name := names.original_of(file.path)) in by_name:
+            yield by_name[name], file
+        by_name[name] = file
+        if file.modified is not None and stamps[file.size, file.modified] > 1:  # most need no second look
+            status = os.stat(file.path)
+            if (first := by_inode.setdefault((status.st_dev, status.st_ino), file)) is not file:
+                yield first, file
 
 
 def glob_root(path: str) -> str:
@@ -231,6 +256,9 @@ class _Disk:
     def committed(self, sink: str) -> set[str]:
         folder = f"{sink}/{logs.SINK.glob}"
         return logs.read_sink_log(folder, os.listdir(folder), self.top)
+
+    def dead_parts(self, folder: str, jobs: Mapping[str, str]) -> set[str]:
+        return logs.read_commits(folder, os.listdir(folder), self.top, jobs)
 
     def top(self, path: str, size: int = -1) -> bytes:
         with open(path, "rb") as file:

@@ -2,6 +2,8 @@
 
 Delta, Iceberg and Hudi keep deleted rows and old versions beside the live ones. A Spark streaming sink keeps
 the files of batches that failed. The log may be in any folder above a file, however that file was named.
+Databricks keeps the parts of failed and overwritten jobs, and Redshift those of earlier exports; their logs
+lie beside the parts.
 """
 
 import re
@@ -22,6 +24,7 @@ class Log(NamedTuple):
 SINK = Log("streaming sink", "_spark_metadata")
 ICEBERG = Log("Iceberg", "metadata/*.metadata.json*", "polars.scan_iceberg(...)")
 LOGS = (Log("Delta", "_delta_log", "polars.scan_delta(...)"), Log("Hudi", ".hoodie"), ICEBERG, SINK)
+_JOB_OF_PART = re.compile(r"/part-\d+-tid-(\d+)-[^/]*$")
 
 
 class Storage(Protocol):
@@ -33,12 +36,15 @@ class Storage(Protocol):
     def committed(self, sink: str) -> set[str]:
         """The names of the files that a streaming sink has committed."""
 
+    def dead_parts(self, folder: str, jobs: Mapping[str, str]) -> set[str]:
+        """Of the parts that Databricks wrote to a folder, which are given with the numbers of their jobs."""
+
     def top(self, path: str, size: int) -> bytes:
         """The first bytes of a file."""
 
 
 def uncommitted(storage: Storage, paths: Mapping[str, str]) -> set[str]:
-    """Those of a table's files that a sink has not committed. Files of a versioned table are refused.
+    """Those of a table's files that their writer has not committed. Files of a versioned table are refused.
 
     `paths` gives for each file the part of its path that is under the table's folder.
     """
@@ -56,7 +62,55 @@ def uncommitted(storage: Storage, paths: Mapping[str, str]) -> set[str]:
         names = storage.committed(sink)
         inside = (path for path in paths if path.startswith(sink + "/"))
         found |= {path for path in inside if path.rpartition("/")[2] not in names}
+    jobs: dict[str, dict[str, str]] = {}  # that wrote each part, by folder
+    for path in paths:
+        if "-tid-" in path and (part := _JOB_OF_PART.search(path)):
+            jobs.setdefault(path[: part.start()], {})[part[0][1:]] = part[1]
+    for folder, parts in jobs.items():
+        found |= {f"{folder}/{name}" for name in storage.dead_parts(folder, parts)}
     return found
+
+
+def read_commits(
+    folder: str, names: Iterable[str], read: Callable[[str], bytes], jobs: Mapping[str, str]
+) -> set[str]:
+    """The dead parts, from the marks among `names`. A job whose marks have been cleaned up was committed."""
+    import json
+
+    added, removed, marked = set(), set(), set()
+    for name in names:
+        if name.startswith(("_started_", "_committed_")):
+            marked.add(name.rpartition("_")[2])
+        if name.startswith("_committed_"):
+            try:
+                commit = json.loads(read(f"{folder}/{name}"))
+                added.update(commit["added"])
+                removed.update(commit["removed"])
+            except (ValueError, KeyError, TypeError):
+                raise _unreadable(f"{folder}/{name}") from None
+    return {name for name, job in jobs.items() if name in removed or (job in marked and name not in added)}
+
+
+def require_listed(manifest: str, content: bytes, paths: Sequence[str]) -> None:
+    """Redshift names its manifest and its parts with one prefix."""
+    prefix = manifest[: -len("manifest")]
+    listed = {url.decode(errors="replace") for url in re.findall(rb'"url"\s*:\s*"[^"]*/([^"/]*)"', content)}
+    parts = (path for path in paths if path.startswith(prefix))
+    found = {path.rpartition("/")[2] for path in parts if re.search(r"\d{4}_part_\d\d[^/]*$", path)}
+    if listed and found and (odd := listed ^ found):
+        problem = (
+            "lists {}, which is missing" if min(odd) in listed else "does not list {}, which may be older"
+        )
+        raise InputError(
+            f"{manifest} {problem.format(min(odd))}; mend the folder, or name the parts with a glob"
+        )
+
+
+def _unreadable(log: str) -> InputError:
+    return InputError(
+        f"{log} is not a log that joincount can read, so the committed files are unknown; read the folder "
+        "with Spark and pass the DataFrame"
+    )
 
 
 def _folders_above(paths: Mapping[str, str]) -> list[str]:
@@ -106,8 +160,5 @@ def read_sink_log(folder: str, names: Iterable[str], read: Callable[[str], bytes
                 else:
                     committed.add(file_name)
         except (ValueError, KeyError, TypeError, AttributeError):
-            raise InputError(
-                f"{folder}/{name} is not a streaming sink's log that joincount can read, so the committed "
-                "files are unknown; read the folder with Spark and pass the DataFrame"
-            ) from None
+            raise _unreadable(f"{folder}/{name}") from None
     return committed

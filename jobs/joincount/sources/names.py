@@ -16,6 +16,7 @@ DATA_SUFFIXES = tuple(suffix for suffix in TEXT_SUFFIXES + PARQUET_SUFFIXES if s
 TOP_BYTES = 4 << 10  # enough of a file to tell prose from a table
 
 _LITTER = re.compile(r".*\.(md|md5|sha\d+|crc)|thumbs\.db|desktop\.ini|~\$.*|.*\$folder\$")
+_COPY_SUFFIXES = (*COMPRESSIONS, "~", ".bak", ".orig", ".old", ".tmp", ".part", ".crdownload")
 _NOTE_NAME = re.compile(r"(readme|license|licence|changelog)(\..*)?")
 _WRITERS_MARK = re.compile(r"(?i)_+(success|(common_)?metadata|started|committed|manifest)")
 _WORDS_IN_A_CELL = 3  # lines that are all this short may be a column of names
@@ -46,6 +47,13 @@ def format_suffix(name: str) -> str:
     """In lower case, and under any compression: `.csv` for `X.CSV.gz`."""
     stem, suffix = os.path.splitext(name.lower())
     return os.path.splitext(stem)[1] if suffix in COMPRESSIONS else suffix
+
+
+def original_of(path: str) -> str:
+    """The same for `x.csv`, `x.csv.gz`, `x.zip` and `x.csv.bak`."""
+    while path.lower().endswith(_COPY_SUFFIXES):
+        path = path.removesuffix("~") if path.endswith("~") else path.rpartition(".")[0]
+    return path.removesuffix(".csv")
 
 
 def is_hidden(name: str, globs: Sequence[str] = ()) -> bool:

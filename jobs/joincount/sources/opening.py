@@ -69,7 +69,9 @@ class Opener:
         return urls.list_url(path, self.host.run)
 
 
-def showing_rows(tables: list[Table], is_self_join: bool, is_streamed: bool) -> list[Table]:
+def showing_rows(
+    tables: list[Table], needed: list[str], is_self_join: bool, is_streamed: bool
+) -> list[Table]:
     """The tables for an answer per row, which has all of t1's columns.
 
     Unless it `is_streamed` to a file, that answer holds t1 in memory, so a lazy t1 may as well be a frame.
@@ -80,6 +82,7 @@ def showing_rows(tables: list[Table], is_self_join: bool, is_streamed: bool) -> 
     if is_streamed:
         t1.keeps_all_columns = True
         return tables
+    t1.source.require_comparable(needed)
     frame = MemoryTable(t1.number, t1.source.whole())
     return [frame, frame.as_second() if is_self_join else t2]
 

@@ -2,7 +2,7 @@
 
 import re
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, wait
 from contextvars import ContextVar
 from fnmatch import fnmatchcase
@@ -95,9 +95,9 @@ class _Bucket:
             [Entry(path, path[len(root) :], sizes[path]) for path in paths], self, globs
         )
 
-    def _find(self, url: str) -> dict[str, int]:
+    def _find(self, url: str, prefix: str = "") -> dict[str, int]:
         """The size of each object at or under a URL, less the empty ones that stand for folders."""
-        found = self.files.find(url, detail=True)
+        found = self.files.find(url, detail=True, prefix=prefix)
         return {
             f"s3://{key}": info["size"]
             for key, info in found.items()
@@ -121,15 +121,16 @@ class _Bucket:
         return self.listed
 
     def _list_glob(self, url: str, root: str) -> dict[str, int]:
-        """As on a disk, a folder that matches brings all that is under it."""
-        matches = {f"s3://{key}".rstrip("/"): info for key, info in self.files.glob(url, detail=True).items()}
-        if all(info["type"] == "file" and "/" not in path[len(root) :] for path, info in matches.items()):
-            return {path: info["size"] for path, info in matches.items() if path.startswith(root)}
-        return {
-            path: size
-            for path, size in self._list_whole(root.rstrip("/")).items()
-            if any(part in matches for part in logs.ancestors(path))
-        }
+        """As on a disk, a folder that matches brings all that is under it.
+
+        fsspec's own glob would leave out a folder whose listing fails.
+        """
+        from fsspec.utils import glob_translate
+
+        fixed = re.split(r"[*?[]", url[len(root) :])[0]
+        sizes = self._find(root.rstrip("/"), fixed) if fixed else self._list_whole(root.rstrip("/"))
+        pattern = re.compile(glob_translate(url))
+        return {path: size for path, size in sizes.items() if any(map(pattern.match, logs.ancestors(path)))}
 
     def logs_in(self, folders: Sequence[str]) -> Iterator[tuple[str, logs.Log]]:
         wanted = set(folders)
@@ -168,6 +169,13 @@ class _Bucket:
     def committed(self, sink: str) -> set[str]:
         folder = f"{sink}/{logs.SINK.glob}"
         return logs.read_sink_log(folder, self._names(folder), self.files.cat_file)
+
+    def dead_parts(self, folder: str, jobs: Mapping[str, str]) -> set[str]:
+        try:
+            names = self._names(folder)
+        except PermissionError:  # an object that was named in full, by a reader who may not list
+            return set()
+        return logs.read_commits(folder, names, self.files.cat_file, jobs)
 
     def top(self, path: str, size: int) -> bytes:
         return bytes(self.files.cat_file(path, start=0, end=size))

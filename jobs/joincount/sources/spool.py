@@ -171,12 +171,10 @@ def with_used_values(table: pa.Table, small_bytes: int = _SMALL_DICTIONARY_BYTES
             return chunk
         used = chunk.indices.unique().drop_null().sort()
         indices = pc.index_in(chunk.indices, used).cast(chunk.type.index_type)
-        return pa.DictionaryArray.from_arrays(
-            indices, chunk.dictionary.take(used), ordered=chunk.type.ordered
-        )
+        return pa.DictionaryArray.from_arrays(indices, chunk.dictionary.take(used))
 
     for place, field in enumerate(table.schema):
-        if pa.types.is_dictionary(field.type):
+        if pa.types.is_dictionary(field.type) and not field.type.ordered:  # whose order needs all of it
             chunks = [trimmed(chunk) for chunk in table.column(place).chunks]
             table = table.set_column(place, field, pa.chunked_array(chunks, field.type))
     return table

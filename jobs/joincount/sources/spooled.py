@@ -34,6 +34,7 @@ class SpooledTable(ArrowTable):
         return name in map(fold, self.source.names())
 
     def select(self, needed: list[str]) -> None:
+        self.source.require_comparable(needed)
         self._use(self.source.spooled(None if self.keeps_all_columns else needed), needed)
         if self.spool.is_on_disk:  # what the source worked in would otherwise count against the limit
             pa.default_memory_pool().release_unused()

@@ -235,6 +235,13 @@ def test_a_parquet_file_that_lacks_a_column_is_named(spark, far, tmp_path):
             joincount.count(path, path, engine=engine)
 
 
+def test_a_file_that_lacks_a_column_is_found_behind_many_that_have_only_nulls(spark, far, tmp_path):
+    only_nulls = _parquet(a=[1], b=pa.array([None], pa.int64()))
+    write_files({f"{n}.parquet": only_nulls for n in range(101)} | {"z.parquet": _parquet(a=[1])}, tmp_path)
+    with pytest.raises(joincount.InputError, match=r"z\.parquet: t1 has no column 'b'"):
+        joincount.count(far(tmp_path), far(tmp_path), engine=spark)
+
+
 def test_the_tops_of_many_large_files_take_one_job(spark, far, tmp_path, t2, monkeypatch):
     monkeypatch.setattr(carried, "WHOLE_BYTES", 0)
     write_files({f"{number}.csv": "b,a\n6,1\n" for number in range(12)}, tmp_path / "t1")

@@ -3,10 +3,14 @@
 import time
 
 import pytest
-from spark_sql import column
+from spark_sql import column, settings
 
 import joincount
 from joincount.engines.spark import SparkEngine
+from joincount_udfs.model.plan import Plan
+from joincount_udfs.spark.feeds import Work
+
+ZONE = "spark.sql.session.timeZone"
 
 
 def wait_until(holds):
@@ -96,6 +100,56 @@ def test_within_the_limits_of_serverless(connect_spark, monkeypatch):
             monkeypatch.setattr(kind, name, refuse)
     assert not hasattr(connect_spark, "sparkContext")
     assert [joincount.count(table, table, strategy=name) for name in ("rank", "broadcast")] == [3, 3]
+
+
+@pytest.mark.parametrize("is_ansi", [True, False])
+def test_settings_that_cannot_be_read_are_not_guessed(connect_spark, monkeypatch, is_ansi):
+    def get_only_for_pyspark(self, name, *default):
+        if name in hidden:
+            raise RuntimeError("not available on serverless compute")
+        return get(self, name, *default)
+
+    hidden, conf = {ZONE: "Asia/Tokyo", "spark.sql.ansi.enabled": is_ansi}, type(connect_spark.conf)
+    get, on = conf.get, "hour(t1.ts) = 9 and t1.f = t2.n"
+    with settings(connect_spark, hidden), monkeypatch.context() as patch:
+        t = connect_spark.sql("select timestamp_seconds(0) as ts, float(16777216) as f, 16777217 as n")
+        expected = t.alias("t1").crossJoin(t.alias("t2")).where(on).count()
+        patch.setattr(conf, "get", get_only_for_pyspark)
+        assert joincount.count(t, t, on) == expected == (0 if is_ansi else 1)
+        assert joincount.count(t, t, "hour(t1.ts) = 9") == 1
+
+
+@pytest.mark.oldest
+def test_hours_are_elapsed_time_and_constants_have_escapes(spark):
+    rows = r"('2024-03-09 12:00:00', 'a_b'), ('2024-03-10 12:30:00', 'C:\\x\n')"
+    with settings(spark, {ZONE: "America/New_York"}):
+        t = spark.sql(f"select timestamp(ts) as ts, s from values {rows} v(ts, s)")
+        rolled = joincount.rolling(t, time="ts", windows=["24h", "1440m", "1d"])
+        assert sorted(row[2:] for row in rolled.collect()) == [(1, 1, 1), (2, 2, 1)]
+        for on in (
+            "t2.ts > t1.ts and t2.ts <= timestampadd(hour, 24, t1.ts)",
+            "t2.ts > t1.ts and t2.ts <= t1.ts + interval 24 hours",
+            r"t1.s like 'a\\_b' and t2.s = 'C:\\\u0078\n'",
+        ):
+            assert joincount.count(t, t, on) == t.alias("t1").crossJoin(t.alias("t2")).where(on).count(), on
+
+
+def test_executors_spill_to_their_own_disks(spark):
+    def folders(rows, work):
+        import os
+
+        import pyarrow as pa
+
+        yield pa.record_batch(
+            {"is_own": [work.plan.limits.scratch in os.environ["SPARK_LOCAL_DIRS"].split(",")]}
+        )
+
+    work = Work(Plan(()))
+    assert (
+        spark.range(1, numPartitions=1)
+        .mapInArrow(lambda rows: folders(rows, work), "is_own boolean")
+        .head()[0]
+    )
 
 
 @pytest.mark.oldest

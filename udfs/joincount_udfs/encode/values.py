@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from joincount_udfs.encode import times
-from joincount_udfs.encode.text import encode_bytes, holds_doubtful_word
+from joincount_udfs.encode.text import encode_bytes, holds_doubtful_word, holds_uuids
 from joincount_udfs.model.arrays import (
     INT64_MAX,
     INT64_MIN,
@@ -21,6 +21,7 @@ from joincount_udfs.model.arrays import (
     pc,
     to_arrow,
 )
+from joincount_udfs.model.categories import places_in
 from joincount_udfs.model.columns import compare
 from joincount_udfs.model.datatypes import DomainKind, Family, Filter, Kind, Offset, Term, Width
 from joincount_udfs.read.csv import far_times
@@ -49,6 +50,8 @@ def encode(values: pa.Array, term: Term) -> Column:
     domain = term.domain
     if not len(values):
         return np.empty(0, np.int64) if domain.is_word else pa.array([], pa.large_binary())
+    if domain.categories:
+        return numbers_of(places_in(domain.categories, values))
     if domain.kind == DomainKind.BYTES:
         return encode_bytes(values, term)
     if values.type == pa.uint32() and numbers_of(values).max() < 2**31:
@@ -136,7 +139,7 @@ def _calendar_shift(seconds: Array, family: Family, term: Term, amount: Fraction
     if zone and (family == Family.INSTANT or (family == Family.DATE and offset.has_clock)):
         # As in Spark SQL, a date that takes hours is first made its day's first instant.
         moved = times.to_instants(seconds, zone) if family == Family.DATE else seconds
-        days = int(amount / times.DAY) if term.domain.hours_make_days else offset.days
+        days = offset.calendar_days(term.domain)
         if offset.months or days:
             days = int(math.fmod(days, 1000 * times.CALENDAR_CYCLE // times.DAY))
             moved = times.move_in_zone(moved, zone, offset.months, days) - days * times.DAY
@@ -243,7 +246,9 @@ def ordered_bits(doubles: Array) -> Array:
 
 def is_refused(values: pa.Array, term: Term) -> bool:
     """Whether the column has a value for which the count is refused, with `term.refusal` as the reason."""
-    return holds_doubtful_word(values, term) or _may_merge_as_doubles(values, term)
+    return (
+        holds_doubtful_word(values, term) or holds_uuids(values, term) or _may_merge_as_doubles(values, term)
+    )
 
 
 def _may_merge_as_doubles(values: pa.Array, term: Term) -> bool:

@@ -83,11 +83,12 @@ def has_matches(states: Sequence[State], length: int) -> Array:
 def fold_windows(plan: Plan, measurers: Mapping[tuple[int | None, ...], Measurer]) -> tuple[State, ...]:
     """Each quantity is prepared once for all the windows that want it."""
     found: dict[tuple[Quantity, int], State] = {}
-    for quantity in plan.quantities:
-        selections = [fold.selection for fold in plan.folds if fold.quantity == quantity]
-        windows = sorted({window for chosen in selections for window in chosen.added + chosen.subtracted})
+    wanted: dict[Quantity, set[int]] = {}
+    for quantity, selection in plan.folds:
+        wanted.setdefault(quantity, set()).update(selection.added, selection.subtracted)
+    for quantity, windows in wanted.items():
         for values, measure in measurers.items():
-            if theirs := [window for window in windows if plan.windows[window].values == values]:
+            if theirs := [window for window in sorted(windows) if plan.windows[window].values == values]:
                 for window, state in zip(theirs, measure(quantity, theirs), strict=True):
                     found[quantity, window] = state
     return tuple(

@@ -8,7 +8,9 @@ import pyarrow as pa
 
 from joincount_udfs.encode.decoding import decode, with_scale
 from joincount_udfs.match import folds, sums
+from joincount_udfs.model import categories
 from joincount_udfs.model.arrays import Array, empty, pc, spread, to_arrow
+from joincount_udfs.model.datatypes import Domain, DomainKind
 from joincount_udfs.model.errors import InputError, quoted
 from joincount_udfs.model.plan import T2, Measure, Operation, Plan
 from joincount_udfs.model.rows import State
@@ -24,6 +26,7 @@ class Folded(NamedTuple):
     states: dict[Operation, State]
     counted: State  # the matches that the measure includes
     scale: int  # the decimal places of its column
+    categories: bytes  # if its column is ordered by them
 
     @property
     def is_filled(self) -> Array:
@@ -61,7 +64,7 @@ def _count_distinct(folded: Folded, as_type: pa.DataType) -> pa.Array:
 
 def _sum_type(column: pa.DataType) -> pa.DataType:
     if pa.types.is_decimal(column):
-        return pa.decimal128(_MOST_DIGITS, column.scale)
+        return pa.decimal128(_MOST_DIGITS, max(column.scale, 0))
     return pa.float64() if pa.types.is_floating(column) else pa.int64()
 
 
@@ -76,10 +79,8 @@ def _sum(folded: Folded, as_type: pa.DataType) -> pa.Array:
 def _mean_type(column: pa.DataType) -> pa.DataType:
     if not pa.types.is_decimal(column):
         return pa.float64()
-    precision, scale = (
-        min(digits + _MEAN_PLACES, _MOST_DIGITS) for digits in (column.precision, column.scale)
-    )
-    return pa.decimal128(precision, scale)
+    precision, scale = column.precision - min(column.scale, 0), max(column.scale, 0)
+    return pa.decimal128(min(precision + _MEAN_PLACES, _MOST_DIGITS), min(scale + _MEAN_PLACES, _MOST_DIGITS))
 
 
 def _mean(folded: Folded, as_type: pa.DataType) -> pa.Array:
@@ -102,6 +103,8 @@ def _extreme(operation: Operation) -> Definition:
         state, is_filled = folded.states[operation], folded.is_filled
         if not is_filled.any():
             return pa.nulls(folded.length, as_type)
+        if folded.categories:
+            return categories.from_bytes(folded.categories).take(to_arrow(state[0], is_filled))
         if as_type in (pa.float64(), pa.int64()) and isinstance(state[0], np.ndarray):  # any bits will do
             return folded.or_null(decode(state[0], folded.scale, as_type))
         filled = np.flatnonzero(is_filled)
@@ -141,7 +144,8 @@ def _measure(
     ]
     counted = sums.combined(rows, [excluded] if excluded else [])
     term = None if measure.input is None else plan.sides[T2].inputs[measure.input].term
-    folded = Folded(length, its_states, counted, term.domain.scale if term else 0)
+    domain = term.domain if term else Domain(DomainKind.EXACT)
+    folded = Folded(length, its_states, counted, domain.scale, domain.categories)
     try:
         values = DEFINITIONS[measure.function].compute(folded, as_type)
         return values if values.type == as_type else values.cast(as_type)

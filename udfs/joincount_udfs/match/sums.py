@@ -7,6 +7,7 @@ add and subtract exactly, so a value outside a slice, however large, cannot touc
 import math
 from collections.abc import Sequence
 from decimal import Decimal
+from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
@@ -98,32 +99,45 @@ def is_zero(counts: State, length: int) -> Array:
 
 
 def to_doubles(state: State, length: int) -> Array:
-    exponents = sorted(exponent for exponent in state if exponent < PLUS_INFINITIES)
-    parts = [state[exponent] for exponent in exponents]
-    if len({exponent % _PART_BITS for exponent in exponents}) > 1:
-        parts = _without_overlaps(exponents, parts)
-    doubles = state.get(ROUNDED)
+    """Each sum, rounded once to the nearest double."""
+    parts = {exponent: part for exponent, part in state.items() if exponent < PLUS_INFINITIES}
     with np.errstate(all="ignore"):
-        for exponent, part in zip(exponents, parts, strict=True):
-            value = _scaled(part, exponent)
-            doubles = value if doubles is None else doubles + value
-        doubles = np.zeros(length) if doubles is None else doubles
-        for count, infinity in ((PLUS_INFINITIES, np.inf), (MINUS_INFINITIES, -np.inf)):
-            if count in state:
-                doubles = np.where(state[count] > 0, doubles + infinity, doubles)
+        if len(parts) <= 2 and all(_largest(part) <= 2**53 and abs(e) < 900 for e, part in parts.items()):
+            doubles = sum((_scaled(part, e) for e, part in parts.items()), np.zeros(length))  # each is exact
+        else:
+            doubles = _rounded(parts, length)
+        doubles = doubles + state.get(ROUNDED, 0)
+    if PLUS_INFINITIES in state:
+        has_plus, has_minus = state[PLUS_INFINITIES] > 0, state[MINUS_INFINITIES] > 0
+        doubles = np.select([has_plus & has_minus, has_plus, has_minus], [np.nan, np.inf, -np.inf], doubles)
     return doubles
 
 
-def _without_overlaps(exponents: list[int], parts: list[Array]) -> list[Array]:
-    """Carry upwards, so that what cancels between two parts has done so before anything is rounded."""
-    parts = list(parts)
-    for place in range(len(parts) - 1):
-        gap = exponents[place + 1] - exponents[place]
-        if gap < 62:
-            carried = (parts[place] + (1 << (gap - 1))) >> gap
-            parts[place] = parts[place] - (carried << gap)
-            parts[place + 1] = parts[place + 1] + carried
-    return parts
+def _rounded(parts: State, length: int) -> Array:
+    """By way of `_SPLIT_BITS`-bit digits, of which the four highest hold all the bits that a double has."""
+    lowest, base = min(parts), 2**_SPLIT_BITS
+    digits = np.zeros((3 + (max(parts) - lowest) // _SPLIT_BITS + 6, length), np.int64)  # three zeros first
+    for exponent, part in parts.items():
+        place, shift = divmod(exponent - lowest, _SPLIT_BITS)
+        for step, piece in enumerate((part % base, part // base % base, part // base**2)):
+            digits[3 + place + step] += piece << shift
+    _carry(digits)
+    signs = np.where(digits[-1] < 0, -1, 1)
+    digits *= signs
+    _carry(digits)
+    is_set, rows = digits != 0, np.arange(length)
+    top = np.maximum(len(digits) - 1 - is_set[::-1].argmax(axis=0), 3)
+    first, second, third, fourth = (digits[top - step, rows] for step in range(4))
+    has_more = is_set.any(axis=0) & (is_set.argmax(axis=0) < top - 3)  # which breaks a tie
+    leading = (first * base + second) * float(base**2) + (third * base + fourth + 0.5 * has_more)
+    doubles: Array = np.ldexp(leading * signs, (lowest + (top - 6) * _SPLIT_BITS).astype(np.int32))
+    return doubles
+
+
+def _carry(digits: Array) -> None:
+    for digit, higher in pairwise(digits):
+        higher += digit >> _SPLIT_BITS
+        digit &= 2**_SPLIT_BITS - 1
 
 
 def to_integers(state: State, length: int) -> pa.Array:

@@ -1,6 +1,7 @@
 """The types of columns: as they are read, and as they are compared."""
 
 import unicodedata
+from decimal import Decimal
 from enum import IntEnum, StrEnum
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -53,9 +54,10 @@ class Kind(NamedTuple):
     zone: str = ""  # of an instant: a name, or an offset such as -05:00
     digits: int = 0  # the most that an exact number has; for CSV's nanoseconds, the places that are in use
     has_far_times: bool = False  # see read/csv/far_times.py
+    categories: bytes = b""  # of an ordered category or an enum; see model/categories.py
 
     def compares_like(self, other: "Kind") -> bool:
-        return (self.family, self.scale, self.zone) == (other.family, other.scale, other.zone)
+        return self._replace(label="", digits=0) == other._replace(label="", digits=0)
 
 
 class Reading(NamedTuple):
@@ -74,6 +76,11 @@ class Reading(NamedTuple):
     thousands: str = ""  # the mark that other cells show to be meant in 1,234 or 1.234
     has_far_times: bool = False  # see read/csv/far_times.py
     places: int = 0  # of times in nanoseconds: 7 if none is finer than that, or else 9
+
+    @property
+    def shows_styles(self) -> bool:
+        """Whether the cells are codes that may have a point or an exponent."""
+        return self.is_code and self.shows_spelling and (self.points or self.family != Family.INTEGER)
 
 
 class Sign(StrEnum):
@@ -116,6 +123,7 @@ class Source(NamedTuple):
     verbatim: bool = False  # leave every cell as text; the readings still say which rows are data
     keeps_text: bool = False  # type the cells, but give their text as the originals
     escaping: Sign | None = None  # how the table writes quotes, for the rows that do not show it
+    ordered: tuple[str, ...] = ()  # the columns whose order matters
 
 
 class Offset(NamedTuple):
@@ -125,6 +133,12 @@ class Offset(NamedTuple):
     double: bool = False  # written with an exponent, which makes it a double in SQL
     days: int = 0  # those of `amount` that were written as days or weeks, and so follow the calendar
     has_clock: bool = False  # written with hours or less, which makes a date a timestamp
+    has_fixed_hours: bool = False  # even in a Spark session, where an interval's 24 hours make a day
+
+    def calendar_days(self, domain: "Domain") -> int:
+        if domain.hours_make_days and not self.has_fixed_hours:
+            return int(Decimal(self.amount) / 86400)
+        return self.days
 
 
 class Domain(NamedTuple):
@@ -137,8 +151,10 @@ class Domain(NamedTuple):
     zoned: bool = False  # whether times without a zone meet times with one
     hours_make_days: bool = False  # as in a Spark session, where 24 hours are a day of the calendar
     spells_uuids: bool = False  # UUIDs meet text, and are compared as text
+    has_bytes_and_text: bool = False
     has_ends: bool = False  # some of its terms are open ends
     has_far_times: bool = False  # see read/csv/far_times.py
+    categories: bytes = b""  # if set, a value is compared as its place among them
 
     @property
     def is_word(self) -> bool:

@@ -208,6 +208,7 @@ class Plan(NamedTuple):
     cuts: Cuts = Cuts()
     limits: Limits = Limits()
     survey: bool = False  # read and report, but send nothing
+    sorted_categories: dict[int, bytes] = {}  # noqa: RUF012  # of the answer's columns in ORDER BY, by place
 
     @property
     def orders(self) -> list[int | None]:

@@ -29,7 +29,8 @@ class Doubt(StrEnum):
 
     ESCAPE = "escape"
     QUOTE = "quote"
-    COMMENT = "comment"
+    COMMENT = "comment"  # a whole row that starts with #
+    RAGGED = "ragged"  # a line with fields, too few or too many, that starts with #
 
 
 @dataclass
@@ -46,6 +47,7 @@ class Census:
 
     counts: Counter[str] = field(default_factory=Counter)
     most: Counter[str] = field(default_factory=Counter)  # the largest of each measure; 1 for a spelling seen
+    styles: dict[tuple[str, str], int] = field(default_factory=dict)  # see read/csv/styles.py
 
     def note(self, spelling: str, cells: int) -> None:
         if cells:
@@ -54,6 +56,12 @@ class Census:
 
     def measure(self, **measures: int) -> None:
         self.most |= Counter(measures)
+
+    def add(self, other: "Census") -> None:
+        self.counts += other.counts
+        self.most |= other.most
+        for style, numbers in other.styles.items():
+            self.styles[style] = self.styles.get(style, 0) | numbers
 
 
 @dataclass
@@ -83,8 +91,7 @@ class TableReport:
             doubt: min(first, self.doubts.get(doubt, first)) for doubt, first in other.doubts.items()
         }
         for column, census in other.censuses.items():
-            self.census(column).counts += census.counts
-            self.census(column).most |= census.most
+            self.census(column).add(census)
         for column, kinds in other.kinds.items():
             self.kinds.setdefault(column, set()).update(kinds)
         for mine, theirs in ((self.headers, other.headers), (self.bare, other.bare)):

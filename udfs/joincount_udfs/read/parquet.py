@@ -2,6 +2,7 @@
 
 import base64
 import json
+import os
 import re
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
@@ -18,7 +19,7 @@ from joincount_udfs.model.report import BadDataError
 from joincount_udfs.model.units import FileShard
 from joincount_udfs.read.growth import Growth, Stretch, of_numbers
 from joincount_udfs.read.sizes import BATCH_BYTES, BATCH_ROWS, PROBE_ROW_BYTES, in_batches
-from joincount_udfs.read.typed import kind_of
+from joincount_udfs.read.typed import kind_of, with_infinities
 
 if TYPE_CHECKING:
     from pyarrow.parquet import ColumnChunkMetaData, FileMetaData, ParquetFile
@@ -50,8 +51,12 @@ class ParquetShard:
             field.with_type(self.meant.get(field.name, field.type)) for field in self.parquet.schema_arrow
         ]
         self.schema = pa.schema(fields)
+        if (footer.created_by or "").startswith("DuckDB"):
+            self.schema = with_infinities(self.schema)
         self.dictionaries = {field.name for field in fields if pa.types.is_dictionary(field.type)}
         self.julian = {field.name for field in fields if self._is_julian(field)}
+        file.seek(-8, os.SEEK_END)  # a plain footer of an encrypted file is followed by its signature
+        self.is_encrypted = int.from_bytes(file.read(4), "little") > footer.serialized_size
 
     def _open(
         self,
@@ -104,6 +109,7 @@ class ParquetShard:
             most_bytes = min(most_rows * PROBE_ROW_BYTES, BATCH_BYTES)
         names = self.schema.names if columns is None else columns
         leaves = self._leaves(columns)
+        self._require_readable(leaves)
         text = [leaf for leaf in leaves if self._is_text(leaf)]
         has_dictionaries = not self.dictionaries.isdisjoint(names)  # which can be measured once they are read
         for apart, run in groupby(self._groups(), partial(self._with_large_pages, text)):
@@ -126,6 +132,17 @@ class ParquetShard:
             return list(range(self.footer.num_columns))
         paths = self.parquet.reader.column_paths
         return [leaf for name in columns for leaf, path in enumerate(paths) if path[0] == name]
+
+    def _require_readable(self, leaves: list[int]) -> None:
+        """Reading an encrypted column raises an error, but asking for its metadata aborts the process."""
+        for leaf in leaves if self.is_encrypted and self.group_rows else ():
+            try:
+                next(self.parquet.reader.iter_batches(1, [0], column_indices=[leaf], use_threads=False), None)
+            except OSError:
+                raise BadDataError(
+                    f"the column {quoted(self._leaf_name(leaf))} is encrypted; pass a pyarrow dataset or a "
+                    "Spark DataFrame that has the keys"
+                ) from None
 
     def _leaf_name(self, leaf: int) -> str:
         return str(self.leaves.column(leaf).path)
@@ -245,7 +262,7 @@ class ParquetShard:
 
     def _require_empty(self, group: int) -> None:
         footer = self.footer.row_group(group)
-        if footer.num_columns and footer.column(0).num_values:
+        if footer.num_columns and not self.is_encrypted and footer.column(0).num_values:
             raise BadDataError("is damaged: its footer gives no rows to a row group that holds values")
 
     def _as_meant(self, table: pa.Table) -> pa.Table:

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from joincount_udfs.model.arrays import text_from, to_arrow
-from joincount_udfs.model.datatypes import Reading, Source, fold
+from joincount_udfs.model.datatypes import Kind, Reading, Source, fold
 from joincount_udfs.model.errors import quoted
 from joincount_udfs.model.plan import Plan
 from joincount_udfs.model.report import BadDataError, Fault, Report
@@ -255,28 +255,31 @@ class Reader:
         self._check_kinds(schema, found)
         for table in parquet.batches(None if self.wants_originals else [*found.values()]):
             self.seen.stored_bytes += table.num_rows * shard.size / parquet.rows
-            yield self._with_folders(self._typed(table, found), shard, schema.names)
+            yield self._with_folders(self._typed(table, schema, found), shard, schema.names)
 
     def _table(self, shard: TableShard) -> Iterator[Batch]:
         found = typed.find_columns(self.source.name, shard.table.schema.names, self.source.readings)
         self._check_kinds(shard.table.schema, found)
         for start, stop in pairwise(batch_bounds(shard.table)):
-            batch = self._typed(shard.table.slice(start, stop - start), found)
+            batch = self._typed(shard.table.slice(start, stop - start), shard.table.schema, found)
             if self.wants_originals:
                 batch.originals.append((POSITION, to_arrow(np.arange(batch.rows) + shard.first_row + start)))
             yield batch
 
     def _check_kinds(self, schema: pa.Schema, found: dict[str, str]) -> None:
         for column, name in found.items():
-            kind = typed.kind_of(schema.field(name).type)
-            self.seen.kinds.setdefault(column, set()).add(kind)
-            expected = {(known.family, known.scale) for known in self.source.kinds.get(column, ())}
-            if (kind.family, kind.scale) not in expected and not self.report.misfit:
-                self.report.misfit = Fault(
-                    self.unit.number, "", 0, 0, f"the type of {name} changed in the run"
-                )
+            self._check_kind(column, typed.kind_of(schema.field(name).type))
 
-    def _typed(self, table: pa.Table, found: dict[str, str]) -> Batch:
+    def _check_kind(self, column: str, kind: Kind) -> None:
+        self.seen.kinds.setdefault(column, set()).add(kind)
+        expected = (known._replace(zone=kind.zone) for known in self.source.kinds.get(column, ()))
+        if not any(map(kind.compares_like, expected)) and not self.report.misfit:
+            self.report.misfit = Fault(self.unit.number, "", 0, 0, f"the type of {column} changed in the run")
+
+    def _typed(self, table: pa.Table, schema: pa.Schema, found: dict[str, str]) -> Batch:
+        for column, name in found.items():
+            for kind in typed.kinds_in_values(schema.field(name), table[name], column in self.source.ordered):
+                self._check_kind(column, kind)
         columns = {column: typed.plain(table.column(name)) for column, name in found.items()}
         originals = list(zip(table.schema.names, table.columns, strict=True)) if self.wants_originals else []
         return Batch(table.num_rows, columns, originals)

@@ -36,3 +36,12 @@ def _composed(cells: pa.Array) -> pa.Array:
     if composed == words:
         return cells
     return pc.replace_with_mask(cells, is_marked, text_from(composed).cast(cells.type).take(encoded.indices))
+
+
+def is_utf8(cells: pa.Array) -> bool:
+    try:
+        if parts_of(cells)[1].max(initial=0) > 127:
+            cells.validate(full=True)
+    except pa.ArrowInvalid:
+        return False
+    return True

@@ -1,10 +1,11 @@
 """Input that brings its own types: Parquet files and tables in memory."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 import pyarrow as pa
 
+from joincount_udfs.model import categories
 from joincount_udfs.model.arrays import numbers_of, pc, present, to_arrow, whole
 from joincount_udfs.model.datatypes import Family, Kind, fold
 from joincount_udfs.model.errors import quoted
@@ -12,6 +13,7 @@ from joincount_udfs.model.report import BadDataError
 from joincount_udfs.read.csv.header import unknown_column
 from joincount_udfs.read.sizes import VIEWS, views_of
 
+_FROM_DUCKDB = {b"written by": b"DuckDB"}
 _SCALES = {"s": 0, "ms": 3, "us": 6, "ns": 9}
 # An unsigned integer counts as the next signed one, which Spark reads it as.
 _DIGITS = {pa.int8(): 3, pa.int16(): 5, pa.int32(): 10, pa.int64(): 19}
@@ -49,6 +51,30 @@ def kind_of(arrow_type: pa.DataType) -> Kind:
             digits = getattr(arrow_type, "precision", _DIGITS[arrow_type] if family == Family.INTEGER else 0)
             return Kind(Family.INSTANT if zone else family, scale, str(arrow_type), zone, digits)
     return Kind(Family.OTHER, 0, str(arrow_type))
+
+
+def with_infinities(schema: pa.Schema) -> pa.Schema:
+    """For DuckDB's dates and times, whose greatest value and its opposite stand for infinity."""
+    times = (Family.DATE, Family.TIMESTAMP, Family.INSTANT)
+    return pa.schema(
+        [f.with_metadata(_FROM_DUCKDB) if kind_of(f.type).family in times else f for f in schema]
+    )
+
+
+def kinds_in_values(field: pa.Field, column: pa.ChunkedArray, is_ordered: bool) -> Iterator[Kind]:
+    """What its type does not tell of a column: the order of its categories, or that it holds infinity."""
+    if is_ordered and pa.types.is_dictionary(column.type) and column.type.ordered:
+        for chunk in column.chunks:
+            if len(chunk.dictionary):
+                yield kind_of(column.type)._replace(categories=categories.to_bytes(plain(chunk.dictionary)))
+    elif field.metadata == _FROM_DUCKDB and column.null_count < len(column):
+        ticks, kind = numbers_of(column.drop_null()), kind_of(column.type)
+        if max(ticks.max(), -ticks.min()) == np.iinfo(ticks.dtype).max:
+            if kind.scale == 9:
+                raise BadDataError(
+                    f"{quoted(field.name)} has infinity among nanoseconds; cast it to timestamp"
+                )
+            yield kind._replace(has_far_times=True)
 
 
 def plain(array: pa.Array | pa.ChunkedArray) -> pa.Array:

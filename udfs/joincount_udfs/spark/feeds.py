@@ -1,8 +1,9 @@
 """From the rows that Spark hands a task to units that the one reader reads."""
 
 import io
+import os
 import pickle
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import groupby, pairwise
 from typing import Any, Literal, NamedTuple
 from urllib.parse import unquote, urlsplit
@@ -42,6 +43,16 @@ class Work(NamedTuple):
     takes_hot_keys: bool = False
     fragment_bytes: int = 0  # if set, no row of the shuffle is larger
     is_first_reading: bool = False  # no scan has tried the plan on this input
+
+    def __reduce__(self) -> tuple[Callable[..., "Work"], tuple[object, ...]]:
+        return _on_executor, tuple(self)
+
+
+def _on_executor(plan: Plan, *others: Any) -> Work:
+    """Unless the user names a scratch folder, it is on one of the executor's own disks: /tmp may be small."""
+    disks = [folder for folder in os.environ.get("SPARK_LOCAL_DIRS", "").split(",") if folder]
+    scratch = plan.limits.scratch or (disks[os.getpid() % len(disks)] if disks else None)
+    return Work(plan._replace(limits=plan.limits._replace(scratch=scratch)), *others)
 
 
 def file_key(uri: str) -> str:

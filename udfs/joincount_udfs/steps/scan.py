@@ -96,7 +96,7 @@ def encoded_rows(
                 report.misfit = report.misfit or Fault(unit, "", 0, 0, str(error))
                 continue
             side = plan.sides[table]
-            for term in (*side.keys, *side.unequal, *side.values):
+            for term in side.terms:
                 if term.refusal and is_refused(computed.columns[term.column], term):
                     report.fault = Fault(unit, "", 0, 0, term.refusal)
             for seen in report.tables if role == Role.BOTH else [report.tables[table]]:

@@ -48,13 +48,15 @@ class SparkEngine(Engine[Partial | None]):
         super().__init__(options, run, stack, values)
         self.spark = session.find_session(self.options, values, self.stack)
         with self._jobs("look at the cluster"):
+            session.require_working_arrow(self.spark)
             self.workers = session.parallelism_of(self.spark)
         context = session.context_of(self.spark)
         self.is_on_this_machine = context is not None and str(context.master).startswith("local")
         is_in_memory = any(library_of(value) != "pyspark" and not opening.paths_of(value) for value in values)
         self.max_unit_bytes = transfer.task_bytes(self.spark) if is_in_memory else inputs.TASK_BYTES // 4
         if any(library_of(value) == "pyspark" or isinstance(value, SessionTable) for value in values):
-            self.semantics = session.semantics_of(self.spark)
+            with self._jobs("look at the session"):
+                self.semantics = session.semantics_of(self.spark)
 
     def _jobs(self, description: str) -> AbstractContextManager[None]:
         return session.jobs(self.spark, self.run, description)

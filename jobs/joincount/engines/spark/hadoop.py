@@ -1,7 +1,7 @@
 """Listing the paths that only Spark can reach, with nothing but its DataFrame reader."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from urllib.parse import quote, unquote
 
 from pyspark.errors import AnalysisException
@@ -121,6 +121,19 @@ class Hadoop:
         """Spark will not read the log as a file, but obeys it when it is given the sink's own folder."""
         uris = binary_files(self.spark, [sink]).inputFiles()
         return {unquote(uri).rpartition("/")[2] for uri in uris}
+
+    def dead_parts(self, folder: str, jobs: Mapping[str, str]) -> set[str]:
+        """Spark will not read Databricks' marks, but does tell whether they are there."""
+        job, *other_jobs = set(jobs.values())
+        has_retries = len({re.sub("-tid-.*-", "", name) for name in jobs}) < len(jobs)
+        is_whole = not (other_jobs or has_retries) and self._may_match([folder], f"_committed_{job}")
+        if not is_whole and self._may_match([folder], "_{started,committed}_*"):
+            raise InputError(
+                f"{listing.without_secrets(folder)} may hold parts that Databricks never committed, and "
+                "Spark does not show its _committed_ files; on Databricks pass spark.read.load(...), and "
+                "elsewhere a local or an s3:// path"
+            )
+        return set()
 
     def top(self, path: str, size: int) -> bytes:
         rows = binary_files(self.spark, [literal(path)]).select(sf.substring("content", 1, size)).collect()

@@ -17,8 +17,6 @@ from joincount_udfs.model.errors import InputError
 from joincount_udfs.model.units import FileShard
 from joincount_udfs.read.csv.header import unknown_column
 
-_MOST_LOOKED_AT = 100  # files in which a column is all null
-
 
 class ParquetTable(SparkTable):
     def __init__(self, number: int, parts: list[DataFrame], files: list[FileShard], run: Run) -> None:
@@ -35,6 +33,7 @@ class ParquetTable(SparkTable):
                         self._require(uri, needed)
 
     def _require(self, uri: str, needed: list[str]) -> None:
+        self.run.check()
         file = self._files[uri]
         names = hadoop.reader(self.frame.sparkSession).parquet(*hadoop.literals([file])).columns
         names += [name for name, _ in file.folders]
@@ -53,7 +52,7 @@ def _files_with_an_empty_column(part: DataFrame, needed: list[str]) -> list[str]
         return []
     counts = [sf.count(column) for column in columns]
     fewest = part.groupBy(sf.col(hadoop.URI).alias("uri")).agg(sf.least(*counts, counts[0]).alias("values"))
-    return [row.uri for row in fewest.where("values = 0").orderBy("uri").head(_MOST_LOOKED_AT)]
+    return [row.uri for row in fewest.where("values = 0").orderBy("uri").collect()]
 
 
 def open_parquet(number: int, spark: SparkSession, files: list[FileShard], run: Run) -> ParquetTable | None:

@@ -13,7 +13,7 @@ from joincount.engines.spark.shipping import shipped
 from joincount.engines.spark.transfer import by_position
 from joincount.query.query import Presentation
 from joincount_udfs.model.arrays import INT64_MAX, INT64_MIN
-from joincount_udfs.model.datatypes import Family, Term, fold
+from joincount_udfs.model.datatypes import Family, Term
 from joincount_udfs.model.plan import T1, T2, Per, Plan, Window
 from joincount_udfs.spark import grouped, in_place, joins, rank
 from joincount_udfs.spark.feeds import Feed, Work
@@ -82,11 +82,10 @@ def _answered(
 
 def presented(frame: DataFrame, presentation: Presentation) -> DataFrame:
     """The last steps of a SELECT. Columns go by position, so that no name of the user's is parsed."""
-    by_name = {fold(name): sf.col(f"c{place}") for place, name in enumerate(frame.columns)}
     frame = by_position(frame)
     order = []
-    for source, descending, nulls_first in presentation.order:
-        column = by_name[source]
+    for source, descending, nulls_first, _ in presentation.order:
+        column = sf.col(f"c{source}")
         if descending:
             order.append(column.desc_nulls_first() if nulls_first else column.desc_nulls_last())
         else:
@@ -95,7 +94,7 @@ def presented(frame: DataFrame, presentation: Presentation) -> DataFrame:
         frame = frame.orderBy(*order)
     if presentation.limit is not None:
         frame = frame.limit(presentation.limit)
-    return frame.select(*(by_name[source].alias(name) for source, name in presentation.columns))
+    return frame.select(*(sf.col(f"c{source}").alias(name) for source, name in presentation.columns))
 
 
 def _received(messages: DataFrame, tasks: int, is_shuffled_again: bool = False) -> DataFrame:

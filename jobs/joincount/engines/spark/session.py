@@ -8,14 +8,14 @@ import uuid
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from urllib.parse import unquote
 
 import pyspark
-from pyspark import SparkContext, StatusTracker, inheritable_thread_target
 from pyspark.errors import PySparkException
 from pyspark.sql import SparkSession
 from pyspark.sql import functions as sf
+from pyspark.util import inheritable_thread_target
 
 from joincount import resources
 from joincount.guard import current_guard
@@ -27,6 +27,9 @@ from joincount.streams import quiet_children
 from joincount_udfs.encode.times import NAMES_OF_UTC
 from joincount_udfs.model.datatypes import Semantics
 from joincount_udfs.model.errors import EngineError, InputError, JoinCountError
+
+if TYPE_CHECKING:  # pyspark-client has neither
+    from pyspark import SparkContext, StatusTracker
 
 _BROADCAST_FAILURES = (
     "Cannot broadcast the table",
@@ -48,6 +51,16 @@ def find_session(options: Options, values: Sequence[Any], stack: ExitStack) -> S
     elif not options.is_command:
         _adopt_callers_properties(spark)
     return spark
+
+
+def require_working_arrow(spark: SparkSession) -> None:
+    """Before any work, since a lazy answer would fail only when it is used."""
+    if pyspark.__version__.startswith("3."):
+        java = 0.0
+        with suppress(Exception):  # Connect has no JVM to ask, and a workspace may forbid it
+            java = float(spark._jvm.System.getProperty("java.specification.version"))  # type: ignore[union-attr]
+        if java >= 21:
+            raise EngineError("the Arrow of Spark 3.5 does not run on Java 21; use Java 17, or Spark 4")
 
 
 def _existing_session(options: Options, values: Sequence[Any]) -> SparkSession | None:
@@ -123,7 +136,7 @@ def _start(options: Options) -> SparkSession:
         raise EngineError(f"Spark did not start{where} ({type(error).__name__}); {hint}") from None
 
 
-def context_of(spark: SparkSession) -> SparkContext | None:
+def context_of(spark: SparkSession) -> "SparkContext | None":
     """None on Connect, and where a workspace forbids it."""
     with suppress(Exception):
         return spark.sparkContext
@@ -142,8 +155,15 @@ def is_cluster_mode(spark: SparkSession) -> bool:
 
 
 def semantics_of(spark: SparkSession) -> Semantics:
-    zone = setting(spark, "spark.sql.session.timeZone", "UTC")
-    is_ansi = setting(spark, "spark.sql.ansi.enabled", "true").lower() == "true"
+    """A session that will not tell its settings still shows them in what it computes."""
+    zone = (
+        setting(spark, "spark.sql.session.timeZone", "")
+        or spark.sql("select current_timezone()").collect()[0][0]
+    )
+    if ansi := setting(spark, "spark.sql.ansi.enabled", ""):
+        is_ansi = ansi.lower() == "true"
+    else:
+        is_ansi = spark.sql("select 1 + float(1)").schema[0].dataType.typeName() == "double"
     return Semantics(None if zone in NAMES_OF_UTC else zone, is_ansi)
 
 
@@ -214,7 +234,7 @@ def unweighed_batches(spark: SparkSession) -> Iterator[int]:
         _quietly(context.setLocalProperty, _BATCH_BYTES, earlier)
 
 
-def _show_progress(tracker: StatusTracker, run: Run, stages: set[int]) -> None:
+def _show_progress(tracker: "StatusTracker", run: Run, stages: set[int]) -> None:
     stages.update(tracker.getActiveStageIds())
     known = [stage for stage in map(tracker.getStageInfo, stages) if stage]
     run.steps = sum(stage.numTasks for stage in known) * (1.3 if len(known) < 2 else 1)

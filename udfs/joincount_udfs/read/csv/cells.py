@@ -24,6 +24,7 @@ from joincount_udfs.read.csv import dates, numbers, spellings, zeros
 from joincount_udfs.read.csv.forms import Forms, matches
 from joincount_udfs.read.csv.parsing import has_long_doubles, trusted_type
 from joincount_udfs.read.csv.spellings import CODES, SPELLINGS
+from joincount_udfs.read.csv.styles import note_styles
 from joincount_udfs.read.text import tidied, trimmed
 
 TIME_FAMILIES = (Family.DATE, Family.TIMESTAMP, Family.INSTANT)
@@ -38,6 +39,10 @@ _OTHER_SPELLINGS = [
 ]
 _TWO_MARKS = "could have a decimal mark or a thousands mark; --decimal or --thousands says which"
 _TWO_ORDERS = "; --date-format settles it, as in --date-format %d/%m/%Y"
+_NO_OFFSET = (
+    "has no offset from UTC, and other times of the column have one, so its zone is unknown; "
+    "give every time its offset, or none"
+)
 _ADVICE = {
     spellings.POINT_OR_THOUSANDS: _TWO_MARKS,
     spellings.SEMICOLON_POINT: _TWO_MARKS,
@@ -107,19 +112,22 @@ def convert(
         found = _classify(filled, reading, options, delimiter, census)
         if (is_null := found.codes == CODES[spellings.NULL_WORD]).any():
             found = _classify(filled.filter(to_arrow(~is_null)), reading, options, delimiter, Census())
-        values = _converted(
-            found, filled.filter(to_arrow(~is_null)) if is_null.any() else filled, reading, census
-        )
+        filled = filled.filter(to_arrow(~is_null)) if is_null.any() else filled
+        values = _converted(found, filled, reading, delimiter, census)
     return values if len(values) == len(cells) else spread(values, places[~is_null], len(cells))
 
 
-def _converted(found: _Classified, cells: pa.Array, reading: Reading, census: Census) -> pa.Array:
+def _converted(
+    found: _Classified, cells: pa.Array, reading: Reading, delimiter: bytes, census: Census
+) -> pa.Array:
     if not len(cells):
         return pa.nulls(0, pa.null() if reading.family == Family.NULL else spellings.arrow_type(reading))
     if reading.family == Family.NULL:  # nothing but nulls has been seen so far
         raise MisfitError(cells[0].as_py(), "is a value in a column that had none")
     expected, accepted = _ACCEPTED.get(reading.family, _NUMBERS)
-    is_accepted = np.array([name in accepted and name not in reading.doubts for name in SPELLINGS])
+    doubts = {*reading.doubts}
+    doubts |= {name for name in accepted if spellings.delimited(name, delimiter.decode()) in doubts}
+    is_accepted = np.array([name in accepted and name not in doubts for name in SPELLINGS])
     if not (fits := is_accepted.take(found.codes)).all():
         first = int(fits.argmin())
         raise _misspelled(cells[first].as_py(), SPELLINGS[found.codes[first]], expected)
@@ -128,6 +136,8 @@ def _converted(found: _Classified, cells: pa.Array, reading: Reading, census: Ce
     if reading.family in _ACCEPTED:
         assert found.times
         values, too_wide = dates.convert(found.times, reading, census)
+        if spellings.NO_OFFSET in doubts and found.times.lack_zone.any():
+            raise MisfitError(cells[int(found.times.lack_zone.argmax())].as_py(), _NO_OFFSET)
         held = "times to the nanosecond (years 1678 to 2261)" if reading.scale == 9 else f"{reading.family}s"
     else:
         if reading.is_code:
@@ -172,6 +182,8 @@ def _cast_by_arrow(
         return None
     if is_number and reading.is_code:
         zeros.note_shapes(cells, census)
+    if is_number and reading.shows_styles:
+        note_styles(cells, census)
     if reading.family == Family.INSTANT and len(cells):
         dates.note_offsets(cells, census)
     try:
@@ -246,6 +258,7 @@ def _classify(
         )
     for spelling, cells_spelled_so in zip(SPELLINGS, counts.tolist(), strict=True):
         census.note(spelling, cells_spelled_so)
+        census.note(spellings.delimited(spelling, delimiter.decode()), cells_spelled_so)
     return _Classified(numeric, codes, times)
 
 
@@ -289,7 +302,9 @@ def _survey_text(
     def spelled(*names: str) -> pa.Array:
         return cells.filter(to_arrow(np.isin(codes, [CODES[name] for name in names])))
 
-    for word in spelled(spellings.NULL_WORD).unique().to_pylist():
+    words = spelled(spellings.NULL_WORD, spellings.PLACEHOLDER).unique()
+    is_doubtful = matches(words, f"{spellings.NULL_PATTERN}|{spellings.PRINTED_NULL_PATTERN}")
+    for word in words.filter(to_arrow(is_doubtful)).to_pylist():
         spellings.note_detail(census, spellings.NULL_WORD, word)
     if not reading.is_code:
         return
@@ -316,9 +331,9 @@ def _not_a_word() -> str:
 def _openings(nulls: tuple[str, ...]) -> Array:
     """By its first two bytes, whether a cell could be anything but a word."""
     could = np.zeros((256, 256), bool)
-    could[list(b"0123456789+-.,?($% \\#\xc2\xe2\xef")] = True
+    could[list(b"0123456789+-.,?(<[$% \\#\xc2\xe2\xef")] = True
     words = (*dates.MONTHS, *dates.WEEKDAYS, *spellings.NULL_WORDS, "true", "false", "inf", "n.a.", "none")
-    for word in map(str.lower, words):
+    for word in map(str.lower, (*words, "q1", "q2", "q3", "q4")):
         could[np.ix_(*(list((letter + letter.upper()).encode()) for letter in word[:2]))] = True
     for currency in numbers.CURRENCIES:
         could[ord(currency[0]), ord(currency[1])] = True

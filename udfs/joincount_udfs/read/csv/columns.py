@@ -16,6 +16,7 @@ from joincount_udfs.read.csv.parsing import TEXT, Columns, Parser
 from joincount_udfs.read.csv.quotes import Dialect, Quoted
 from joincount_udfs.read.csv.records import not_in_encoding
 from joincount_udfs.read.csv.text_arrays import bytes_of
+from joincount_udfs.read.text import is_utf8
 
 _LONG_CHUNK_BYTES = 4 << 20  # one of its rows is very long, and Arrow's memory grows with a row's fields
 _TWO_ESCAPES = (
@@ -95,7 +96,7 @@ class ChunkParser:
 
     def _require_text(self, column: pa.Array, place: int) -> None:
         """Only the columns that are wanted have to be in the encoding."""
-        if column.type == TEXT and not tidying.is_text(column):
+        if column.type == TEXT and not is_utf8(column):
             cells = column.view(pa.large_binary()).to_pylist()
             cell = next(text for cell in cells if (text := cell.decode(errors="replace")).encode() != cell)
             raise BadDataError(not_in_encoding(cell, self.source.options.encoding), self.locate(place, cell))

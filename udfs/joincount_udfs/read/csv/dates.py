@@ -69,7 +69,14 @@ SPELLED_PATTERN = (
     r"|\d\d?[-/]\d\d?[-/]\d\d|\d\d\.\d\d\.\d\d|\d\d?/\d{4}|\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4})"
     r"(?:(?:[ ,:]|T\d|[-/]\d).*)?|\d\d?:\d\d(?::\d\d(?:\.\d+)?)? ?(?:[ap]m)?)"
 )
-LIKE_A_TIME_PATTERN = rf"(?i:{_DAY}[-/ ]?{_MONTH}|{_IN_ANOTHER_LANGUAGE}|{_LIKE_A_CLOCK})"
+_WEEKDAY = r"(?:(?:sun|mon|tues?|wed(?:nes)?|thu(?:rs?)?|fri|sat(?:ur)?)(?:day)?\.?)"
+_WITHOUT_A_YEAR = (  # Jan 9, Mon 9 Jan 10:00, 1/9, March, Friday
+    rf"(?:{_WEEKDAY},? +)?"
+    rf"(?:{_DAY}(?: of |[-/ ])?{_MONTH}|{_MONTH}[-/ ]*{_DAY}|\d\d?/\d\d?|{_MONTH}|{_WEEKDAY})"
+    r"(?:,? +(?:at )?\d\d?(?::| ?[ap]m).*)?"
+)
+_QUARTER = r"q\d[-/ ']*(?:fy)?\d{2,4}"
+LIKE_A_TIME_PATTERN = rf"(?i:{_WITHOUT_A_YEAR}|{_QUARTER}|{_IN_ANOTHER_LANGUAGE}|{_LIKE_A_CLOCK})"
 
 
 class Times(NamedTuple):
@@ -79,6 +86,11 @@ class Times(NamedTuple):
     has_time: Array
     has_zone: Array
     zone_minutes: Array  # ahead of UTC
+
+    @property
+    def lack_zone(self) -> Array:
+        flags: Array = ~self.has_zone & (self.codes != CODES[spellings.INFINITY])
+        return flags
 
     @classmethod
     def none(cls, length: int) -> "Times":
@@ -163,7 +175,7 @@ def convert(times: Times, reading: Reading, census: Census) -> tuple[pa.Array | 
         else 0
     )
     census.measure(second_places=places, time=int(times.has_time.any()), zone=int(times.has_zone.any()))
-    if (~times.has_zone & (times.codes != CODES[spellings.INFINITY])).any():
+    if times.lack_zone.any():
         spellings.note_detail(census, spellings.OFFSET, spellings.NO_OFFSET)
     for minutes in pc.unique(to_arrow(times.zone_minutes[times.has_zone])).to_pylist():
         _note_offset(census, "-" if minutes < 0 else "+", *divmod(abs(minutes), 60))

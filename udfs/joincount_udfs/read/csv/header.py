@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from itertools import islice, product
-from string import ascii_lowercase
+from string import ascii_lowercase, ascii_uppercase
 from typing import NamedTuple
 
 from joincount_udfs.model.datatypes import CsvOptions, Source, fold
@@ -11,7 +11,7 @@ from joincount_udfs.model.errors import quoted
 from joincount_udfs.model.report import BadDataError
 from joincount_udfs.read.csv import sniffing
 from joincount_udfs.read.csv.records import Record
-from joincount_udfs.read.csv.sniffing import DELIMITERS, FIGURE, could_be_data, is_word
+from joincount_udfs.read.csv.sniffing import DELIMITERS, could_be_data, fits_column, has_figure, is_word
 
 Readings = dict[bytes, list[Record]]  # the first rows, under each delimiter
 
@@ -42,6 +42,8 @@ def find_header(readings: Readings, needed: frozenset[str], options: CsvOptions)
             # Any title has spaces in it, so one that mentions the names must also line up with the data.
             below = rows[index + 1 :]
             lines_up = all(len(other.cells) == row.width for other in (row, *below[:1]))
+            if holds and options.header is None and _is_data(row, rows, needed):
+                continue
             if holds and (delimiter != b" " or lines_up or sniffing.has_row_names(row, below, delimiter)):
                 found.append((row.start, row.width == 1, len(found), delimiter, index))
                 break
@@ -60,11 +62,53 @@ def find_header(readings: Readings, needed: frozenset[str], options: CsvOptions)
                 "--skip-rows N skips the lines above the header, and --no-header reads every row as data",
                 title.start,
             )
-    has_figure = any(FIGURE.fullmatch(cell) for cell in header.cells)
-    could_be_bare = needed <= set(_letters(len(header.cells)))
-    if options.header is None and has_figure and could_be_bare and could_be_data(header, below):
+    if options.header is None and _may_be_data(header, below, needed):
         raise BadDataError(f"this row ({header}) may or may not be a header; say --header or --no-header", 0)
     return Top(layout, header.end)
+
+
+def are_letters(needed: frozenset[str], width: int) -> bool:
+    """Whether a file without a header has these columns too, so that a cell may spell one by chance."""
+    return needed <= set(_letters(width))
+
+
+def _is_data(row: Record, rows: Sequence[Record], needed: frozenset[str]) -> bool:
+    """For a row that holds the needed names, such as `1,A,15` among `1,I,12` and `2,A,6`."""
+    if not (needed and has_figure(row) and are_letters(needed, len(row.cells))):
+        return False
+    others = [other for other in rows if other.cells != row.cells]
+    is_below_data = row is not rows[0] and len(rows[0].cells) == len(row.cells) and has_figure(rows[0])
+    return (is_below_data or _names_are_values(row, others, needed)) and not _labels(row, others)
+
+
+def _may_be_data(row: Record, below: Sequence[Record], needed: frozenset[str]) -> bool:
+    if not are_letters(needed, len(row.cells)):
+        return False
+    others = [other for other in below if other.cells != row.cells]
+    labels = _labels(row, others)
+    if has_figure(row):
+        is_one_stray = len(labels) == 1 and fold(row.cells[0]) not in needed and fold(labels[0]) in needed
+        return not labels or is_one_stray or _names_are_values(row, others, needed)
+    letters = _letters(row.width)
+    are_in_place = tuple(map(fold, row.cells[: row.width])) == letters and row.cells != ["A"]
+    return not (labels or are_in_place) and _names_are_values(row, others, needed)
+
+
+def _labels(row: Record, others: Sequence[Record]) -> list[str]:
+    """Its words that head columns of figures. One such as 12B may be a value among them."""
+    cells = enumerate(row.cells)
+    return [cell for place, cell in cells if not (fits_column(cell, place, others) or cell[0].isdigit())]
+
+
+def _names_are_values(row: Record, others: Sequence[Record], needed: frozenset[str]) -> bool:
+    """Whether each needed name comes again in its column, or is one of a column of capital letters."""
+
+    def is_value(place: int, cell: str) -> bool:
+        column = {other.cells[place] for other in others if place < len(other.cells)} - {""}
+        return cell in column or bool(column and {cell, *column} <= set(ascii_uppercase))
+
+    named = [(place, cell) for place, cell in enumerate(row.cells) if fold(cell) in needed]
+    return bool(named) and all(is_value(place, cell) for place, cell in named)
 
 
 def headed_layout(
@@ -85,12 +129,11 @@ def could_be_header(rows: Sequence[Record], source: Source) -> bool:
     words = [cell for cell in first.cells if is_word(cell)]
     if not words or (len(words) < first.width and could_be_data(first, rows[1:])):
         return False
-    if any(FIGURE.fullmatch(cell) for cell in first.cells):
+    if has_figure(first):
         return False  # the word is then reported as a bad value, with its column
     if source.headers and could_be_data(first, rows[1:]):
         return bool(set(map(fold, words)) & {fold(name) for header in source.headers for name in header})
-    has_figures = any(FIGURE.fullmatch(cell) for row in rows[1:] for cell in row.cells)
-    return not (has_figures and could_be_data(first, rows[1:]))
+    return not (any(map(has_figure, rows[1:])) and could_be_data(first, rows[1:]))
 
 
 def not_the_header(rows: Sequence[Record], needed: frozenset[str], source: Source) -> BadDataError:

@@ -13,6 +13,7 @@ from joincount_udfs.read.csv.header import (
     Layout,
     Readings,
     Top,
+    are_letters,
     bare_names,
     could_be_header,
     find_header,
@@ -21,7 +22,7 @@ from joincount_udfs.read.csv.header import (
     unknown_column,
 )
 from joincount_udfs.read.csv.records import Record, not_in_encoding, records, unclosed
-from joincount_udfs.read.csv.sniffing import FIGURE, could_be_data, is_word
+from joincount_udfs.read.csv.sniffing import could_be_data, has_figure, is_word
 from joincount_udfs.read.csv.text_arrays import line_at
 
 HEADER_SEARCH_ROWS = 100
@@ -30,6 +31,11 @@ COMMENT = b"#"  # unless the user names another mark
 _GZIP = b"\x1f\x8b"
 _FIGURES_ROW = re.compile(rb"-?\d[\d.:eT+-]*([\t,])-?\d[\d.:eT+-]*(?:\1-?\d[\d.:eT+-]*)*")
 _SEP_LINE = re.compile(rb'"?sep=([ -~\t])"?[,;\t ]*(?:\r\n|\n|\r|\Z)', re.IGNORECASE)
+_FIGURE = re.compile(rb'"?-?\d[\d.: -]*"?$')
+# What a BED file tells a genome browser, above its rows and perhaps among comments.
+_BED_HEADING = re.compile(
+    rb"(?:(?:#.*\n|\r?\n)*+(?:track \w+=|browser (?:position \S+:|(?:hide|pack|dense|full|squish) )).*\n)++"
+)
 _LONGEST_PLAIN_LINE = 1 << 16
 _LONGEST_HELD_LINE = 1 << 20
 
@@ -42,6 +48,8 @@ def find_layout(head: bytes, source: Source, given: frozenset[str]) -> Top | Non
         if head and start == len(head):
             raise BadDataError(f"it has fewer lines than --skip-rows {options.skip_rows} would skip")
         start = _line_at(head, start)[1]
+    if heading := _BED_HEADING.match(head, start):
+        start = heading.end()
     if start == len(head):
         return None
     if sep := _SEP_LINE.match(head, start):
@@ -97,7 +105,12 @@ def _could_be_rows(marked: list[tuple[bytes, int]], readings: Readings) -> bool:
     width = readings[delimiter][0].width
     if delimiter == b" " or width == 1:
         return any(len(line.split()) == width and not line.startswith((b"# ", b"##")) for line, _ in marked)
-    return any(line.count(delimiter) + 1 >= width and not line.startswith(b"##") for line, _ in marked)
+    are_short_rows = all(
+        line[1:2] not in b"# " and any(map(_FIGURE.match, line.split(delimiter)[1:])) for line, _ in marked
+    )
+    return are_short_rows or any(
+        line.count(delimiter) + 1 >= width and not line.startswith(b"##") for line, _ in marked
+    )
 
 
 def _layout(head: bytes, start: int, needed: frozenset[str], source: Source) -> Top | None:
@@ -107,7 +120,11 @@ def _layout(head: bytes, start: int, needed: frozenset[str], source: Source) -> 
         if not layout.headed:
             return Top(layout, start)
         following = _line_at(head, end)[0]
-        if not (line.startswith(b'"') and following.count(layout.delimiter) > line.count(layout.delimiter)):
+        has_row_names = line[:1] == b'"' and following.count(layout.delimiter) > line.count(layout.delimiter)
+        may_be_data = are_letters(needed, len(layout.names)) and not any(
+            map(_FIGURE.match, following.split(layout.delimiter))
+        )
+        if not (has_row_names or may_be_data):
             return _below_ruler(head, Top(layout, end), source)
     readings = _readings(head, start, source)
     if not readings:
@@ -124,8 +141,10 @@ def _layout(head: bytes, start: int, needed: frozenset[str], source: Source) -> 
     if options.header or (options.header is None and could_be_header(rows, source)):
         raise not_the_header(rows, needed, source)
     names = bare_names(len(rows[0].cells), max(row.width for row in rows), needed, source.headers)
-    if needed == {"a"} and not source.headers and not any(FIGURE.fullmatch(c) for c in rows[0].cells):
+    if needed == {"a"} and not source.headers and not has_figure(rows[0]):
         _refuse_spaces_in_one_column(delimiter, rows[0], options)
+    if not source.headers:
+        _refuse_escaped_delimiters(rows, options)
     if missing := needed - set(map(fold, names)):
         message = unknown_column(source.name, missing, names)
         reason = f"since the first row ({rows[0]}) is data, not a header; --columns names them"
@@ -156,6 +175,8 @@ def _named_by_option(
         raise BadDataError(f"{message}; --t1-columns and --t2-columns each apply to one table", rows[0].start)
     if len(options.columns) == 1 and needed <= {fold(options.columns[0])}:
         _refuse_spaces_in_one_column(delimiter, rows[0], options)
+    if not is_header:
+        _refuse_escaped_delimiters(rows, options)
     width = min(len(rows[0].cells), max(row.width for row in rows))
     names = options.columns + tuple(f"column{place + 1}" for place in range(len(options.columns), width))
     if missing := needed - set(map(fold, names)):
@@ -171,6 +192,21 @@ def _refuse_spaces_in_one_column(delimiter: bytes, row: Record, options: CsvOpti
             f"this row ({row}) may be one value with spaces, or several; "
             "--delimiter tab reads it as one, and --delimiter space as several",
             row.start,
+        )
+
+
+def _refuse_escaped_delimiters(rows: list[Record], options: CsvOptions) -> None:
+    """With no header to give the width, a delimiter that every row escapes would pass for one more column."""
+
+    def has_one(row: Record) -> bool:
+        cells = zip(row.cells[:-1], row.are_quoted, strict=False)
+        return any(cell.endswith("\\") and not is_quoted for cell, is_quoted in cells)
+
+    if options.escape is None and all(map(has_one, rows)):
+        raise BadDataError(
+            f"this row ({rows[0]}) has a backslash before a delimiter; --quote none --escape '\\' reads the "
+            "two as part of a value, and --escape none as the end of one",
+            rows[0].start,
         )
 
 

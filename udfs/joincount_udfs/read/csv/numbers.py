@@ -22,6 +22,7 @@ from joincount_udfs.model.report import Census
 from joincount_udfs.read.csv import spellings
 from joincount_udfs.read.csv.forms import Forms, matches
 from joincount_udfs.read.csv.spellings import CODES, DECIMAL_DIGITS, LONG_NUMBER, arrow_type
+from joincount_udfs.read.csv.styles import note_styles
 
 _EXPONENT = r"(?:[eE][+-]?\d{1,3})?"
 _THOUSANDS = r"[+-]?[1-9]\d{0,2}%s\d{3}"
@@ -106,14 +107,17 @@ def convert(
 ) -> tuple[pa.Array | None, Array | None]:
     """Typed values for cells that are all numbers, or which of them the reading cannot hold."""
     cells, has_letter = _in_plain_digits(forms, codes, reading), forms.match(".*[a-zA-Z].*")
+    if reading.shows_styles:
+        note_styles(cells, census)
     doubles = cells.cast(pa.float64())
     sizes = np.abs(numbers_of(doubles))
     if reading.family == Family.DOUBLE:
         is_long = (sizes >= LONG_NUMBER) & ~has_letter & (not reading.declared)
-        if len(places := np.flatnonzero(is_long & forms.match(r".*[.,]0+"))):
+        if is_long.any() and len(places := np.flatnonzero(is_long & matches(cells, r".*\.0+"))):
             is_long[places] = ~_are_doubles(cells.take(to_arrow(places)), numbers_of(doubles)[places])
         census.measure(long=int(is_long.any()))
-        return (None, is_long) if is_long.any() else (doubles, None)
+        unfit = is_long | (np.isinf(sizes) & (codes != CODES[spellings.INFINITY]) & reading.is_code)  # 1E400
+        return (None, unfit) if unfit.any() else (doubles, None)
     if (
         reading.family == Family.INTEGER
         and not reading.declared

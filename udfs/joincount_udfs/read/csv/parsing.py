@@ -12,7 +12,7 @@ from joincount_udfs.model.arrays import numbers_of, parts_of, whole, without_nul
 from joincount_udfs.model.datatypes import CsvOptions, Family, Reading, Width
 from joincount_udfs.read.csv.quotes import Dialect, Quoted
 from joincount_udfs.read.csv.spellings import LONG_NUMBER, USUAL_NULLS, arrow_type
-from joincount_udfs.read.csv.text_arrays import bytes_of, highest_byte, line_at
+from joincount_udfs.read.csv.text_arrays import bytes_of, highest_byte, is_among, line_at
 from joincount_udfs.read.csv.zeros import may_hide_zeros
 
 TEXT = pa.large_string()
@@ -39,7 +39,7 @@ class Parser:
             else TEXT
             for place, reading in readings.items()
         }
-        if pa.int64() in types.values() and _has_hex(data):
+        if pa.int64() in types.values() and _has_letter(data, "x", after="0"):  # Arrow reads 0x10 as 16
             types = {place: TEXT if kind == pa.int64() else kind for place, kind in types.items()}
         narrow = {place: pa.uint32() for place in small if types[place] == pa.int64()}
         columns = self._parse(data, types | narrow)
@@ -48,7 +48,9 @@ class Parser:
         if columns is None:
             return None if all(kind == TEXT for kind in types.values()) else self.as_text(data, types)
         codes = [p for p, reading in readings.items() if reading and reading.is_code and types[p] != TEXT]
-        if not (codes and may_hide_zeros(data, self.dialect.delimiter, self.width, columns, codes)):
+        has_exponents = any(types[p] == pa.float64() for p in codes) and _has_letter(data, "e", ".0123456789")
+        delimiter = self.dialect.delimiter
+        if not (has_exponents or (codes and may_hide_zeros(data, delimiter, self.width, columns, codes))):
             codes = []
         doubted = codes + [place for place, column in columns.items() if has_long_doubles(column)]
         return columns | (self.as_text(data, doubted) or {}) if doubted else columns
@@ -115,14 +117,13 @@ def _wraps_nanoseconds() -> bool:
     return parser._parse(b"9999-12-31\n", {0: pa.timestamp("ns")}) is not None
 
 
-def _has_hex(data: bytes) -> bool:
-    """Arrow reads 0x10 as an integer."""
-    if highest_byte(data) < ord("X") or (b"x" not in data and b"X" not in data):
+def _has_letter(data: bytes, letter: str, after: str) -> bool:
+    """In either case, and straight after one of some bytes."""
+    if highest_byte(data) < ord("A") or (letter.encode() not in data and letter.upper().encode() not in data):
         return False
     text = bytes_of(data)
-    is_x = (text[1:] | 32) == ord("x")
-    is_x &= text[:-1] == ord("0")
-    return bool(is_x.any())
+    before = text[:-1][(text[1:] | 32) == ord(letter)]
+    return bool(is_among(before, after.encode()).any())
 
 
 @lru_cache(maxsize=16)

@@ -25,7 +25,11 @@ def is_word(cell: str) -> bool:
     return cell.lower() not in _NULLS and not FIGURE.fullmatch(cell)
 
 
-def _fits_column(cell: str, place: int, rows: Sequence[Record]) -> bool:
+def has_figure(row: Record) -> bool:
+    return any(FIGURE.fullmatch(cell) for cell in row.cells)
+
+
+def fits_column(cell: str, place: int, rows: Sequence[Record]) -> bool:
     """Whether the cell could be one more value of the column that `rows` have at `place`."""
     below = [row.cells[place] for row in rows if place < len(row.cells)]
     words, figures = sum(map(is_word, below)), sum(bool(FIGURE.fullmatch(other)) for other in below)
@@ -33,7 +37,7 @@ def _fits_column(cell: str, place: int, rows: Sequence[Record]) -> bool:
 
 
 def could_be_data(row: Record, below: Sequence[Record]) -> bool:
-    return all(_fits_column(cell, place, below) for place, cell in enumerate(row.cells))
+    return all(fits_column(cell, place, below) for place, cell in enumerate(row.cells))
 
 
 def likely_delimiter(readings: dict[bytes, list[Record]]) -> bytes:

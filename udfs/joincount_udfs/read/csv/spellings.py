@@ -57,14 +57,19 @@ IRREGULAR = "irregular"  # +7, 7e0 or -0
 WHOLE_SHAPE = "whole shape"
 FRACTION_SHAPE = "fraction shape"
 OFFSET = "offset"  # from UTC, as in -05:00
-NO_OFFSET = "none"
+NO_OFFSET = "no offset"
+DELIMITED = "delimited"  # a spelling, in files with one delimiter
 
 NULL_WORDS = ("NA", "N/A", "NULL", "NaN", "#N/A")  # in any letter case
 NULL_PATTERN = f"(?i:{'|'.join(NULL_WORDS)})"
 EMPTY_CELLS = ("", "\\N")  # null in every column
 USUAL_NULLS = (*EMPTY_CELLS, *NULL_WORDS, *(word.lower() for word in NULL_WORDS))
 _FULL_WIDTH_NUMBER = r"[\x{ff0b}-\x{ff19}]+"  # as a word among numbers, it would be parted from its equal
-PLACEHOLDER_PATTERN = rf"[-.?\x{{2013}}\x{{2014}}]+|#[A-Z/0]+[!?]|(?i:none|n\.a\.?)|{_FULL_WIDTH_NUMBER}"
+# How programs print a missing value. They are placeholders, and among text as doubtful as the null words.
+PRINTED_NULL_PATTERN = r"None|NaT|<NA>|<nil>|[(<\[](?i:null)[)>\]]"
+PLACEHOLDER_PATTERN = (
+    rf"[-.?\x{{2013}}\x{{2014}}]+|#[A-Z/0]+[!?]|(?i:none|n\.a\.?)|{_FULL_WIDTH_NUMBER}|{PRINTED_NULL_PATTERN}"
+)
 LONG_NUMBER = 2**52  # from here on a double, offset a little, merges distinct whole numbers
 DECIMAL_DIGITS = 38
 TIME_UNITS = {0: "s", 3: "ms", 6: "us", 9: "ns"}
@@ -72,6 +77,10 @@ TIME_UNITS = {0: "s", 3: "ms", 6: "us", 9: "ns"}
 
 def note_detail(census: Census, subject: str, detail: str) -> None:
     census.note(f"{subject}: {detail}", 1)
+
+
+def delimited(spelling: str, delimiter: str) -> str:
+    return f"{DELIMITED}: {delimiter}{spelling}"
 
 
 def details(census: Census, subject: str) -> list[str]:

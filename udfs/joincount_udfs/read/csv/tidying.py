@@ -24,13 +24,18 @@ from joincount_udfs.read.csv import text_arrays
 from joincount_udfs.read.csv.header import Layout
 from joincount_udfs.read.csv.layout import COMMENT
 from joincount_udfs.read.csv.parsing import TEXT, Columns, Parser
-from joincount_udfs.read.csv.quotes import MASK, Dialect, Quoted
+from joincount_udfs.read.csv.quotes import MASK, SPACES, Dialect, Quoted
 from joincount_udfs.read.csv.records import Record, records
 from joincount_udfs.read.csv.text_arrays import bytes_of, joined, lengths_of
+from joincount_udfs.read.text import is_utf8
 
 _COMMENT_OR_ROW = (
     "starts with #, and may be a comment or data; "
     "--comment '#' skips every such line, and --comment none reads them as data"
+)
+_COMMENT_OR_RAGGED = (
+    "may be a comment, or a row with the wrong number of fields; "
+    "--comment '#' skips every line that starts with #, and a row has to be mended or removed"
 )
 
 
@@ -120,8 +125,7 @@ class Tidier:
         is_blank = lengths_of(cores) == 0
         is_ragged = ~is_blank & ((fields[odd] < width) | (filled > width))
         is_comment = is_ragged & self._look_like_comments(odd)
-        if is_comment.any():
-            self.findings.signs.add(Sign.COMMENTS)
+        self._doubt_comments_like_rows(odd[is_comment], filled[is_comment] > 1)
         self.keep[odd[is_blank | is_comment]] = False
         if (is_spare := ~is_blank & ~is_ragged).any():
             rows, marks = odd[is_spare], text_arrays.pieces(self.delimiter + b"\n", np.array([0, 1, 2, 2]))
@@ -153,6 +157,16 @@ class Tidier:
             self.text.take(to_arrow(rows)).view(pa.large_binary()), r"\n.|\r[^\n]"
         )
         return are_marked & ~flags_of(has_breaks)
+
+    def _doubt_comments_like_rows(self, rows: Array, has_fields: Array) -> None:
+        """`#ff0000,12` among rows of three fields may be one that was cut short."""
+        if self.layout.delimiter == SPACES:  # where every comment has fields
+            has_fields = self.seconds[rows] != ord(self.delimiter)
+        if not has_fields.all():
+            self.findings.signs.add(Sign.COMMENTS)
+        elif len(rows):
+            message = f"{self.rows.shown(rows[0])} {_COMMENT_OR_RAGGED}"
+            self.findings.doubts[Doubt.RAGGED] = BadDataError(message, int(self.rows.offsets[rows[0]]))
 
     def _evened(self, row: int) -> bytes:
         """A row that seems ragged may have only spaces that are not ASCII."""
@@ -276,19 +290,10 @@ def _is_among(cells: pa.Array, folded: list[str]) -> Array:
         is_among |= _could_open(folded).take(content.take(offsets[:-1], mode="clip"))
     if is_among.any():
         suspects = cells.filter(to_arrow(is_among))
-        if not is_text(suspects):  # as a header is read
+        if not is_utf8(suspects):  # as a header is read
             decoded = [cell.decode(errors="replace") for cell in suspects.view(pa.large_binary()).to_pylist()]
             suspects = text_from(decoded)
-        trimmed = pc.utf8_trim_whitespace(pc.utf8_trim(suspects, '\ufeff"'))
+        # Where files were joined, a byte order mark hides the quotes of a header's first name from Arrow.
+        trimmed = pc.utf8_trim_whitespace(pc.replace_substring_regex(suspects, '^\ufeff"?([^"]*)"?$', r"\1"))
         is_among[is_among] = flags_of(pc.is_in(pc.utf8_lower(trimmed), text_from(folded)))
     return is_among
-
-
-def is_text(cells: pa.Array) -> bool:
-    """Whether the cells are UTF-8."""
-    try:
-        if parts_of(cells)[1].max(initial=0) > 127:
-            cells.validate(full=True)
-    except pa.ArrowInvalid:
-        return False
-    return True
