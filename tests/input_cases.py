@@ -168,7 +168,9 @@ TEXT_AND_DATES = {
     "placeholders are text among text": Case("a,b\n?,2\n-,2\n", 1, "a,b\n-,1\noak,1\n7,1\nelm,1\n"),
     "text against numbers": Case("a,b\noak,25\n", ("t1.a", "t2.a", "--type")),
     "ISO dates": Case("a,b\n3,2023-04-11\n3,2023-04-10\n3,NULL\n", 1, SPRING),
-    "ISO times": Case("a,b\n3,2023-04-10T00:00:01Z\n3,2023-04-10 01:00:00+02:00\n", 1, SPRING),
+    "ISO times": Case(
+        "a,b\n3,2023-04-10T00:00:01Z\n3,2023-04-10 01:00:00+02:00\n", 1, "a,b\n3,2023-04-10T00:00Z\n"
+    ),
     "late time among dates": Case(late("3,2023-04-10", "3,2023-04-10 00:00:00.001"), 1, SPRING),
     "late year past the nanoseconds": Case(
         late("3,2023-04-09 00:00:00.000000001", "3,9000-12-31 00:00:00"),

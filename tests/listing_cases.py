@@ -135,6 +135,9 @@ JOBS = {
         MAYBE_DEAD,
     ),
     "a job that is still running": Listing({part(11): ROW, "_started_11": ""}, "", "never committed"),
+    "a committed part that is missing": Listing(
+        TWO_JOBS | commit(22, [part(22), part(22, 2)]), "", "which its job committed", MAYBE_DEAD
+    ),
     "a damaged commit": Listing(TWO_JOBS | {"_committed_22": "{"}, "", "is not a log", MAYBE_DEAD),
     "a manifest of every part": Listing(
         {"x0000_part_00": ROW, "xmanifest": manifest("x0000_part_00")}, "", 1

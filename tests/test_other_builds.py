@@ -21,13 +21,15 @@ def test_the_compiled_sqlglot_reads_queries_alike():
     run_with("sqlglot-c", "-m", "pytest", "-q", "-p", "no:cacheprovider", str(spelling))
 
 
-def test_the_connect_client_alone_is_enough(connect_address):
+def test_the_connect_client_alone_is_enough(connect_address, tmp_path):
     code = """
 import sys, joincount, pyspark
 from pyspark.sql import SparkSession
 
 table = SparkSession.builder.remote(sys.argv[1]).getOrCreate().sql("select 1 as a, id as b from range(4)")
 rolled = joincount.rolling(table, by="a", time="b", windows=2)
-print(hasattr(pyspark, "SparkContext"), joincount.count(table, table), sum(row[2] for row in rolled.collect()))
+print(hasattr(pyspark, "SparkContext"), joincount.count(table, table))
+print(sum(row[2] for row in rolled.collect()))
 """
-    assert run_with("pyspark-client", "-c", code, connect_address) == ["False", "6", "7"]
+    (script := tmp_path / "script.py").write_text(code)  # pyspark takes `python -c` for its own doctests
+    assert run_with("pyspark-client", script, connect_address) == ["False", "6", "7"]

@@ -28,7 +28,13 @@ def as_floats(row):
 
 
 def close_to(rows):
-    return [pytest.approx(as_floats(row), nan_ok=True, rel=1e-12, abs=1e-12) for row in rows]
+    return [
+        tuple(
+            None if value is None else pytest.approx(value, nan_ok=True, rel=1e-12, abs=1e-12)
+            for value in as_floats(row)
+        )
+        for row in rows
+    ]
 
 
 @pytest.mark.parametrize("seed", range(SEEDS))

@@ -212,5 +212,8 @@ def test_a_damaged_file_gives_a_count_or_a_refusal(chance, tmp_path):
         count = joincount.count(*paths, timeout=30)
     except InputError as refusal:
         assert "t1" in str(refusal)
-    else:
+        return
+    try:
         assert count == sum(joincount.count_per_row(*paths, timeout=30)["matches"].to_pylist())
+    except InputError as refusal:  # in a column that only the rows show
+        assert "is not UTF-8 text" in str(refusal)

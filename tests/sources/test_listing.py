@@ -105,7 +105,7 @@ def test_a_file_that_is_reached_twice_is_refused(way, tmp_path):
     elif way.endswith("link"):
         (os.symlink if way == "a link" else os.link)(file, tmp_path / "y.csv")
     else:
-        table = [f"{tmp_path}/*/x*", f"{tmp_path}/*/*.csv"] if way == "two globs" else [file, file]
+        table = [f"{tmp_path}/*/x*", f"{tmp_path}/*/*.csv"] if way == "two globs" else [tmp_path, file]
     with pytest.raises(joincount.InputError, match=r"x\.csv.* would count the same rows twice"):
         joincount.count(table, file)
 

@@ -52,7 +52,8 @@ def levels(request, connection, tmp_path):
         "select max(least(y.level, {medium})) from t x join t y on x.id = y.id where y.level is not null",
         "select count(*) from t x join t y on cast(x.level as string) < lower(y.level) and x.id < 2",
         "select x.level, count(*) from t x join t y using (level) group by 1 order by 1 desc",
-        "select x.id, max(y.level) m from t x join t y using (id) group by 1 order by m nulls last, 1 limit 5",
+        "select x.id, max(y.level) m from t x join t y using (id) group by 1 "
+        "order by m nulls last, 1 limit 5",
     ],
 )
 def test_ordered_categories_keep_their_order(levels, connection, query):
@@ -150,6 +151,11 @@ def test_duckdbs_infinity_comes_back_as_it_was_and_enters_no_function(periods, c
     assert connection.from_arrow(answer).project("d::text, t::text").fetchall() == [("infinity", "-infinity")]
     with pytest.raises(joincount.InputError, match=r"t1\.day holds infinity"):
         joincount.count(periods, periods, "year(t1.day) = year(t2.ts)")
+
+
+def test_infinity_is_not_written_as_a_wrong_date(periods, tmp_path):
+    with pytest.raises(joincount.InputError, match="CSV cannot hold the infinity in 'day'"):
+        joincount.count_per_row(periods, periods, "true", output=tmp_path / "out.csv")
 
 
 @pytest.mark.parametrize(("module", "version"), [(pl, "1.36.1"), (duckdb, "1.5.6")])

@@ -106,7 +106,10 @@ class Reader:
         if isinstance(node, exp.ILike):
             text, written = self.algebra.add("lower", text), written.lower()
         if len(escape) != 1 or (pattern := like_pattern(written, escape)) is None:
-            raise RefusalError(node, "needs one escape character, followed by %, _ or itself")
+            raise RefusalError(
+                node,
+                "needs one escape character (\\, unless ESCAPE names it), followed by %, _ or itself",
+            )
         return self.algebra.add("like", text, detail=pattern, text=name)
 
     def _function(self, node: Node) -> Value | None:

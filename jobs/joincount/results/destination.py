@@ -18,7 +18,7 @@ from joincount.sources.tables import Table
 from joincount.streams import require_stdout
 from joincount_udfs.model.errors import CountTimeoutError, EngineError, InputError, printable, quoted
 from joincount_udfs.read.sizes import plain_bytes
-from joincount_udfs.read.typed import kind_of, plain
+from joincount_udfs.read.typed import has_extreme_ticks, kind_of, plain
 
 _SMALLEST_ROW_GROUP_BYTES = 4 << 20
 _SMALLEST_CHUNK_BYTES = 8 << 10  # of one column: the writer keeps a kilobyte about each until the end
@@ -69,6 +69,9 @@ class Destination:
             return table
         columns = [plain(column) if _needs_spelling_out(column.type) else column for column in table.columns]
         table = pa.table(columns, names=table.column_names)
+        for name, column in zip(table.column_names, columns, strict=True):
+            if _has_infinity(column):  # for which Arrow would write an error message or a wrong year
+                raise InputError(f"CSV cannot hold the infinity in {quoted(name)}; use --output FILE.parquet")
         for quoting in ("none", "needed"):  # Arrow's "needed" quotes all text, so try without first
             sink = pa.BufferOutputStream()
             options = pyarrow.csv.WriteOptions(
@@ -170,6 +173,11 @@ def _write_csv(file: IO[bytes], header: bytes, rendered: Iterable[pa.Buffer]) ->
     for data in chain([header, first], parts):
         file.write(printable(bytes(data).decode(errors="replace")).encode() if is_terminal else data)
     file.flush()
+
+
+def _has_infinity(column: pa.Array | pa.ChunkedArray) -> bool:
+    is_time = pa.types.is_timestamp(column.type) or pa.types.is_date(column.type)
+    return is_time and has_extreme_ticks(column)
 
 
 def _fits_csv(table: pa.Table) -> bool:

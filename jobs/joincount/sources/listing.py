@@ -105,7 +105,9 @@ def checked(files: list[FileShard], where: str) -> list[FileShard]:
     parquet = next((file.label for file in files if file.size and file.is_parquet), None)
     if csv and parquet:
         raise InputError(f"{where} holds both CSV ({csv}) and Parquet ({parquet}); name one kind with a glob")
-    for first, second in _twins([file for file in files if file.size]):
+    for first, second in _twins(
+        [file for file in files if file.size and not file.label.startswith(("http:", "https:"))]
+    ):
         twice = f"{first.label} twice" if first.label == second.label else f"{first.label} and {second.label}"
         raise InputError(
             f"{where} has {twice}, and would count the same rows twice; remove one, or name the files with "

@@ -77,8 +77,8 @@ def read_commits(
     """The dead parts, from the marks among `names`. A job whose marks have been cleaned up was committed."""
     import json
 
-    added, removed, marked = set(), set(), set()
-    for name in names:
+    added, removed, marked, present = set(), set(), set(), set(names)
+    for name in present:
         if name.startswith(("_started_", "_committed_")):
             marked.add(name.rpartition("_")[2])
         if name.startswith("_committed_"):
@@ -88,6 +88,9 @@ def read_commits(
                 removed.update(commit["removed"])
             except (ValueError, KeyError, TypeError):
                 raise _unreadable(f"{folder}/{name}") from None
+    for name in sorted(added - removed - present):
+        if (part := _JOB_OF_PART.search(f"/{name}")) and part[1] in jobs.values():
+            raise InputError(f"{folder} lacks {name}, which its job committed; copy the folder again")
     return {name for name, job in jobs.items() if name in removed or (job in marked and name not in added)}
 
 

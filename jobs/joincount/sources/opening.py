@@ -42,7 +42,9 @@ class Opener:
             return table
         if paths is None:
             return self._open_object(value, number)
-        files = listing.checked([file for path in paths for file in self._files(path)], name)
+        found = {path: self._files(path) for path in dict.fromkeys(paths)}
+        listing.checked([file for files in found.values() for file in files], name)
+        files = [file for path in paths for file in found[path]]  # to write one path twice is no accident
         return pipes.PipedTable(number, files, encoding) if is_piped else FileTable(number, files, encoding)
 
     def _open_object(self, value: object, number: int) -> Table:

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from joincount_udfs.model import categories
-from joincount_udfs.model.arrays import numbers_of, pc, present, to_arrow, whole
+from joincount_udfs.model.arrays import numbers_of, pc, present, to_arrow, whole, without_nulls
 from joincount_udfs.model.datatypes import Family, Kind, fold
 from joincount_udfs.model.errors import quoted
 from joincount_udfs.model.report import BadDataError
@@ -67,14 +67,15 @@ def kinds_in_values(field: pa.Field, column: pa.ChunkedArray, is_ordered: bool) 
         for chunk in column.chunks:
             if len(chunk.dictionary):
                 yield kind_of(column.type)._replace(categories=categories.to_bytes(plain(chunk.dictionary)))
-    elif field.metadata == _FROM_DUCKDB and column.null_count < len(column):
-        ticks, kind = numbers_of(column.drop_null()), kind_of(column.type)
-        if max(ticks.max(), -ticks.min()) == np.iinfo(ticks.dtype).max:
-            if kind.scale == 9:
-                raise BadDataError(
-                    f"{quoted(field.name)} has infinity among nanoseconds; cast it to timestamp"
-                )
-            yield kind._replace(has_far_times=True)
+    elif field.metadata == _FROM_DUCKDB and has_extreme_ticks(column):
+        if (kind := kind_of(column.type)).scale == 9:
+            raise BadDataError(f"{quoted(field.name)} has infinity among nanoseconds; cast it to timestamp")
+        yield kind._replace(has_far_times=True)
+
+
+def has_extreme_ticks(times: pa.Array | pa.ChunkedArray) -> bool:
+    ticks = numbers_of(without_nulls(whole(times)))
+    return max(int(ticks.max(initial=0)), -int(ticks.min(initial=0))) == np.iinfo(ticks.dtype).max
 
 
 def plain(array: pa.Array | pa.ChunkedArray) -> pa.Array:

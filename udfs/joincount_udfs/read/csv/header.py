@@ -1,9 +1,10 @@
 """Which of a CSV file's first rows is the header, and what the columns are called if none is."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from itertools import islice, product
-from string import ascii_lowercase, ascii_uppercase
+from string import ascii_lowercase
 from typing import NamedTuple
 
 from joincount_udfs.model.datatypes import CsvOptions, Source, fold
@@ -14,6 +15,7 @@ from joincount_udfs.read.csv.records import Record
 from joincount_udfs.read.csv.sniffing import DELIMITERS, could_be_data, fits_column, has_figure, is_word
 
 Readings = dict[bytes, list[Record]]  # the first rows, under each delimiter
+_GRADE = re.compile("[A-Z][+-]?|AB[+-]?")  # or a blood group
 
 
 class Layout(NamedTuple):
@@ -90,22 +92,22 @@ def _may_be_data(row: Record, below: Sequence[Record], needed: frozenset[str]) -
         is_one_stray = len(labels) == 1 and fold(row.cells[0]) not in needed and fold(labels[0]) in needed
         return not labels or is_one_stray or _names_are_values(row, others, needed)
     letters = _letters(row.width)
-    are_in_place = tuple(map(fold, row.cells[: row.width])) == letters and row.cells != ["A"]
+    are_in_place = tuple(map(fold, row.cells[: row.width])) == letters and row.cells[: row.width] != ["A"]
     return not (labels or are_in_place) and _names_are_values(row, others, needed)
 
 
 def _labels(row: Record, others: Sequence[Record]) -> list[str]:
     """Its words that head columns of figures. One such as 12B may be a value among them."""
-    cells = enumerate(row.cells)
+    cells = [(place, cell) for place, cell in enumerate(row.cells) if cell not in ("-", "None")]
     return [cell for place, cell in cells if not (fits_column(cell, place, others) or cell[0].isdigit())]
 
 
 def _names_are_values(row: Record, others: Sequence[Record], needed: frozenset[str]) -> bool:
-    """Whether each needed name comes again in its column, or is one of a column of capital letters."""
+    """Whether each needed name comes again in its column, or is one of a column of grades."""
 
     def is_value(place: int, cell: str) -> bool:
         column = {other.cells[place] for other in others if place < len(other.cells)} - {""}
-        return cell in column or bool(column and {cell, *column} <= set(ascii_uppercase))
+        return cell in column or bool(column and all(map(_GRADE.fullmatch, {cell, *column})))
 
     named = [(place, cell) for place, cell in enumerate(row.cells) if fold(cell) in needed]
     return bool(named) and all(is_value(place, cell) for place, cell in named)

@@ -1,6 +1,7 @@
 """Numbers written as text."""
 
 import re
+import sys
 from contextlib import suppress
 from decimal import Decimal
 
@@ -116,7 +117,10 @@ def convert(
         if is_long.any() and len(places := np.flatnonzero(is_long & matches(cells, r".*\.0+"))):
             is_long[places] = ~_are_doubles(cells.take(to_arrow(places)), numbers_of(doubles)[places])
         census.measure(long=int(is_long.any()))
-        unfit = is_long | (np.isinf(sizes) & (codes != CODES[spellings.INFINITY]) & reading.is_code)  # 1E400
+        is_beyond = np.isinf(sizes) & (codes != CODES[spellings.INFINITY])  # 1E400
+        if reading.is_code and (is_tiny := has_letter & (sizes < sys.float_info.min)).any():  # 1E-400
+            is_beyond |= is_tiny & matches(cells, "[^eE]*[1-9].*")
+        unfit = is_long | (is_beyond & reading.is_code)
         return (None, unfit) if unfit.any() else (doubles, None)
     if (
         reading.family == Family.INTEGER
