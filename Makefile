@@ -2,7 +2,8 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
 INSTALL := "$(BIN)/python" -m uv pip install --quiet --compile-bytecode --python "$(BIN)/python"
-PINNED := $(INSTALL) --constraint conf/constraints.txt
+PINNED := $(INSTALL) --constraint conf/constraints.txt --build-constraint conf/constraints.txt
+LOOPS := $(wildcard udfs/joincount_udfs/loops/*.py)
 # Through the environment, so that the shell takes a path or a condition as it was typed.
 ifneq ($(if $(T1),given),$(if $(T2),given))
 $(error give both T1 and T2, or neither)
@@ -16,7 +17,7 @@ override export T2 := $(value T2)
 export SPARK_LOCAL_IP ?= 127.0.0.1
 export PATH := $(BIN):$(PATH)
 
-.PHONY: run test test-oldest lint benchmark study
+.PHONY: run test test-checked test-oldest lint benchmark study
 
 run: $(VENV)/.run $(if $(filter data/t1-*.csv,$(T1)),data/t1-0.csv)
 	@printf 'Counting the pairs of rows of %s and %s where %s.\n' "$$T1" "$$T2" "$$ON"
@@ -32,6 +33,11 @@ run: $(VENV)/.run $(if $(filter data/t1-*.csv,$(T1)),data/t1-0.csv)
 # Three at a time even on two cores, since many tests wait for a server.
 test: $(VENV)/.test
 	"$(BIN)/pytest" -q -n 3 --dist loadgroup --no-loadscope-reorder
+
+# The loops check no index, so the property tests also run on a build of them that does.
+test-checked: $(VENV)/.test
+	"$(BIN)/python" hatch_build.py $(VENV)/other-builds/checked
+	PYTHONPATH="$(abspath $(VENV))/other-builds/checked" "$(BIN)/pytest" -q -n 2 tests/match
 
 test-oldest: $(VENV)/.uv
 	"$(BIN)/python" -m uv venv --quiet --allow-existing --python "$(BIN)/python" $(VENV)-oldest
@@ -61,7 +67,7 @@ $(VENV)/.uv:
 	"$(BIN)/python" -m pip install --quiet --disable-pip-version-check --constraint conf/constraints.txt uv
 	@touch $@
 
-$(VENV)/.run: $(VENV)/.uv pyproject.toml conf/constraints.txt jobs/count_join.py
+$(VENV)/.run: $(VENV)/.uv pyproject.toml conf/constraints.txt jobs/count_join.py hatch_build.py $(LOOPS)
 	$(PINNED) --reinstall-package joincount -e '.[spark]'
 	@touch $@
 

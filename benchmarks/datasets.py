@@ -63,6 +63,8 @@ def numbers(table: Table, side: int, shard: int) -> dict[str, NDArray[np.int64]]
         a = bounded_zipf(random, table.zipf, table.distinct, size)
     else:
         a = random.integers(table.distinct, size=size)
+    if table.hot_share:
+        a[random.random(size) < table.hot_share] = 0
     a = (a + table.first_key) * table.stride
     if ticks := TICKS_A_SECOND.get(table.b):
         b = YEAR_START * ticks + random.integers(YEAR_SECONDS * ticks, size=size)

@@ -89,8 +89,13 @@ SUITES: dict[str, list[Case]] = {
         Case(w.NINE_MEASURES, question=_NINE, frames="arrow"),
         Case(w.FEATURES, question=_FEATURES, frames="polars", as_written=True),
         Case(w.ZIPF_FEATURES, question=_FEATURES, frames="polars"),
+        Case(w.HOT_FEATURES, question=_FEATURES, frames="polars"),
         _busy("40-in-a-window", Window(3)),
         _busy("400-in-a-window", Window(30)),
+    ],
+    "everyday": [
+        *(Case(data, question=_FEATURES, frames="polars") for data in w.EVERYDAY),
+        _asked(w.HUNDRED_ROWS.as_parquet(), "total", "polars"),
     ],
     "ranges": [
         Case(w.OVERLAPS, question=Question(per="row", ranges="overlapping"), frames="polars"),

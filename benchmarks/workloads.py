@@ -20,6 +20,7 @@ class Table:
     a: Literal["int", "random-id", "text-id", "name", "short-text", "long-text", "uuid"] = "int"
     b: Literal["int", "any-int64", "float", "time-s", "time-us", "time-ns"] = "int"
     zipf: float | None = None
+    hot_share: float = 0  # of the rows, which have the first key
     first_key: int = 0
     stride: int = 1  # between neighbouring values of `a`
     outliers: bool = False  # one huge `a` and one huge `b` in every shard
@@ -111,7 +112,7 @@ class Workload:
             weights = [rank**-table.zipf for rank in range(1, table.distinct + 1)]
             chance = sum(weight**2 for weight in weights) / sum(weights) ** 2
         else:
-            chance = 1 / (table.distinct * (table.second_key or 1))
+            chance = table.hot_share**2 + 1 / (table.distinct * (table.second_key or 1))
         return chance * self.t1.rows * self.t2.rows / self.rows
 
 
@@ -146,12 +147,18 @@ UNIQUE_UUIDS = UUIDS.vary("unique-uuids", distinct=5 * M, b="time-s")
 NINE_MEASURES = Workload("nine-measures", SHORT_TEXT.t1, replace(SHORT_TEXT.t2, amounts=True))
 FEATURES = SHORT_TEXT.vary("features", amounts=True)
 ZIPF_FEATURES = FEATURES.vary("zipf-features", rows=4 * M, zipf=1.2)
+HOT_FEATURES = FEATURES.vary("hot-features", rows=4 * M, hot_share=0.2)
+EVERYDAY = [
+    FEATURES.vary(f"features-{rows}", rows=rows, distinct=rows // 50) for rows in (10_000, 100_000, 600_000)
+]
 SPARK_WINDOWS = FEATURES.vary("windows", rows=4 * M)
 SPARK_ZIPF_WINDOWS = ZIPF_FEATURES.vary("zipf-windows")
 BUSY_KEYS = FEATURES.vary("busy-keys", distinct=1_000)  # about 40 rows of a key in three days
 
 _INTERVALS = Table(5 * M, 24, 150 * M, a="text-id", e="end", zipf=0.5, suffix=".parquet")
 OVERLAPS = Workload("overlaps", _INTERVALS, _INTERVALS)
+BED = OVERLAPS.vary("bed", rows=M, shard_rows=M, suffix=".bed")
+SORTED_BED = BED.vary("sorted-bed", sort=True)
 CONCORDANCE = alike("concordance", 2 * M, 1, b="any-int64", e="correlated", suffix=".parquet")
 
 SEVERAL_KEYS = INTEGERS.vary("several-keys", distinct=500, second_key=100)

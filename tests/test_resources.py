@@ -3,6 +3,7 @@
 import json
 import os
 import resource
+import shutil
 import signal
 import subprocess
 import sys
@@ -215,7 +216,7 @@ def test_ctrl_c_stops_threads_that_are_scanning(endless):
     (many, one, on), folder = endless, endless[1].parent / "many"
     folder.mkdir(exist_ok=True)
     for number, path in enumerate(many):
-        (folder / f"{number}.csv.gz").symlink_to(path)
+        shutil.copy(path, folder / f"{number}.csv.gz")
     with started([*JOINCOUNT, "count", folder, one, "--on", on]) as process:
         wait_until(lambda: psutil.Process(process.pid).cpu_times().user > 1.5)
         process.send_signal(signal.SIGINT)

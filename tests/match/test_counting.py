@@ -10,10 +10,10 @@ import pytest
 
 import joincount
 from joincount.sources.tables import MemoryTable
-from joincount_udfs.match import keys as hashing
-from joincount_udfs.match import packed, sorting
+from joincount_udfs.match import packed
 from joincount_udfs.match.packed import Tally
 from joincount_udfs.model.units import TableShard
+from joincount_udfs.shuffle import routing
 from joincount_udfs.shuffle.sieve import Sieve
 from joincount_udfs.shuffle.store import Store
 from joincount_udfs.steps.partial import Partial, merge
@@ -71,7 +71,7 @@ def test_total_per_key_and_per_row_agree_with_a_nested_loop(seed, tiny_cuts, mon
     tiny_cuts(chance)
     monkeypatch.setattr(packed, "PIECE", chance.choice([1, 7, packed.PIECE]))
     if chance.random() < 0.25:
-        monkeypatch.setattr(hashing, "hash_keys", lambda keys, seed=0: np.zeros(len(keys[0]), np.uint64))
+        monkeypatch.setattr(routing, "hash_keys", lambda keys, seed: np.zeros(len(keys[0]), np.uint64))
     if chance.random() < 0.3:  # as unlucky as a sample can be
         monkeypatch.setattr(MemoryTable, "probes", lambda table, _: [TableShard(table.columns.slice(0, 3))])
     values = chance.choice(POOLS + TEXT_POOLS[1:])
@@ -138,13 +138,6 @@ def test_partials_merge_alike_in_any_tree():
     first, second, third = (Partial(2**70, ((number, tally),)) for number, tally in enumerate(tallies))
     trees = merge([merge([third, first]), second]), merge([first, merge([second, third])])
     assert [tree.join_size for tree in trees] == [3 * 2**70 + 30 + 7 * 2] * 2
-
-
-@pytest.mark.parametrize("seed", range(30))
-def test_sort_order_is_lexicographic(seed):
-    chance = random.Random(seed)
-    columns = [np.array(chance.choices(chance.choice(POOLS), k=500)) for _ in range(chance.randint(1, 4))]
-    assert sorting.sort_order(columns).tolist() == np.lexsort(columns[::-1]).tolist()
 
 
 @pytest.mark.parametrize(

@@ -84,6 +84,7 @@ class Engine(Generic[Held]):
     workers = 1
     max_unit_bytes, max_partitions = Capacity._field_defaults.values()
     keeps_order = True  # whether `finish` gives its parts in the order of t1's rows
+    shares_memory = False  # whether the workers read a frame where it lies
     is_on_this_machine = True  # whether the workers are, so that they can read what the driver downloads
     has_lazy_answers = False  # whether a table that is returned may read its input after the run
 

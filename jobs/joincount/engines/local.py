@@ -13,6 +13,7 @@ from joincount import resources
 from joincount.engines import Engine, Job, Reduced, Render, Rendered, Scanned
 from joincount.options import Options
 from joincount.run import Run, result_of
+from joincount.sources.tables import MemoryTable
 from joincount.threads import Threads
 from joincount_udfs.model.plan import T1, Limits, Output, Per
 from joincount_udfs.model.report import Report
@@ -31,6 +32,7 @@ from joincount_udfs.steps.shown import read_again, shown
 Item = TypeVar("Item")
 T = TypeVar("T")
 _THREAD_BYTES = 48 << 20  # the least that a thread works in
+_WORTH_A_THREAD = 1 << 18  # bytes of a frame
 _ROOMY_BYTES = 1 << 30  # with this much, what the allocators hold back is not worth watching
 _LIBRARY_BYTES = 60 << 20  # for code that is yet to be loaded, and what the allocators hold back
 
@@ -42,6 +44,7 @@ class _Stored(NamedTuple):
 
 class LocalEngine(Engine[_Stored]):
     name = "local"
+    shares_memory = True
 
     def __init__(self, options: Options, run: Run, stack: ExitStack, values: Sequence[object]) -> None:
         super().__init__(options, run, stack, values)
@@ -63,6 +66,8 @@ class LocalEngine(Engine[_Stored]):
 
     def scan(self, job: Job) -> Scanned[_Stored]:
         plan = job.plan
+        if all(isinstance(table, MemoryTable) and table.cost < _WORTH_A_THREAD for table in job.tables):
+            self.pool = Threads(0)
         stored = _Stored(self._store(1 if plan.per == Per.TOTAL else 2 / 3), {})
         total, first_fault = Report(), len(job.units)
 

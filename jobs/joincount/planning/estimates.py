@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from joincount_udfs.match.keys import number_keys
+from joincount_udfs.encode.keys import number_keys
+from joincount_udfs.match import folds
 from joincount_udfs.model.arrays import Array, Column
 from joincount_udfs.model.columns import concatenate, take
 from joincount_udfs.model.plan import T1, T2, Cuts, Packing, Plan
@@ -60,6 +61,22 @@ class Sample:
         if self.packing or not self.parts:
             return 8
         return sum(part.rows.nbytes * part.weight for part in self.parts) / self.routed_rows
+
+    @property
+    def sum_parts(self) -> tuple[int, ...]:
+        t2, summed = (
+            self.tables[T2].encoded,
+            [fold.quantity for fold in self.plan.folds if fold.quantity.of_doubles],
+        )
+        parts = {quantity: len(folds.of_rows(quantity, t2)) if t2 else 0 for quantity in set(summed)}
+        return tuple(map(parts.__getitem__, summed))
+
+    @property
+    def t1_share(self) -> float:
+        """Of the routed rows."""
+        return sum(p.rows.length * p.weight for p in self.parts if p.role == Role.T1) / max(
+            self.routed_rows, 1
+        )
 
     def cuts(self, partitions: int, hot_rows: float) -> Cuts:
         if self.packing:

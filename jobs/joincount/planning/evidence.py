@@ -42,6 +42,7 @@ class Evidence:
         ]
         self.headers: list[tuple[tuple[str, ...], ...]] = [(), ()]
         self.clash: InputError | None = None
+        self._last: tuple[object, Plan] | None = None  # with what it was made from
         self.forget()
 
     def forget(self) -> None:
@@ -81,10 +82,10 @@ class Evidence:
         for group in report.overflows:
             self.widths[group] = Width(self.widths.get(group, Width.WORD) + 1)
 
-    def plan(self) -> Plan:
-        """If the columns have no common type, a plan that only reads; the rest of the rows may give one."""
+    def reading_plan(self) -> Plan:
+        """One that only reads."""
         readings = self._readings()
-        sources = [
+        sources = (
             Source(
                 TABLES[table],
                 {column: readings[ColumnId(table, column)] for column in self.query.columns(table)},
@@ -95,7 +96,20 @@ class Evidence:
                 ordered=tuple(sorted(name for t, name in self.uses.ordered | self.uses.sorted if t == table)),
             )
             for table in (0, 1)
-        ]
+        )
+        return Plan(tuple(map(Side, sources)), survey=True)
+
+    def plan(self) -> Plan:
+        """If the columns have no common type, a plan that only reads; the rest of the rows may give one."""
+        reading_plan = self.reading_plan()
+        grounds = reading_plan.sides, dict(self.widths), set(self.censuses)
+        if not self._last or self._last[0] != grounds:
+            self._last = grounds, self._built(reading_plan)
+        return self._last[1]
+
+    def _built(self, reading_plan: Plan) -> Plan:
+        sources = [side.source for side in reading_plan.sides]
+        readings = {column: sources[column.table].readings[column.name] for column in self.columns}
         try:
             self.clash = None
             binder = Binder(self.query.formulas, lambda one: self._members(one, readings), self.semantics)
@@ -113,7 +127,7 @@ class Evidence:
             if not self.censuses and len(self.kinds) == len(self.columns):
                 raise
             self.clash = clash
-            return Plan(tuple(map(Side, sources)), survey=True)
+            return reading_plan
 
     def confirm(self, report: Report) -> None:
         """Refuse what a whole scan without a fault has shown cannot be answered."""

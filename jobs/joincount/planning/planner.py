@@ -36,7 +36,7 @@ class Planner:
         self._plans += 1
         if self._plans > _MAX_PLANS:
             raise InputError("the input kept changing during the run; count again when it is complete")
-        plan = self.evidence.plan()
+        plan = self.evidence.plan() if self._has_scanned else self.evidence.reading_plan()
         most = 1  # the first guesses at the types are cheaper to correct on one probe of each table
         for attempt in count():
             probes = [table.probes(self.probe_count) for table in self.tables]

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from joincount.planning.estimates import Sample
-from joincount_udfs.model.plan import T1, Limits, Plan
+from joincount_udfs.model.plan import T1, Cuts, Limits, Plan
 from joincount_udfs.steps.reduce import PARTITION_ROWS, working_bytes
 
 _PACKED_PARTITION_ROWS = 1 << 22
@@ -42,24 +42,36 @@ def unit_bytes(cost: float, capacity: Capacity) -> float:
 
 
 def with_cuts(sample: Sample, capacity: Capacity) -> Plan:
-    rows, limits = sample.routed_rows, capacity.limits
-    row_bytes = 16 if sample.packing else working_bytes(sample.plan, sample.row_bytes)
-    fitting = limits.partition_bytes / row_bytes / 2  # with room for the sample to be wrong
+    plan = sample.plan._replace(limits=capacity.limits._replace(sum_parts=sample.sum_parts))
+    cuts = _cuts(plan, sample, capacity, are_keys_whole=True)
+    if cuts.hot_count and plan.limits.sum_parts:
+        cuts = _cuts(plan, sample, capacity, are_keys_whole=False)
+    cuts = cuts._replace(spanning=min(cuts.spanning, 2 * capacity.workers))  # each is sent every summary
+    return plan._replace(cuts=cuts, limits=_with_pages(plan, sample, bool(cuts.hot_count)))
+
+
+def _cuts(plan: Plan, sample: Sample, capacity: Capacity, are_keys_whole: bool) -> Cuts:
+    rows = sample.routed_rows
+    row_bytes = (
+        16 if sample.packing else working_bytes(plan, sample.row_bytes, sample.t1_share, are_keys_whole)
+    )
+    fitting = plan.limits.partition_bytes / row_bytes / 2  # with room for the sample to be wrong
     size = min(_PACKED_PARTITION_ROWS if sample.packing else PARTITION_ROWS, fitting)
     wanted = max(rows / size, min(capacity.wanted_tasks, rows / _FEWEST_ROWS), 1)
     partitions = min(round(wanted), capacity.max_partitions)
     # Cutting a key costs more than matching it whole, so only one that would hold the others up is cut.
     whole_key_rows = min(rows / capacity.workers / 1.5, fitting, _LARGEST_WHOLE_KEY)
-    hot_rows = max(whole_key_rows, rows / partitions / 2)
-    return sample.plan._replace(cuts=sample.cuts(partitions, hot_rows), limits=_with_pages(limits, sample))
+    return sample.cuts(partitions, hot_rows=max(whole_key_rows, rows / partitions / 2))
 
 
-def _with_pages(limits: Limits, sample: Sample) -> Limits:
+def _with_pages(plan: Plan, sample: Sample, has_hot_keys: bool) -> Limits:
     """A row of a hot key goes to a partition for each end of its windows, and gets an answer from each."""
-    plan = sample.plan
-    copies = len(plan.bounds) + 1
-    fitting = max(
-        int(limits.partition_bytes / working_bytes(plan, sample.row_bytes) / copies), _FEWEST_IN_A_PAGE
+    limits, copies = plan.limits, len(plan.bounds) + 1
+    answer_bytes = 48 + 24 * (len(plan.folds) + sum(limits.sum_parts) * has_hot_keys)
+    fitting = limits.partition_bytes / (answer_bytes * (copies if has_hot_keys else 1))
+    page_rows = int(max(fitting, sample.tables[T1].rows / _MOST_PAGES, _FEWEST_IN_A_PAGE))
+    hot_rows = int(
+        limits.partition_bytes / working_bytes(plan, sample.row_bytes, 1, are_keys_whole=False) / copies
     )
-    page_rows = max(fitting, int(sample.tables[T1].rows / _MOST_PAGES))
-    return limits._replace(page_bits=min(page_rows.bit_length(), limits.page_bits), hot_rows=fitting)
+    page_bits = min(page_rows.bit_length() - 1, limits.page_bits)
+    return limits._replace(page_bits=page_bits, hot_rows=max(hot_rows, _FEWEST_IN_A_PAGE))

@@ -8,11 +8,12 @@ from typing import TYPE_CHECKING, TypeAlias
 import numpy as np
 import pyarrow as pa
 
-from joincount_udfs.model.arrays import Array, pc, to_arrow
+from joincount_udfs.loops import strings
+from joincount_udfs.model.arrays import Array, binary_of, empty, pc, to_arrow
 from joincount_udfs.model.datatypes import TABLES, fold
 from joincount_udfs.model.errors import InputError, quoted
 from joincount_udfs.model.report import BadDataError
-from joincount_udfs.read.typed import find_columns, kind_of, plain
+from joincount_udfs.read.typed import find_columns, kind_of, looked_up, plain
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 
 Frame: TypeAlias = "pd.DataFrame | pl.DataFrame | pa.Table"
 _WIDE_INTEGERS = ("Int128", "UInt128")  # of Polars, which Arrow holds as decimals
+_STRINGS_AT_ONCE = 1 << 16
 _CONVERSION_ERRORS = (pa.ArrowException, OverflowError, TypeError, ValueError)
 
 
@@ -82,8 +84,8 @@ def needed_columns(frame: Frame, table: int, needed: Sequence[str]) -> pa.Table:
     if not places:  # Arrow loses count of the rows of a table with no columns
         return pa.table({"": pa.nulls(len(frame))})
     if _is_polars(frame) or library_of(frame) == "pandas":
-        return _as_arrow(frame, table, places)
-    return without_views(frame.select(places).replace_schema_metadata())
+        return _as_arrow(frame, table, places, has_views=True)
+    return frame.select(places).replace_schema_metadata()
 
 
 def without_views(table: pa.Table) -> pa.Table:
@@ -129,12 +131,12 @@ def all_columns(frame: Frame) -> pa.Table:
     return _as_arrow(frame, 0, range(len(frame.columns)))
 
 
-def _as_arrow(frame: Frame, table: int, places: Sequence[int]) -> pa.Table:
+def _as_arrow(frame: Frame, table: int, places: Sequence[int], has_views: bool = False) -> pa.Table:
     names, columns = column_names(frame), []
     for place in places:
         try:
             if _is_polars(frame):
-                columns.append(_from_polars(frame[:, place]))
+                columns.append(_from_polars(frame.to_series(place), has_views))
             else:
                 columns.append(_from_pandas(frame.iloc[:, place]))
         except _CONVERSION_ERRORS as error:
@@ -147,6 +149,9 @@ def _from_pandas(series: "pd.Series") -> pa.Array:
     if series.dtype == object and type(next(iter(series.head(1000).dropna()), None)).__name__ == "UUID":
         ids = series.map(lambda value: getattr(value, "bytes", value), na_action="ignore")  # for pyarrow 21
         return pa.array(ids, pa.binary(16), from_pandas=True).cast(pa.uuid())
+    has_objects = series.dtype == object or getattr(series.dtype, "storage", None) == "python"
+    if has_objects and (text := _from_strings(np.asarray(series))) is not None:
+        return text
     column = pa.array(series, from_pandas=True)
     if isinstance(column.type, pa.BaseExtensionType):  # a period or an interval, whose storage is no value
         return column
@@ -155,6 +160,26 @@ def _from_pandas(series: "pd.Series") -> pa.Array:
     if pa.types.is_floating(column.type) and not isinstance(series.dtype, np.dtype):
         column = pc.if_else(pc.is_nan(column), pa.scalar(None, column.type), column)
     return column
+
+
+def _from_strings(objects: Array) -> pa.ChunkedArray | None:
+    """If they are all text or missing. Arrow takes several times as long, since it expects any type."""
+    import pandas as pd
+
+    chunks = []
+    for start in range(0, len(objects), _STRINGS_AT_ONCE):
+        some = objects[
+            start : start + _STRINGS_AT_ONCE
+        ].copy()  # which keeps them alive, whatever other threads do
+        offsets, is_text = empty((len(some) + 1,), np.int64), np.empty(len(some), np.uint8)
+        addresses = np.frombuffer(some, np.uint64).copy()
+        strings.measure(addresses, offsets, is_text)
+        if not (is_text.all() or pd.isna(some[is_text == 0]).all()):
+            return None
+        content = empty((offsets[-1],), np.uint8)
+        strings.join(addresses, offsets, content)
+        chunks.append(binary_of(offsets, content, is_text).view(pa.large_string()))
+    return pa.chunked_array(chunks) if any(chunk.null_count < len(chunk) for chunk in chunks) else None
 
 
 def _from_time_objects(series: "pd.Series", column: pa.Array) -> pa.Array:
@@ -179,9 +204,12 @@ def _from_time_objects(series: "pd.Series", column: pa.Array) -> pa.Array:
     return column.cast(pa.timestamp(column.type.unit, zone))
 
 
-def _from_polars(series: "pl.Series") -> pa.Array:
+def _from_polars(series: "pl.Series", has_views: bool) -> pa.Array:
     import polars
 
+    if has_views and series.dtype == polars.String:  # without a copy
+        newest = polars.CompatLevel.newest()
+        return pa.chunked_array([chunk.to_arrow(compat_level=newest) for chunk in series.get_chunks()])
     if str(series.dtype) in _WIDE_INTEGERS:
         return series.cast(polars.String).to_arrow().cast(pa.decimal256(39, 0))
     if series.dtype == polars.Enum:
@@ -227,15 +255,13 @@ def _take(column: pa.Array, places: pa.Array) -> pa.Array:
             _take(pc.run_end_decode(column), places), run_end_type=column.type.run_end_type
         )
     if str(column.type).endswith("_view"):
-        return plain(column).take(places).cast(column.type)
+        return looked_up(column, places).cast(column.type)
     return column.take(places)
 
 
 def with_columns(frame: Frame, added: pa.Table) -> Frame:
     if _is_polars(frame):
-        import polars
-
-        return frame.with_columns(polars.DataFrame(added).get_columns())
+        return frame.with_columns(_to_polars(added).get_columns())
     if library_of(frame) == "pandas":
         return _with_pandas_columns(frame, added)
     schema = pa.schema([*frame.schema, *added.schema], frame.schema.metadata)
@@ -256,10 +282,14 @@ def _with_pandas_columns(frame: "pd.DataFrame", added: pa.Table) -> "pd.DataFram
 
 def of_same_kind(frame: Frame, table: pa.Table) -> Frame:
     if _is_polars(frame):
-        import polars
-
-        return polars.DataFrame(table)
+        return _to_polars(table)
     return _to_pandas(table) if library_of(frame) == "pandas" else table
+
+
+def _to_polars(table: pa.Table) -> "pl.DataFrame":
+    import polars
+
+    return polars.DataFrame(polars.from_arrow(table, rechunk=False))
 
 
 def _to_pandas(table: pa.Table) -> "pd.DataFrame":

@@ -10,6 +10,7 @@ from joincount_udfs.model.plan import Limits
 
 class Host(Protocol):
     name: str
+    shares_memory: bool
     run: Run
     stack: ExitStack  # unwound when the run ends, however it ends
     limits: Limits

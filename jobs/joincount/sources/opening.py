@@ -49,7 +49,7 @@ class Opener:
 
     def _open_object(self, value: object, number: int) -> Table:
         if (frame := frames.as_frame(value)) is not None:
-            return MemoryTable(number, frame)
+            return MemoryTable(number, frame, keeps_views=self.host.shares_memory)
         if source := lazy.source_of(value, number, self.host) or streams.source_of(value, number, self.host):
             return SpooledTable(number, source)
         raise InputError(

@@ -257,9 +257,10 @@ class ArrowTable(Table):
 class MemoryTable(ArrowTable):
     """A pandas, Polars or Arrow table. `columns` are the ones that the query uses, in Arrow."""
 
-    def __init__(self, number: int, original: frames.Frame) -> None:
+    def __init__(self, number: int, original: frames.Frame, keeps_views: bool = False) -> None:
+        """Views of text are best spelled out by the workers, but a slice would travel with all the text."""
         super().__init__(number)
-        self.original = original
+        self.original, self._keeps_views = original, keeps_views
         self.columns = pa.table({})
 
     @property
@@ -275,7 +276,8 @@ class MemoryTable(ArrowTable):
         return name in map(fold, frames.column_names(self.original) + frames.index_names(self.original))
 
     def select(self, needed: list[str]) -> None:
-        self.columns = frames.needed_columns(self.original, self.number, needed)
+        columns = frames.needed_columns(self.original, self.number, needed)
+        self.columns = columns if self._keeps_views else frames.without_views(columns)
 
     def select_for_both(self, second: Self, needed: list[str], needed_of_second: list[str]) -> None:
         self.select(list(dict.fromkeys(needed + needed_of_second)))

@@ -5,14 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from joincount_udfs.encode.keys import number_keys
 from joincount_udfs.encode.terms import all_of, encoded, filled, passing
 from joincount_udfs.encode.values import TooWideError
-from joincount_udfs.model.arrays import HIGHEST_VALUE, LOWEST_VALUE, Array, Column
+from joincount_udfs.model.arrays import HIGHEST_VALUE, LOWEST_VALUE, Array, Column, as_int64, binary_of
 from joincount_udfs.model.columns import compare
 from joincount_udfs.model.datatypes import Nulls
 from joincount_udfs.model.plan import T1, T2, Grouping, Input, Per, Plan, Side
 from joincount_udfs.model.rows import Rows
-from joincount_udfs.model.short_text import shortened
 from joincount_udfs.read.reader import Batch
 
 
@@ -28,7 +28,7 @@ def encode_rows(batch: Batch, plan: Plan, table: int, first_row: int) -> tuple[R
     """The rows to send on, and how many were skipped for a null. The batch has its computed columns."""
     rows, flags = encode_batch(batch, plan, table)
     unequal = [encoded(batch, term) for term in plan.sides[table].unequal]
-    rows = rows._replace(keys=tuple(map(shortened, (*rows.keys, *unequal))))
+    rows = rows._replace(keys=(*rows.keys, *unequal))
     if table == T1 and plan.per != Per.TOTAL:
         rows = rows._replace(numbers=np.arange(first_row, first_row + batch.rows))
     # An answer per key lists the keys of t1 whose rows match nothing too, so those rows go along, idle.
@@ -40,11 +40,19 @@ def encode_rows(batch: Batch, plan: Plan, table: int, first_row: int) -> tuple[R
     if table == T1:
         for term in plan.grouping.terms:
             encoded(batch, term)  # a value that needs a wider type has to be found in the scan
+        if plan.per == Per.GROUP and plan.has_text_extremes:
+            rows = rows._replace(groups=first_row + _groups(batch, plan.grouping))
     if kept is not None:
         rows = rows.take(np.flatnonzero(kept))
     if unequal:
         rows = _in_two_layers(rows, len(unequal), table)
     return rows, 0 if flags.is_filled is None else batch.rows - int(np.count_nonzero(flags.is_filled))
+
+
+def _groups(batch: Batch, grouping: Grouping) -> Array:
+    labels, *others = encode_labels(batch, grouping)
+    keys = [*labels, *(column for column in others if column is not None)]
+    return as_int64(number_keys(keys, batch.rows).ids)
 
 
 def _in_two_layers(rows: Rows, unequal: int, table: int) -> Rows:
@@ -54,10 +62,8 @@ def _in_two_layers(rows: Rows, unequal: int, table: int) -> Rows:
     The last keys are the ids, and one more is added to keep the two layers apart.
     """
     keys, ids = rows.keys[:-unequal], rows.keys[-unequal:]
-    blanks = [
-        np.zeros_like(id_) if isinstance(id_, np.ndarray) else np.zeros((rows.length, 1), np.uint64)
-        for id_ in ids
-    ]
+    no_text = binary_of(np.zeros(rows.length + 1, np.int64), np.empty(0, np.uint8))
+    blanks = [np.zeros_like(id_) if isinstance(id_, np.ndarray) else no_text for id_ in ids]
     layers = []
     for layer, last_keys in enumerate((blanks, ids)):
         negated = np.full(rows.length, bool(layer)) if table == T1 else None
@@ -85,7 +91,7 @@ def encode_labels(batch: Batch, grouping: Grouping) -> tuple[list[Column], Array
     """The columns to group by; a bit for each of them that is null; and which rows are in a group."""
     labels, nulls = [], None
     for place, term in enumerate(grouping.labels):
-        labels.append(shortened(encoded(batch, term._replace(nulls=Nulls.ALIKE))))
+        labels.append(encoded(batch, term._replace(nulls=Nulls.ALIKE)))
         if (is_filled := filled(batch, [term.column])) is not None:
             nulls = np.zeros(batch.rows, np.int64) if nulls is None else nulls
             nulls[~is_filled] |= 1 << place

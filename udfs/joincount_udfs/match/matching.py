@@ -1,51 +1,79 @@
 """The algorithm, for rows that fit in memory: sort t2, find each row's slices, and fold them."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
+from joincount_udfs.encode.keys import Groups, number_keys
+from joincount_udfs.loops import folding
 from joincount_udfs.match import folds, sums
-from joincount_udfs.match.boxes import Ends, TwoOrders
-from joincount_udfs.match.keys import KeyNumbers, number_keys
-from joincount_udfs.match.slices import Slices, SortedValues
-from joincount_udfs.match.sorting import as_integers, drawn_in, sort_order
-from joincount_udfs.model.arrays import INT64_MAX, Array, Column
+from joincount_udfs.match.boxes import TwoOrders
+from joincount_udfs.match.repeats import count_repeats
+from joincount_udfs.match.slices import Keyed, Order, Slices, is_worth_sorting, put_back
+from joincount_udfs.model.arrays import INT64_MAX, Array, as_int64
 from joincount_udfs.model.columns import concatenate, take
-from joincount_udfs.model.plan import Bound, Operation, Plan, Quantity, Window
-from joincount_udfs.model.rows import Answers, Rows, State, take_states
+from joincount_udfs.model.plan import Operation, Per, Plan, Quantity, Selection, Window
+from joincount_udfs.model.rows import Answers, Rows, State
 
 # Gives a quantity over some windows that compare the same values of t2, by the windows' numbers.
 Measurer = Callable[[Quantity, Sequence[int]], list[State]]
 
 
-def match(
-    t1: Rows, t2: Rows | None, plan: Plan, keys: Sequence[Column] | None = None
-) -> tuple[tuple[State, ...], KeyNumbers]:
-    """The state of each fold for each row of t1, and the numbers that its keys were given.
+class Matched(NamedTuple):
+    states: tuple[State, ...]  # of each fold, for each row of t1
+    keys: Groups  # of those rows, numbered from zero without a gap
 
-    `keys` are t1's and then t2's, if the caller has them together already.
+
+def match(t1_rows: Rows, t2_rows: Rows | None, plan: Plan, is_complete: bool) -> Matched:
+    """If no other answer will be added to a row's, it `is_complete`, and its sums of doubles are rounded.
+
+    For a total, the states are in any order.
     """
-    if t2 is None:
-        return no_matches(plan, t1.length), number_keys(t1.keys, t1.length)
+    if t2_rows is None:
+        return Matched(no_matches(plan, t1_rows.length), number_keys(t1_rows.keys, t1_rows.length))
+    t1, t2 = _keyed(t1_rows, t2_rows)
+    keys, order = t1.keys._replace(size=int(t1.keys.ids.max()) + 1), None
+    if (first := plan.windows[0].ranges[0]).value is not None:
+        if t1 is t2:
+            t1, order = t2, _ = t1.sorted_by(first.value)
+        elif is_worth_sorting(t1, t2, len(plan.bounds)):
+            t1, order = t1.sorted_by(first.bounds[0].value)
+    measurers = {
+        values: _measurer(t1, t2, plan, values) for values in {window.values for window in plan.windows}
+    }
+    states: list[State] = [{} for _ in plan.folds]
+    for number, state in fold_windows(plan, measurers):
+        state = signed(state, t1.rows)
+        if is_complete and plan.folds[number].quantity.of_doubles:
+            state = sums.rounded(state, t1.rows.length)
+        if order is not None and plan.per != Per.TOTAL:
+            state = {name: put_back(part, order) for name, part in state.items()}
+        states[number] = state
+    return Matched(tuple(states), keys)
+
+
+def _keyed(t1: Rows, t2: Rows) -> tuple[Keyed, Keyed]:
     if t1 is t2:
-        t1_ids, size = t2_ids, _ = number_keys(t1.keys, t1.length)
-    else:
-        keys = keys or [concatenate(pair) for pair in zip(t1.keys, t2.keys, strict=True)]
-        ids, size = number_keys(keys, t1.length + t2.length)
-        t1_ids, t2_ids = ids[: t1.length], ids[t1.length :]
-    t1_keys, measurers = KeyNumbers(t1_ids, size), {}
-    for values in dict.fromkeys(window.values for window in plan.windows):
-        windows = {number: window for number, window in enumerate(plan.windows) if window.values == values}
-        if t1.idle is not None and all(t1.idle[:, number].all() for number in windows):
-            measurers[values] = _measuring_nothing(plan, t1.length)
-            continue
-        rows, row_ids = t2, t2_ids
-        if t2.idle is not None and (is_idle := idle_in(t2, plan, values)).any():
-            active = np.flatnonzero(~is_idle)
-            rows, row_ids = t2.take(active), t2_ids.take(active)
-        kind = _OneRange if len(values) == 1 else _TwoRanges
-        measurers[values] = kind(rows, row_ids, t1, t1_keys, windows).measure
-    return signed(fold_windows(plan, measurers), t1), t1_keys
+        both = Keyed(t1._replace(keys=(), numbers=None, groups=None), number_keys(t1.keys, t1.length))
+        return both, both
+    keys = [concatenate(pair) for pair in zip(t1.keys, t2.keys, strict=True)]
+    ids, size = number_keys(keys, t1.length + t2.length)
+    return (
+        Keyed(t1._replace(keys=(), numbers=None, groups=None), Groups(ids[: t1.length], size)),
+        Keyed(t2._replace(keys=()), Groups(ids[t1.length :], size)),
+    )
+
+
+def _measurer(t1: Keyed, t2: Keyed, plan: Plan, values: tuple[int | None, ...]) -> Measurer:
+    windows = {number: window for number, window in enumerate(plan.windows) if window.values == values}
+    if t1.rows.idle is not None and all(t1.rows.idle[:, number].all() for number in windows):
+        return _measuring_nothing(plan, t1.rows.length)
+    if t2.rows.idle is not None and (is_idle := idle_in(t2.rows, plan, values)).any():
+        t2 = t2.take(np.flatnonzero(~is_idle))
+    along = zip(*(window.ranges for window in windows.values()), strict=True)
+    orders = [Order(t1, t2, ranges) for ranges in along]
+    return (_OneRange if len(orders) == 1 else _TwoRanges)(orders, t1.rows, t2.rows, windows).measure
 
 
 def idle_in(t2: Rows, plan: Plan, values: Sequence[int | None]) -> Array:
@@ -65,11 +93,10 @@ def _measuring_nothing(plan: Plan, length: int) -> Measurer:
     return measure
 
 
-def signed(states: tuple[State, ...], t1: Rows) -> tuple[State, ...]:
+def signed(state: State, t1: Rows) -> State:
     if t1.negated is None:
-        return states
-    signs = 1 - 2 * t1.negated.astype(np.int64)
-    return tuple({exponent: part * signs for exponent, part in state.items()} for state in states)
+        return state
+    return {name: np.where(t1.negated, -part, part) for name, part in state.items()}
 
 
 def no_matches(plan: Plan, length: int) -> tuple[State, ...]:
@@ -80,146 +107,82 @@ def has_matches(states: Sequence[State], length: int) -> Array:
     return ~sums.is_zero(states[0], length)
 
 
-def fold_windows(plan: Plan, measurers: Mapping[tuple[int | None, ...], Measurer]) -> tuple[State, ...]:
-    """Each quantity is prepared once for all the windows that want it."""
-    found: dict[tuple[Quantity, int], State] = {}
-    wanted: dict[Quantity, set[int]] = {}
-    for quantity, selection in plan.folds:
-        wanted.setdefault(quantity, set()).update(selection.added, selection.subtracted)
-    for quantity, windows in wanted.items():
-        for values, measure in measurers.items():
-            if theirs := [window for window in sorted(windows) if plan.windows[window].values == values]:
-                for window, state in zip(theirs, measure(quantity, theirs), strict=True):
-                    found[quantity, window] = state
-    return tuple(
-        folds.over_selection(
-            quantity.operation,
-            [found[quantity, window] for window in selection.added],
-            [found[quantity, window] for window in selection.subtracted],
+def fold_windows(
+    plan: Plan, measurers: Mapping[tuple[int | None, ...], Measurer]
+) -> Iterator[tuple[int, State]]:
+    """The folds with their numbers. Each quantity is prepared once for all the windows that want it."""
+    by_quantity: dict[Quantity, dict[int, Selection]] = {}
+    for number, (quantity, selection) in enumerate(plan.folds):
+        by_quantity.setdefault(quantity, {})[number] = selection
+    their_values = [window.values for window in plan.windows]
+    for quantity, selections in by_quantity.items():
+        wanted = sorted(
+            {window for added, subtracted in selections.values() for window in added + subtracted}
         )
-        for quantity, selection in plan.folds
-    )
+        found: dict[int, State] = {}
+        for values, measure in measurers.items():
+            if windows := [window for window in wanted if their_values[window] == values]:
+                found.update(zip(windows, measure(quantity, windows), strict=True))
+        for number, selection in selections.items():
+            added, subtracted = ([found[window] for window in windows] for windows in selection)
+            yield number, folds.over_selection(quantity.operation, added, subtracted)
 
 
-class _Order:
-    """t2 in order of key and one value, in which the ends of some ranges on that value are looked up."""
+class _Ranges:
+    """Some windows over the same values of t2. An idle row of t1 has empty slices."""
 
-    def __init__(
-        self, t2: Rows, t2_ids: Array, t1: Rows, t1_keys: KeyNumbers, ranges: Sequence[Window]
-    ) -> None:
-        value, bounds = ranges[0].value, list({bound for part in ranges for bound in part.bounds})
-        if value is None:
-            values, self._bounds = np.zeros(t2.length, np.int64), {}
-        else:
-            values, *wanted = drawn_in(as_integers([t2.values[value], *map(t1.bound, bounds)]))
-            self._bounds = dict(zip(bounds, wanted, strict=True))
-        is_needed = value is not None or t2.inputs
-        self.order = sort_order([t2_ids, values]) if is_needed else None
-        self._index = SortedValues(t2_ids, values, t1_keys.size, self.order)
-        self._keys = self._index.own_keys if t1_keys.ids is t2_ids else self._index.keys(t1_keys.ids)
-        self._searches: dict[tuple[Bound, bool], Array] = {}
-        self.key_starts = self._index.key_starts
-
-    def ends(self, part: Window) -> Ends:
-        starts = [self._search(bound, after_equal=not bound.inclusive) for bound in part.lower]
-        stops = [self._search(bound, after_equal=bound.inclusive) for bound in part.upper]
-        start, stop = latest(starts) if starts else None, earliest(stops) if stops else None
-        return Ends(start, stop if start is None or stop is None else np.maximum(start, stop))
-
-    def _search(self, bound: Bound, after_equal: bool) -> Array:
-        if (bound, after_equal) not in self._searches:
-            found = self._index.search(self._keys, self._bounds[bound], after_equal)
-            self._searches[bound, after_equal] = found
-        return self._searches[bound, after_equal]
-
-    def inputs(self, t2: Rows) -> Rows:
-        """What is measured, in this order."""
-        if self.order is None:
-            return Rows(t2.length)
-        inputs = tuple(take(column, self.order) for column in t2.inputs)
-        excluded = tuple(take(flags, self.order) if flags.any() else flags for flags in t2.excluded)
-        return Rows(t2.length, inputs=inputs, excluded=excluded)
-
-
-class _OneRange:
-    """Windows over one value of t2. Each is a slice."""
-
-    def __init__(
-        self, t2: Rows, t2_ids: Array, t1: Rows, t1_keys: KeyNumbers, windows: Mapping[int, Window]
-    ) -> None:
-        order = _Order(t2, t2_ids, t1, t1_keys, list(windows.values()))
-        self.rows, self.slices = order.inputs(t2), {}
+    def __init__(self, orders: Sequence[Order], t1: Rows, t2: Rows, windows: Mapping[int, Window]) -> None:
+        self.orders, self.slices = orders, {}
         for number, window in windows.items():
-            starts, stops = order.ends(window)
-            starts = order.key_starts.take(t1_keys.ids, mode="wrap") if starts is None else starts
-            stops = order.key_starts[1:].take(t1_keys.ids, mode="wrap") if stops is None else stops
-            if t1.idle is not None:
-                stops = np.where(t1.idle[:, number], starts, stops)
-            self.slices[number] = Slices(starts, stops)
+            found = [order.slices(part) for order, part in zip(orders, window.ranges, strict=True)]
+            if t1.idle is not None and (is_idle := t1.idle[:, number]).any():
+                found = [Slices(starts, np.where(is_idle, starts, stops)) for starts, stops in found]
+            self.slices[number] = found
+        self.measured = t2._replace(values=(), idle=None, negated=None)  # in the first order
+        if t2.inputs and (order := orders[0].rows) is not None:
+            self.measured = self.measured.take(order.astype(np.intp))
+
+
+class _OneRange(_Ranges):
+    """Each window is a slice."""
 
     def measure(self, quantity: Quantity, windows: Sequence[int]) -> list[State]:
-        wanted = [self.slices[window] for window in windows]
+        wanted = [self.slices[window][0] for window in windows]
         if quantity.operation == Operation.COUNT:
-            return [{0: slices.stops - slices.starts} for slices in wanted]
-        return folds.over_slices(quantity.operation, folds.of_rows(quantity, self.rows), wanted)
+            return [{0: as_int64(slices.stops - slices.starts)} for slices in wanted]
+        if quantity.operation == Operation.REPEATS:
+            return count_repeats(quantity, self.measured, self.orders[0].key_starts, wanted)
+        return folds.over_slices(quantity.operation, folds.of_rows(quantity, self.measured), wanted)
 
 
-class _TwoRanges:
-    """Windows over two values of t2. Each is a box, of which there are counts and sums only."""
+class _TwoRanges(_Ranges):
+    """Each window is a box, of which there are counts and sums only."""
 
-    def __init__(
-        self, t2: Rows, t2_ids: Array, t1: Rows, t1_keys: KeyNumbers, windows: Mapping[int, Window]
-    ) -> None:
-        along = zip(*(window.ranges for window in windows.values()), strict=True)
-        first, second = (_Order(t2, t2_ids, t1, t1_keys, ranges) for ranges in along)
-        assert first.order is not None and second.order is not None
-        self.orders = TwoOrders(first.order, second.order, first.key_starts, t1_keys.ids)
-        self.rows, self.idle = first.inputs(t2), t1.idle
-        self.boxes = {
-            number: self.orders.box(first.ends(window.ranges[0]), second.ends(window.ranges[1]))
-            for number, window in windows.items()
-        }
+    def __init__(self, orders: Sequence[Order], t1: Rows, t2: Rows, windows: Mapping[int, Window]) -> None:
+        super().__init__(orders, t1, t2, windows)
+        self.both = TwoOrders(*orders)
+        self.boxes = {number: self.both.box(*slices) for number, slices in self.slices.items()}
 
     def measure(self, quantity: Quantity, windows: Sequence[int]) -> list[State]:
-        boxes = [self.boxes[window] for window in windows]
         if quantity.operation == Operation.COUNT:
-            states = self.orders.count(boxes)
-        else:
-            states = self.orders.add_up(folds.of_rows(quantity, self.rows), boxes)
-        if self.idle is not None:
-            for window, state in zip(windows, states, strict=True):
-                for part in state.values():
-                    part[self.idle[:, window]] = 0
-        return states
+            return [self.both.count(self.boxes[window]) for window in windows]
+        state = folds.of_rows(quantity, self.measured)
+        return [self.both.add_up(state, self.boxes[window]) for window in windows]
 
 
-def latest(places: Sequence[Array]) -> Array:
-    return places[0] if len(places) == 1 else np.maximum.reduce(places)
+def group(answers: Answers, groups: Groups, plan: Plan) -> Answers:
+    """One answer for each group, numbered as the first of its rows. No group is empty."""
+    first_rows = np.full(groups.size, INT64_MAX)
+    folding.pick_by_group(groups.ids, as_int64(answers.numbers), True, first_rows)
+    members = groups.chained()[0] if answers.keys else first_rows
+    keys = tuple(take(key, members) for key in answers.keys)
+    return Answers(first_rows, states_by_group(answers.states, groups, plan), keys)
 
 
-def earliest(places: Sequence[Array]) -> Array:
-    return places[0] if len(places) == 1 else np.minimum.reduce(places)
-
-
-def group(answers: Answers, groups: KeyNumbers, plan: Plan) -> Answers:
-    """One answer for each group that has any, numbered as the first of its rows."""
-    ids, size = groups
-    first_rows = np.full(size, INT64_MAX)
-    np.minimum.at(first_rows, ids, answers.numbers)
-    states = states_by_group(answers.states, groups, plan)
-    keys: tuple[Column, ...] = ()
-    used = np.flatnonzero(first_rows != INT64_MAX)
-    used = used.take(sort_order([first_rows.take(used)]))
-    if answers.keys:
-        members = np.empty(size, np.intp)
-        members[ids] = np.arange(len(ids))
-        keys = tuple(take(key, members.take(used)) for key in answers.keys)
-    return Answers(first_rows.take(used), take_states(states, used), keys)
-
-
-def states_by_group(states: Sequence[State], groups: KeyNumbers, plan: Plan) -> tuple[State, ...]:
+def states_by_group(states: Sequence[State], groups: Groups, plan: Plan) -> tuple[State, ...]:
+    most_rows = int(np.diff(groups.starts()).max())
     return tuple(
-        folds.by_group(fold.quantity.operation, state, groups.ids, groups.size)
+        folds.by_group(fold.quantity.operation, state, groups, most_rows)
         for fold, state in zip(plan.folds, states, strict=True)
     )
 

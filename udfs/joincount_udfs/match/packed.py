@@ -9,9 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from joincount_udfs.loops import ordering
 from joincount_udfs.model.arrays import Array
 
-PIECE = 1 << 16  # words that stay in a core's cache between two NumPy calls
+PIECE = 1 << 16  # words that stay in a core's cache while they are widened
 
 
 class Tally(NamedTuple):
@@ -57,17 +58,7 @@ def tally_words(words: Array, key_shift: int, t2_bit: int) -> Tally:
 
 
 def _tally_sorted(words: Array, key_shift: int, t2_bit: int) -> Tally:
-    keys = words >> key_shift
-    ends = np.append(np.flatnonzero(keys[1:] != keys[:-1]), len(words) - 1)  # the last word of each key
-    is_t2 = np.bitwise_and(words, 1, dtype=np.int64, casting="unsafe")
-    if not t2_bit:
-        is_t2 ^= 1
-    t2_so_far = np.cumsum(is_t2, out=is_t2)
-    t2_by_key = t2_so_far.take(ends)  # up to the end of each key
-    t1_rows = np.diff(ends + 1 - t2_by_key, prepend=0)  # of each key
-    t2_rows = int(t2_by_key[-1])
-    # The sum of t2_so_far over t1's rows: over all rows, less 1 + 2 + ... for t2's own.
-    pairs = int(t2_so_far.sum()) - t2_rows * (t2_rows + 1) // 2
-    pairs -= int(t2_by_key[:-1] @ t1_rows[1:])  # those whose keys differ
-    last_t2_rows = t2_rows - int(t2_by_key[-2]) if len(ends) > 1 else t2_rows
-    return Tally(pairs, int(keys[0]), int(t1_rows[0]), int(keys[-1]), last_t2_rows)
+    pairs, first_t1_rows, last_t2_rows = ordering.tally(
+        words.astype(np.uint64, copy=False), key_shift, t2_bit
+    )
+    return Tally(pairs, words.item(0) >> key_shift, first_t1_rows, words.item(-1) >> key_shift, last_t2_rows)

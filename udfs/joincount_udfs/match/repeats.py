@@ -1,41 +1,25 @@
 """Distinct values in slices: the rows of a slice, less those that repeat an earlier row of it."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
-from joincount_udfs.match.corners import add_up_below
-from joincount_udfs.match.keys import number_keys
+from joincount_udfs.encode.keys import number_keys
+from joincount_udfs.match.boxes import add_up_strips
 from joincount_udfs.match.slices import Slices
-from joincount_udfs.match.sorting import sort_order
-from joincount_udfs.model.arrays import Array, Column
-from joincount_udfs.model.short_text import shortened
+from joincount_udfs.model.arrays import Array
+from joincount_udfs.model.plan import Quantity
+from joincount_udfs.model.rows import Rows, State
 
 
-def previous_places(values: Column, excluded: Array) -> Array:
-    """For each row, the place of the last row before it with the same value, or -1."""
-    ids = np.where(excluded, -1, number_keys([shortened(values)], len(values)).ids)
-    order = sort_order([ids])
-    in_order = ids.take(order)
-    repeats = np.flatnonzero((in_order[1:] == in_order[:-1]) & (in_order[1:] >= 0))
-    previous = np.full(len(ids), -1)
-    previous[order.take(repeats + 1)] = order.take(repeats)
-    return previous
-
-
-def count_repeats(previous: Array, slices: Slices) -> Array:
-    """In each slice, the rows whose previous row is in it too."""
-    starts, stops = slices
-    # reach[p] is the furthest that any slice goes which starts before p.
-    reach = np.zeros(len(previous) + 2, np.intp)
-    np.maximum.at(reach[1:], starts, stops)
-    np.maximum.accumulate(reach, out=reach)
-    is_filled = stops > starts
-    if (is_filled & (reach.take(starts) > stops)).any():
-        (firsts,) = add_up_below(previous + 1, [np.ones(len(previous), np.int64)], slices, starts + 1)
-        others: Array = stops - starts - firsts
-        return others
-    # No slice lies inside another, as with windows of one length. Then a pair of rows that some slice holds
-    # cannot reach out of another at both ends: a slice has those that end in it, less those that start early.
-    seconds = np.flatnonzero(reach.take(previous + 1) > np.arange(len(previous)))
-    ended, started = np.zeros((2, len(previous) + 1), np.intp)
-    ended[seconds + 1] = started[previous.take(seconds) + 1] = 1
-    return np.where(is_filled, ended.cumsum().take(stops) - started.cumsum().take(starts), 0)
+def count_repeats(quantity: Quantity, t2: Rows, key_starts: Array, wanted: Sequence[Slices]) -> list[State]:
+    """A repeat is before the end of its slice, and the last row before it with its value is in the slice."""
+    assert quantity.input is not None
+    values, excluded = t2.inputs[quantity.input], t2.excluded[quantity.input]
+    groups = number_keys([values], t2.length)
+    groups.ids[excluded] = groups.size
+    _, previous = groups._replace(size=groups.size + 1).chained()
+    previous[excluded] = -1
+    slices = Slices(*map(np.concatenate, zip(*wanted, strict=True)))
+    repeats = add_up_strips(previous, None, key_starts, slices.stops, slices)
+    return [{0: counts} for counts in np.split(repeats, len(wanted))]

@@ -18,12 +18,13 @@ require_version("pyarrow", pa.__version__, (18, 0))
 
 Array: TypeAlias = np.ndarray[Any, Any]
 # What the workers compute on: numbers in NumPy, or byte strings in an Arrow large_binary array. Both order
-# as the values that they encode. A key, which needs no order, may also be rows of words; see short_text.
+# as the values that they encode.
 Column: TypeAlias = Array | pa.LargeBinaryArray
 ArrowColumn: TypeAlias = pa.Array | pa.ChunkedArray
 
 INT64_MIN, INT64_MAX = -(2**63), 2**63 - 1
 LOWEST_VALUE, HIGHEST_VALUE = INT64_MIN + 2, INT64_MAX - 2  # beside open ends; see encode/open_ends.py
+_WORTH_THE_POOL = 1 << 16  # bytes
 
 
 class _Compute:
@@ -45,7 +46,18 @@ np.empty(31 << 20, np.uint8)
 def empty(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
     """From Arrow's pool, which reuses freed memory; malloc returns it, and fresh pages are slow to touch."""
     length = math.prod(shape) * np.dtype(dtype).itemsize
+    if length < _WORTH_THE_POOL:
+        return np.empty(shape, dtype)
     return np.frombuffer(pa.allocate_buffer(length), dtype).reshape(shape)
+
+
+def as_int64(numbers: Array) -> Array:
+    """As the loops take them."""
+    return np.ascontiguousarray(numbers, np.int64)
+
+
+def bytes_of(numbers: Array) -> Array:
+    return np.frombuffer(np.ascontiguousarray(numbers), np.uint8)
 
 
 def whole(array: ArrowColumn) -> pa.Array:
@@ -91,12 +103,13 @@ def _bits(array: pa.Array, buffer: int) -> Array:
     return np.unpackbits(packed, count=skip + len(array), bitorder="little")[skip:].view(bool)
 
 
-def to_arrow(numbers: Array, valid: Array | None = None, as_type: pa.DataType | None = None) -> pa.Array:
-    def bitmap(flags: Array) -> pa.Buffer:
-        return pa.py_buffer(np.packbits(flags, bitorder="little"))
+def _bitmap(flags: Array) -> pa.Buffer:
+    return pa.py_buffer(np.packbits(flags, bitorder="little"))
 
-    data = bitmap(numbers) if numbers.dtype == bool else pa.py_buffer(np.ascontiguousarray(numbers))
-    buffers = [None if valid is None else bitmap(valid), data]
+
+def to_arrow(numbers: Array, valid: Array | None = None, as_type: pa.DataType | None = None) -> pa.Array:
+    data = _bitmap(numbers) if numbers.dtype == bool else pa.py_buffer(np.ascontiguousarray(numbers))
+    buffers = [None if valid is None else _bitmap(valid), data]
     return pa.Array.from_buffers(as_type or pa.from_numpy_dtype(numbers.dtype), len(numbers), buffers)
 
 
@@ -117,8 +130,8 @@ def parts_of(text: pa.Array) -> tuple[Array, Array]:
     return (offsets - offsets[0] if offsets[0] else offsets), content
 
 
-def binary_of(offsets: Array, content: Array) -> pa.LargeBinaryArray:
-    buffers = [None, pa.py_buffer(offsets), pa.py_buffer(content)]
+def binary_of(offsets: Array, content: Array, valid: Array | None = None) -> pa.LargeBinaryArray:
+    buffers = [None if valid is None else _bitmap(valid), pa.py_buffer(offsets), pa.py_buffer(content)]
     return pa.Array.from_buffers(pa.large_binary(), len(offsets) - 1, buffers)
 
 

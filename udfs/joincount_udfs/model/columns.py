@@ -1,4 +1,4 @@
-"""What can be done to any column, whether it is numbers, rows of words or byte strings."""
+"""What can be done to any column, whether it is numbers or byte strings."""
 
 from collections.abc import Iterator, Sequence
 from typing import TypeAlias
@@ -6,8 +6,7 @@ from typing import TypeAlias
 import numpy as np
 import pyarrow as pa
 
-from joincount_udfs.model import short_text
-from joincount_udfs.model.arrays import Array, Column, empty, flags_of, numbers_of, parts_of, pc, to_arrow
+from joincount_udfs.model.arrays import Array, Column, flags_of, numbers_of, parts_of, pc, to_arrow
 
 Columns: TypeAlias = dict[str, Column]  # of one length, by name
 
@@ -27,29 +26,12 @@ def take(column: Column, places: Array) -> Column:
     return pc.take(column, to_arrow(places), boundscheck=False)
 
 
-def take_to_keep(column: Column, places: Array) -> Column:
-    """`take`, for a result that outlives many others."""
-    if isinstance(column, np.ndarray):
-        return column.take(places, 0, empty((len(places), *column.shape[1:]), column.dtype), "wrap")
-    return take(column, places)
-
-
 def concatenate(columns: Sequence[Column]) -> Column:
     if len(columns) == 1:
         return columns[0]
-    try:
-        if isinstance(columns[0], np.ndarray) and len(set(map(type, columns))) == 1:
-            return np.concatenate(columns)
-    except ValueError:  # text in words, of several widths
-        width = max(column.shape[1] for column in columns)
-        words = np.zeros((sum(map(len, columns)), width), np.uint64)
-        start = 0
-        for column in columns:
-            words[start : start + len(column), : column.shape[1]] = column
-            start += len(column)
-        return words
-    texts = [short_text.from_words(c) if isinstance(c, np.ndarray) else spelled_out(c) for c in columns]
-    return pa.concat_arrays(texts)
+    if isinstance(columns[0], np.ndarray):
+        return np.concatenate(columns)
+    return pa.concat_arrays(list(map(spelled_out, columns)))
 
 
 def concatenate_columns(parts: Sequence[Columns]) -> Columns:

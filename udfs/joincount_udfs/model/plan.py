@@ -178,6 +178,7 @@ class Limits(NamedTuple):
     store_bytes: int = 256 << 20  # blocks past this go to the scratch folder
     scratch: str | None = None
     page_bits: int = 17  # answers go back to t1 in pages of this many bits of row number
+    sum_parts: tuple[int, ...] = ()  # about how many each sum of doubles has; see match/sums.py
     hot_rows: int = 1 << 20  # the most rows of hot keys that are routed at once; each may be copied often
 
 

@@ -6,15 +6,16 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from joincount_udfs.model.arrays import INT64_MAX, INT64_MIN, Array, Column
-from joincount_udfs.model.columns import Columns, concatenate_columns, length_of, take
+from joincount_udfs.model.columns import Columns, concatenate_columns, length_of, spelled_out, take
 from joincount_udfs.model.plan import Bound
 
 # A fold's result so far, for each of some rows or groups. A sum has several parts (see match/sums.py), and
 # a part that is missing is zero. A least or greatest value has one.
-State: TypeAlias = dict[int, Column]
+State: TypeAlias = dict[int | str, Column]
 
 UNIT_SHIFT = 40  # a row's number is its unit's, and then its own place in the unit
 LONG_ROW_BYTES = 256  # more than this is text, of which Arrow makes more copies than NumPy does of numbers
+_OPTIONAL = ("number", "idle", "negated", "group")
 
 
 class Rows(NamedTuple):
@@ -29,6 +30,7 @@ class Rows(NamedTuple):
     # A flag for each row and each window (t1) or order (t2) in which it takes no part here; None if no flag.
     idle: Array | None = None
     negated: Array | None = None  # of t1: the rows whose matches are subtracted
+    groups: Array | None = None  # of t1, beside extremes of text: rows with one number are in one group
 
     @property
     def nbytes(self) -> int:
@@ -54,23 +56,22 @@ class Rows(NamedTuple):
 
     def to_columns(self) -> Columns:
         columns = _numbered("key", self.keys) | _numbered("value", self.values)
-        columns |= _numbered("input", self.inputs) | _numbered("excluded", self.excluded)
-        if self.numbers is not None:
-            columns["number"] = self.numbers
-        if self.idle is not None:
-            columns["idle"] = self.idle
-        if self.negated is not None:
-            columns["negated"] = self.negated
-        if not (self.keys or self.values):  # some column has to tell how many rows there are
+        columns |= _numbered("input", self.inputs)
+        columns |= {
+            name: flags for name, flags in _numbered("excluded", self.excluded).items() if flags.any()
+        }
+        optional = zip(_OPTIONAL, (self.numbers, self.idle, self.negated, self.groups), strict=True)
+        columns |= {name: column for name, column in optional if column is not None}
+        if not columns:  # some column has to tell how many rows there are
             columns["blank"] = np.zeros(self.length, np.uint8)
         return columns
 
     @classmethod
     def from_columns(cls, columns: Columns) -> "Rows":
-        groups = (_in_order(columns, name) for name in ("key", "value", "input", "excluded"))
-        keys, values, inputs, excluded = groups
-        numbers, idle, negated = map(columns.get, ("number", "idle", "negated"))
-        return cls(length_of(columns), keys, values, inputs, excluded, numbers, idle, negated)
+        keys, values, inputs = (_in_order(columns, name) for name in ("key", "value", "input"))
+        none = np.zeros(length_of(columns) if inputs else 0, bool)
+        excluded = tuple(columns.get(f"excluded {number}", none) for number in range(len(inputs)))
+        return cls(length_of(columns), keys, values, inputs, excluded, *map(columns.get, _OPTIONAL))
 
     @classmethod
     def concatenate(cls, parts: Sequence["Rows"]) -> "Rows":
@@ -93,6 +94,10 @@ class Answers(NamedTuple):
     def take(self, places: Array) -> "Answers":
         keys = tuple(take(key, places) for key in self.keys)
         return Answers(self.numbers.take(places), take_states(self.states, places), keys)
+
+    def spelled_out(self) -> "Answers":
+        states = ({name: spelled_out(part) for name, part in state.items()} for state in self.states)
+        return self._replace(states=tuple(states))
 
     def to_columns(self) -> Columns:
         return {"number": self.numbers} | _numbered("key", self.keys) | states_to_columns(self.states)
@@ -124,7 +129,7 @@ def states_from_columns(columns: Columns, count: int) -> tuple[State, ...]:
     for name, column in columns.items():
         if name.startswith("state "):
             _, number, part = name.split()
-            states[int(number)][int(part)] = column
+            states[int(number)][part if part.isidentifier() else int(part)] = column
     return states
 
 

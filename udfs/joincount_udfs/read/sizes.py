@@ -84,6 +84,8 @@ def _spelled_out_bytes(array: pa.Array) -> int:
         longest = int(row_sizes(array.dictionary).max(initial=0))
         if longest <= _SHORT_BYTES:  # then the rows need no look
             return longest * len(array)
+    if array.type in VIEWS and len(array):
+        return int(views_of(array)[:, 0].sum()) + 8 * len(array)
     return int(row_sizes(array).sum())
 
 

@@ -37,6 +37,7 @@ _FAMILIES = {
     Family.TIME_OF_DAY: ("time",),
     Family.NULL: ("null",),
 }
+_kinds: dict[str, Kind] = {}  # by the names of the types, since not all of them can be hashed
 
 
 def kind_of(arrow_type: pa.DataType) -> Kind:
@@ -44,6 +45,12 @@ def kind_of(arrow_type: pa.DataType) -> Kind:
         return kind_of(arrow_type.value_type)
     if getattr(arrow_type, "extension_name", None) == "arrow.uuid":
         return Kind(Family.UUID, 0, "uuid")
+    if (label := str(arrow_type)) not in _kinds:
+        _kinds[label] = _kind_of_plain(arrow_type)
+    return _kinds[label]
+
+
+def _kind_of_plain(arrow_type: pa.DataType) -> Kind:
     for family, tests in _FAMILIES.items():
         if any(getattr(pa.types, f"is_{test}")(arrow_type) for test in tests):
             scale = getattr(arrow_type, "scale", _SCALES.get(getattr(arrow_type, "unit", "s"), 0))
@@ -85,14 +92,14 @@ def plain(array: pa.Array | pa.ChunkedArray) -> pa.Array:
         return pa.concat_arrays(chunks) if len(chunks) > 1 else chunks[0]
     array = whole(array)
     if pa.types.is_dictionary(array.type):
-        return _looked_up(array.dictionary, array.indices)
+        return looked_up(array.dictionary, array.indices)
     if pa.types.is_run_end_encoded(array.type):
         return plain(pc.run_end_decode(array))
     wide = _WIDE_TYPES.get(kind_of(array.type).family)
     return array if wide in (None, array.type) else getattr(array, "storage", array).cast(wide)
 
 
-def _looked_up(dictionary: pa.Array, indices: pa.Array) -> pa.Array:
+def looked_up(dictionary: pa.Array, indices: pa.Array) -> pa.Array:
     """Many chunks may share a large dictionary, so only the entries that are used are converted."""
     if len(dictionary) <= len(indices):
         return plain(dictionary).take(indices)

@@ -8,8 +8,10 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from joincount_udfs.encode.keys import Groups
 from joincount_udfs.model.arrays import Array, Column, numbers_of, run_starts, to_arrow
-from joincount_udfs.model.columns import Columns, concatenate
+from joincount_udfs.model.columns import Columns, concatenate, spelled_out
+from joincount_udfs.shuffle.moving import in_order
 
 
 class Role(StrEnum):
@@ -45,6 +47,11 @@ class Block(NamedTuple):
         return cls(role, columns, row_addresses.take(starts), np.append(starts, len(row_addresses)))
 
     @classmethod
+    def of_groups(cls, role: Role, columns: Columns, addresses: Groups) -> "Block":
+        ordered, bounds = in_order(columns, addresses)
+        return cls.of_bounds(role, ordered, 0, bounds)
+
+    @classmethod
     def of_bounds(cls, role: Role, columns: Columns, first_address: int, bounds: Array) -> "Block":
         """For consecutive addresses, some of which may have no rows."""
         filled = np.flatnonzero(bounds[1:] > bounds[:-1])
@@ -78,7 +85,7 @@ def to_parcel(block: Block) -> bytes:
 
 def _to_arrow(column: Column) -> pa.Array:
     if not isinstance(column, np.ndarray):
-        return column
+        return spelled_out(column)
     cells = column.view(np.uint8) if column.dtype == bool else column
     return to_arrow(cells, None, pa.binary(column[0].nbytes))
 

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from joincount_udfs.match.slices import Slices, SortedValues, starts_of
+from joincount_udfs.loops import ordering
+from joincount_udfs.match.slices import Slices
 from joincount_udfs.match.sorting import as_integers
 from joincount_udfs.model.arrays import Array, Column
 from joincount_udfs.model.plan import Cuts, Plan
@@ -14,18 +15,20 @@ class Cells:
     def __init__(self, cuts: Cuts, order: int) -> None:
         self.ranges, self.hot_count = cuts.ranges[order], cuts.hot_count
         self.first_partition = sum(len(ranges.keys) + cuts.hot_count for ranges in cuts.ranges[:order])
-        cuts_before = self.ranges.keys.searchsorted(np.arange(cuts.hot_count + 1))
-        self.key_starts = 2 * (self.first_partition + cuts_before + np.arange(cuts.hot_count + 1))
+        keys = np.arange(cuts.hot_count + 1, dtype=np.int32)
+        self._cuts_before = self.ranges.keys.searchsorted(keys).astype(np.int32)
+        self.key_starts = 2 * (self.first_partition + self._cuts_before + keys)
 
     def of(self, ids: Array, values: Column) -> Array:
         """`ids` are the numbers of the rows' hot keys."""
         if not len(self.ranges.keys):
             return self.key_starts.take(ids)
         cut_values, wanted = as_integers([self.ranges.values, values])
-        index = SortedValues(self.ranges.keys, cut_values, self.hot_count, buckets_a_row=64)
-        places = index.search(index.keys(ids), wanted, after_equal=False)
-        cells: Array = 2 * (self.first_partition + places + ids)
-        cells += index.equals(places, ids, wanted)
+        question = (np.append(cut_values, 0), self._cuts_before, ids, wanted, 0)
+        below, through = np.empty((2, len(ids)), np.int32)
+        ordering.bisect(*question, False, below)
+        ordering.bisect(*question, True, through)
+        cells: Array = below + through + 2 * (self.first_partition + ids)
         return cells
 
 
@@ -53,7 +56,7 @@ class Grid:
 
     def __init__(self, first: Cells, second: Cells, start: int) -> None:
         self._widths = np.diff(second.key_starts)
-        self._starts = start + starts_of((np.diff(first.key_starts) + 1) * self._widths)
+        self._starts = np.cumsum([start, *(np.diff(first.key_starts) + 1) * self._widths], dtype=np.int32)
         self._origins = self._starts[:-1] - first.key_starts[:-1] * self._widths - second.key_starts[:-1]
         self.stop = int(self._starts[-1])
 

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from joincount_udfs.match.keys import number_keys
+from joincount_udfs.encode.keys import Groups, number_keys
 from joincount_udfs.match.matching import idle_in
-from joincount_udfs.match.sorting import as_integers, sort_order
+from joincount_udfs.match.sorting import as_integers, sort_rows
 from joincount_udfs.model.arrays import Array, Column
 from joincount_udfs.model.columns import concatenate, take
 from joincount_udfs.model.plan import Cuts, Packing, Plan, RangeCuts
@@ -46,7 +46,7 @@ def choose_cuts(
         return Cuts(partitions if keys else 1, seed)
 
     share = weights.sum() / partitions
-    members, hot_numbers = np.empty(size, np.intp), np.full(size, -1)
+    members, hot_numbers = np.empty(size, np.intp), np.full(size, -1, np.int32)
     members[ids], hot_numbers[hot] = np.arange(len(ids)), np.arange(len(hot))
     hot_ids = np.split(hot_numbers.take(ids), np.cumsum(lengths)[:-1])
     pieces = np.ceil(key_rows[hot] / share).astype(int)
@@ -75,7 +75,7 @@ def _range_cuts(
 
     all_ids, all_values = np.concatenate(ids), concatenate(values)
     (ranks,) = as_integers([all_values])
-    in_order = sort_order([all_ids, ranks])
+    in_order = sort_rows(Groups(all_ids, len(pieces)), ranks).rows
     weight_so_far = np.concatenate([[0], np.cumsum(np.concatenate(weights).take(in_order))])
     key_starts = all_ids.take(in_order).searchsorted(np.arange(len(pieces) + 1))
     chosen = []

@@ -27,13 +27,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from joincount_udfs.encode.keys import Groups
 from joincount_udfs.match import folds, sums
-from joincount_udfs.match.matching import earliest, fold_windows, idle_in, latest, no_matches, signed
-from joincount_udfs.match.slices import Slices
+from joincount_udfs.match.matching import fold_windows, idle_in, no_matches, signed
+from joincount_udfs.match.slices import Slices, earliest, latest
 from joincount_udfs.model.arrays import Array, Column
 from joincount_udfs.model.columns import Columns, concatenate_columns, take
 from joincount_udfs.model.plan import Bound, Cuts, Per, Plan, Quantity, Selection, Window
-from joincount_udfs.model.rows import Answers, Rows, State, states_from_columns, states_to_columns
+from joincount_udfs.model.rows import Rows, State, states_from_columns, states_to_columns
 from joincount_udfs.shuffle.blocks import Block, Role
 from joincount_udfs.shuffle.cells import Cells, Locator, cell_count, grids_of
 
@@ -104,7 +105,7 @@ def _with_values(rows: Rows, changed: Mapping[Any, Array]) -> Rows:
 def _summaries(rows: Rows, cells: Array, plan: Plan, cuts: Cuts) -> Columns:
     size = cell_count(plan, cuts)
     states = [
-        folds.by_group(quantity.operation, folds.of_rows(quantity, rows), cells, size)
+        folds.by_group(quantity.operation, folds.of_rows(quantity, rows), Groups(cells, size), rows.length)
         for quantity in plan.quantities
     ]
     filled = np.flatnonzero(states[0][0])  # the first quantity is the count
@@ -167,12 +168,14 @@ def _spans(
         is_spanning |= np.logical_and.reduce([stops > starts for starts, stops in extents])
         slices = grids[window.values].slices(ids, *extents) if window.second else extents
         for place, (starts, stops) in enumerate(slices):
-            spans[f"start {number} {place}"] = starts.astype(np.int32)
-            spans[f"stop {number} {place}"] = stops.astype(np.int32)
+            spans[f"start {number} {place}"] = starts
+            spans[f"stop {number} {place}"] = stops
     if not is_spanning.any():
         return []
     keys = rows.keys if plan.per == Per.KEY else ()
-    spans |= Rows(rows.length, keys, numbers=rows.numbers, negated=rows.negated).to_columns()
+    spans |= Rows(
+        rows.length, keys, numbers=rows.numbers, negated=rows.negated, groups=rows.groups
+    ).to_columns()
     if not is_spanning.all():
         spanning = np.flatnonzero(is_spanning)
         spans = {name: take(column, spanning) for name, column in spans.items()}
@@ -221,8 +224,9 @@ def merge_summaries(parts: Iterable[Columns], plan: Plan, cuts: Cuts) -> dict[Qu
     for columns in parts:
         together = concatenate_columns([*merged, columns])
         states = states_from_columns(together, len(plan.quantities))
+        cells = Groups(together["cell"].astype(np.int32), size)
         by_cell = [
-            folds.by_group(quantity.operation, state, together["cell"], size)
+            folds.by_group(quantity.operation, state, cells, len(cells.ids))
             for quantity, state in zip(plan.quantities, states, strict=True)
         ]
         merged = [{"cell": np.arange(size)} | states_to_columns(by_cell)]
@@ -241,21 +245,19 @@ def _has_two_ranges(selection: Selection, plan: Plan) -> bool:
     return any(plan.windows[window].second for window in selection.added + selection.subtracted)
 
 
-def answer_spans(spans: Columns, summaries: dict[Quantity, State], plan: Plan) -> Answers:
+def answer_spans(
+    spans: Columns, rows: Rows, summaries: dict[Quantity, State], plan: Plan
+) -> tuple[State, ...]:
     def measure(quantity: Quantity, windows: Sequence[int]) -> list[State]:
         def over(place: int) -> list[State]:
-            ends = (
-                [spans[f"{end} {n} {place}"].astype(np.intp) for end in ("start", "stop")] for n in windows
-            )
+            ends = ([spans[f"{end} {n} {place}"] for end in ("start", "stop")] for n in windows)
             return folds.over_slices(quantity.operation, summaries[quantity], [Slices(*e) for e in ends])
 
         if not plan.windows[windows[0]].second:
             return over(0)
         return [sums.combined([added], [taken]) for added, taken in zip(over(0), over(1), strict=True)]
 
-    rows = Rows.from_columns(spans)
-    numbers = np.zeros(rows.length, np.int64) if rows.numbers is None else rows.numbers
     if not summaries:
-        return Answers(numbers, no_matches(plan, rows.length), rows.keys)
-    states = fold_windows(plan, {window.values: measure for window in plan.windows})
-    return Answers(numbers, signed(states, rows), rows.keys)
+        return no_matches(plan, rows.length)
+    states = dict(fold_windows(plan, {window.values: measure for window in plan.windows}))
+    return tuple(signed(states[number], rows) for number in range(len(states)))

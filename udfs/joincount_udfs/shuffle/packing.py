@@ -7,7 +7,6 @@ only what is sure: a row of t1 above the range matches every value within it, an
 
 import numpy as np
 
-from joincount_udfs.match.sorting import distances
 from joincount_udfs.model.arrays import INT64_MAX, INT64_MIN, Array, empty
 from joincount_udfs.model.plan import Packing, Plan
 from joincount_udfs.model.rows import Rows
@@ -81,7 +80,9 @@ def pack(rows: Rows, role: Role, plan: Plan, packing: Packing) -> tuple[Array, R
         slots = np.where(is_high & ~is_strange, 2**value_bits - 2, 0)
     else:
         slots = np.where(is_high | is_strange, 2**value_bits - 1, 1)
-    key_offsets = np.where(is_strange, np.uint64(0), distances(key.take(out), key_low))
+    key_offsets = np.where(
+        is_strange, np.uint64(0), key.take(out).astype(np.uint64) - np.uint64(key_low % 2**64)
+    )
     words[out] = ((key_offsets << np.uint64(value_bits)) + slots.astype(np.uint64) << np.uint64(1)) + bit
     directions = np.where(is_strange, 0, np.where(is_high, 1, -1))
     outliers = rows.take(out)

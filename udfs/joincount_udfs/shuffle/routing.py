@@ -5,16 +5,17 @@ from itertools import groupby
 
 import numpy as np
 
-from joincount_udfs.match import keys
+from joincount_udfs.encode.keys import Groups, find_keys, hash_keys, share_out
 from joincount_udfs.model.arrays import Array
-from joincount_udfs.model.columns import concatenate, take, take_to_keep
+from joincount_udfs.model.columns import concatenate, take
 from joincount_udfs.model.plan import Cuts, Plan
 from joincount_udfs.model.rows import Rows
 from joincount_udfs.shuffle import hot_keys, packing
 from joincount_udfs.shuffle.blocks import Block, Role
 from joincount_udfs.shuffle.cells import Locator
+from joincount_udfs.shuffle.moving import in_order
 
-_SUSPECT_BITS = 14
+_BUCKETS = 1 << 14
 
 
 def route(rows: Rows, role: Role, plan: Plan, cuts: Cuts) -> Iterator[Block]:
@@ -24,40 +25,32 @@ def route(rows: Rows, role: Role, plan: Plan, cuts: Cuts) -> Iterator[Block]:
     elif cuts.partitions == 1 or not (rows.keys or cuts.hot_count):
         yield Block.for_one(role, rows.to_columns(), 0)
     elif not rows.keys:
-        yield from _route_hot(rows, np.zeros(rows.length, np.intp), role, plan, cuts)
+        yield from _route_hot(rows, Groups.one(rows.length).ids, role, plan, cuts)
+    elif cuts.hot_count:
+        yield from _route_with_hot_keys(rows, role, plan, cuts)
     else:
-        hashes, ordinary = keys.hash_keys(rows.keys, cuts.seed), None
-        if cuts.hot_count:
-            hot, hot_ids = _find_hot(rows, hashes, cuts)
-            if len(hot):
-                yield from _route_hot(rows.take(hot), hot_ids, role, plan, cuts)
-                is_ordinary = np.ones(rows.length, bool)
-                is_ordinary[hot] = False
-                ordinary = np.flatnonzero(is_ordinary)
-                hashes = hashes.take(ordinary)
-        if len(hashes):
-            order, bounds = in_order(keys.share_of(hashes, cuts.hashed), cuts.hashed)
-            places = order if ordinary is None else ordinary.take(order)
-            columns = {name: take_to_keep(column, places) for name, column in rows.to_columns().items()}
-            yield Block.of_bounds(role, columns, 0, bounds)
+        yield Block.of_groups(
+            role, rows.to_columns(), share_out(hash_keys(rows.keys, cuts.seed), cuts.hashed)
+        )
 
 
-def in_order(partitions: Array, count: int) -> tuple[Array, Array]:
-    """A stable order by partition, and where each starts in it. NumPy sorts small integers by radix."""
-    small = partitions.astype(np.min_scalar_type(count - 1))
-    order = small.argsort(kind="stable")
-    starts = small.searchsorted(np.arange(count, dtype=small.dtype), sorter=order)
-    return order, np.append(starts, len(order))
-
-
-def _find_hot(rows: Rows, hashes: Array, cuts: Cuts) -> tuple[Array, Array]:
-    """The rows that have a hot key, and which one each has."""
-    shift = np.uint64(64 - _SUSPECT_BITS)
-    is_suspect = np.zeros(1 << _SUSPECT_BITS, bool)
-    is_suspect[keys.hash_keys(cuts.hot_keys, cuts.seed) >> shift] = True
-    suspects = np.flatnonzero(is_suspect.take((hashes >> shift).view(np.intp), mode="wrap"))
-    ids = keys.find_keys([take(key, suspects) for key in rows.keys], cuts.hot_keys)
-    return suspects[ids >= 0], ids[ids >= 0]
+def _route_with_hot_keys(rows: Rows, role: Role, plan: Plan, cuts: Cuts) -> Iterator[Block]:
+    """Only the rows whose hash is close to a hot key's are compared with those. The rest have a partition."""
+    hashes = hash_keys(rows.keys, cuts.seed)
+    partitions = share_out(hashes, cuts.hashed).ids
+    is_suspect = np.zeros(_BUCKETS, bool)
+    is_suspect[share_out(hash_keys(cuts.hot_keys, cuts.seed), _BUCKETS).ids] = True
+    suspects = np.flatnonzero(is_suspect.take(share_out(hashes, _BUCKETS).ids, mode="wrap"))
+    ids = find_keys([take(key, suspects) for key in rows.keys], cuts.hot_keys)
+    hot, ids = suspects[ids >= 0], ids[ids >= 0]
+    partitions[hot] = cuts.hashed
+    columns, bounds = in_order(rows.to_columns(), Groups(partitions, cuts.hashed + 1))
+    first_hot = rows.length - len(hot)
+    if first_hot:
+        yield Block.of_bounds(
+            role, {name: column[:first_hot] for name, column in columns.items()}, 0, bounds[:-1]
+        )
+    yield from _route_hot(Rows.from_columns(columns).slice(first_hot, rows.length), ids, role, plan, cuts)
 
 
 def _route_hot(rows: Rows, ids: Array, role: Role, plan: Plan, cuts: Cuts) -> Iterator[Block]:
@@ -74,7 +67,7 @@ def _route_to_cells(rows: Rows, ids: Array, role: Role, plan: Plan, cuts: Cuts) 
         yield from _visiting(visits, Role.T1, cuts)
         yield from spans
     if role != Role.T1:
-        t2 = rows._replace(numbers=None, negated=None)
+        t2 = rows._replace(numbers=None, negated=None, groups=None)
         visits, summaries = hot_keys.locate_t2(t2, locator, plan)
         yield from _visiting(visits, Role.T2, cuts)
         yield from summaries
@@ -85,12 +78,12 @@ def _visiting(visits: list[hot_keys.Visits], role: Role, cuts: Cuts) -> Iterator
         alike = list(grouped)
         places = concatenate([visit.places for visit in alike])
         if len(places):
-            order, bounds = in_order(concatenate([visit.partitions for visit in alike]), cuts.partitions)
+            partitions = Groups(concatenate([visit.partitions for visit in alike]), cuts.partitions)
             idle = concatenate([visit.idle for visit in alike])
             # A partition of a hot key has that key alone, so the key itself is left out.
-            visitors = alike[0].rows._replace(keys=(), idle=None).take(places.take(order))
-            visitors = visitors._replace(idle=take(idle, order) if idle.any() else None)
-            yield Block.of_bounds(role, visitors.to_columns(), 0, bounds)
+            visitors = alike[0].rows._replace(keys=(), idle=None).take(places)
+            visitors = visitors._replace(idle=idle if idle.any() else None)
+            yield Block.of_groups(role, visitors.to_columns(), partitions)
 
 
 def _route_packed(rows: Rows, role: Role, plan: Plan, cuts: Cuts) -> Iterator[Block]:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from joincount_udfs.match import keys
+from joincount_udfs.encode.keys import hash_keys, share_out
 from joincount_udfs.model.arrays import Array
 from joincount_udfs.model.rows import Rows
 
@@ -25,6 +25,4 @@ class Sieve:
 
 
 def _holes(rows: Rows) -> Array:
-    hashes = keys.hash_keys(rows.keys, seed=500)  # not the seed that chooses partitions
-    hashes >>= np.uint64(64 - _BITS)
-    return hashes.view(np.intp)
+    return share_out(hash_keys(rows.keys, seed=500), 1 << _BITS).ids  # not the seed that chooses partitions

@@ -3,117 +3,84 @@
 import os
 import tempfile
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import pairwise
 from typing import IO, NamedTuple
 
 import numpy as np
-import pyarrow as pa
 
-from joincount_udfs.model.arrays import Array, Column, binary_of, parts_of, run_starts
-from joincount_udfs.model.columns import Columns, concatenate
+from joincount_udfs.model.arrays import Array, Column, bytes_of, parts_of, run_starts
+from joincount_udfs.model.columns import Columns, concatenate_columns, length_of, spelled_out, take
 from joincount_udfs.model.errors import scratch_error
 from joincount_udfs.shuffle.blocks import Block, Role
+from joincount_udfs.shuffle.moving import Kept, Spilled, Text, from_records, joined, to_records
 
 _ROWS_WORTH_A_READ = 512  # of one column
-
-
-class _SpilledNumbers:
-    """An array in the scratch file, which is sliced as one in memory is."""
-
-    def __init__(self, file: int, offset: int, like: Array) -> None:
-        self.file, self.offset, self.row = file, offset, np.dtype((like.dtype, like.shape[1:]))
-
-    def read(self, start: int, stop: int) -> bytes:
-        size = self.row.itemsize
-        return os.pread(self.file, (stop - start) * size, self.offset + start * size)
-
-    def __getitem__(self, rows: slice) -> Array:
-        return np.frombuffer(self.read(rows.start, rows.stop), self.row)
-
-
-class _SpilledText:
-    def __init__(self, offsets: _SpilledNumbers, content: _SpilledNumbers) -> None:
-        self.offsets, self.content = offsets, content
-
-    def __getitem__(self, rows: slice) -> Column:
-        offsets = self.offsets[rows.start : rows.stop + 1]
-        return binary_of(offsets - offsets[0], self.content[offsets[0] : offsets[-1]])
+_RECORDS = "records"  # the one column of a block that was spilled row by row
+_FEWEST_SAMPLED = 4  # enough to tell a hot key
 
 
 class _Held(NamedTuple):
-    block: Block  # whose columns may have been spilled
-    row_bytes: float  # without the content of byte strings
-    text_before: Array | None  # those bytes, before each of the block's bounds
-    records: _SpilledNumbers | None = None  # in place of the columns, if it was spilled row by row
-    layout: str = ""  # of those records; quicker to compare than their dtype
+    """A block."""
+
+    role: Role
+    columns: Mapping[str, Kept]
+    layout: int  # equal for those whose columns can be joined as they are
+    row_bytes: int  # without the content of byte strings
 
 
 class _Segment(NamedTuple):
-    """What one block has for one address."""
+    """Some rows of a block."""
 
     held: _Held
     start: int
     stop: int
 
-    @property
-    def nbytes(self) -> float:
-        """Of a whole one."""
-        held, start, stop = self
-        if held.text_before is None:
-            return (stop - start) * held.row_bytes
-        place = held.block.bounds.searchsorted(start)
-        return (stop - start) * held.row_bytes + int(held.text_before[place + 1] - held.text_before[place])
-
     def bytes_before_rows(self) -> Array:
         """From its start, and for its stop too."""
         held, start, stop = self
         total = np.arange(stop - start + 1) * held.row_bytes
-        for column in held.block.columns.values():
-            if isinstance(column, _SpilledText):
-                offsets = column.offsets[start : stop + 1]
+        for column in held.columns.values():
+            if isinstance(column, Text):
+                offsets = joined([column.offsets], np.array([start]), np.array([stop + 1]))
                 total += offsets - offsets[0]
-            elif isinstance(column, pa.Array):
-                total += parts_of(column[start:stop])[0]
         return total
 
 
 class Partition:
-    """All that a store has for one address."""
+    """All that a store has for one address: of each of some blocks, the rows from a start to a stop."""
 
-    def __init__(self, segments: Sequence[_Segment]) -> None:
-        self._segments: dict[Role, list[_Segment]] = {}
-        for segment in segments:
-            self._segments.setdefault(segment.held.block.role, []).append(segment)
-        self.length = sum(stop - start for _, start, stop in segments)
-        self.nbytes = sum(segment.nbytes for segment in segments)
+    def __init__(self, blocks: Sequence[_Held], starts: Array, stops: Array, nbytes: float) -> None:
+        self._blocks, self._starts, self._stops, self.nbytes = blocks, starts, stops, nbytes
+        self.lengths = Counter[Role]()
+        for held, length in zip(blocks, (stops - starts).tolist(), strict=True):
+            self.lengths[held.role] += length
+        self.length = self.lengths.total()
 
     def has(self, role: Role) -> bool:
-        return role in self._segments
+        return role in self.lengths
 
-    def gather(self, role: Role, only: str = "") -> Columns:
-        return _gathered(_pieces(self._segments[role]), lambda name: name.startswith(only))
-
-    def gather_together(self, first: Role, second: Role, shared: str) -> tuple[Columns, Columns, Columns]:
-        """The rows of two roles; and, as one, their columns whose names start with `shared`."""
-        firsts, seconds = _pieces(self._segments[first]), _pieces(self._segments[second])
-        together = _gathered(firsts + seconds, lambda name: name.startswith(shared))
-        length = sum(stop - start for _, start, stop in self._segments[first])
-        own = [_gathered(pieces, lambda name: name not in together) for pieces in (firsts, seconds)]
-        own[0] |= {name: column[:length] for name, column in together.items()}
-        own[1] |= {name: column[length:] for name, column in together.items()}
-        return own[0], own[1], together
+    def gather(self, role: Role) -> Columns:
+        theirs = [place for place, held in enumerate(self._blocks) if held.role is role]
+        return _gathered([self._blocks[place] for place in theirs], self._starts[theirs], self._stops[theirs])
 
     def groups(self, role: Role, most_rows: int) -> Iterator[Columns]:
         """The same rows, a few at a time: fewer where they are much longer than the partition's mean."""
+        for group in self._segment_groups(role, most_rows):
+            blocks, starts, stops = zip(*group, strict=True)
+            yield _gathered(blocks, np.array(starts), np.array(stops))
+
+    def _segment_groups(self, role: Role, most_rows: int) -> Iterator[list[_Segment]]:
         most_bytes = 2 * most_rows * self.nbytes / max(self.length, 1)
         group: list[_Segment] = []
         rows, nbytes = 0, 0.0
-        for segment in self._segments.get(role, ()):
+        for segment in map(_Segment, self._blocks, self._starts.tolist(), self._stops.tolist()):
             held, start, stop = segment
-            before = None if held.text_before is None else segment.bytes_before_rows()
-            while start < stop:
+            has_text = held.role is role and any(isinstance(column, Text) for column in held.columns.values())
+            before = segment.bytes_before_rows() if has_text else None
+            while held.role is role and start < stop:
                 taken = min(stop - start, most_rows - rows)
                 if before is not None:
                     ahead = before[start - segment.start :]
@@ -123,40 +90,31 @@ class Partition:
                 group.append(_Segment(held, start, start + taken))
                 start, rows = start + taken, rows + taken
                 if rows == most_rows or nbytes >= most_bytes:
-                    yield _gathered(_pieces(group))
+                    yield group
                     group, rows, nbytes = [], 0, 0.0
         if group:
-            yield _gathered(_pieces(group))
+            yield group
+
+    def sample(self, role: Role, wanted: int, at_once: int) -> Iterator[Columns]:
+        """No more rows than are read `at_once`, and none of them twice, since it may be a long one."""
+        random = np.random.default_rng(self.length)
+        size, owed = min(wanted, max(at_once, _FEWEST_SAMPLED), self.length), 1.0
+        for columns in self.groups(role, at_once):
+            length = length_of(columns)
+            owed += length * size / self.length
+            places = random.choice(length, min(int(owed), length), replace=False)
+            yield {name: take(column, places) for name, column in columns.items()}
+            owed -= len(places)
 
 
-def _pieces(segments: Sequence[_Segment]) -> list[tuple[Columns, slice]]:
-    """Columns that have the segments' rows, and where. Records of one layout are read into one piece."""
-    pieces: list[tuple[Columns, slice]] = []
-    by_layout: dict[str, tuple[_SpilledNumbers, list[bytes]]] = {}
-    for held, start, stop in segments:
-        if held.records:
-            by_layout.setdefault(held.layout, (held.records, []))[1].append(held.records.read(start, stop))
-        else:
-            pieces.append((held.block.columns, slice(start, stop)))
-    for example, parts in by_layout.values():
-        records = np.frombuffer(b"".join(parts), example.row)
-        pieces.append(({name: records[name] for name in records.dtype.names or ()}, slice(0, len(records))))
-    return pieces
-
-
-def _gathered(pieces: list[tuple[Columns, slice]], is_wanted: Callable[[str], bool] = bool) -> Columns:
-    gathered = {}
-    for name in filter(is_wanted, dict.fromkeys(name for columns, _ in pieces for name in columns)):
-        found = [columns[name][rows] for columns, rows in pieces if name in columns]
-        if len(found) < len(pieces):  # a column of numbers that some blocks lack is zero there
-            row, present = np.zeros((1, *found[0].shape[1:]), found[0].dtype), iter(found)
-            found = [
-                next(present) if name in columns else row.repeat(rows.stop - rows.start, 0)
-                for columns, rows in pieces
-            ]
-        column = concatenate(found)
-        gathered[name] = np.ascontiguousarray(column) if isinstance(column, np.ndarray) else column
-    return gathered
+def _gathered(blocks: Sequence[_Held], starts: Array, stops: Array) -> Columns:
+    parts = []
+    for layout in dict.fromkeys(held.layout for held in blocks):
+        places = [place for place, held in enumerate(blocks) if held.layout == layout]
+        alike, ends = [blocks[place].columns for place in places], (starts[places], stops[places])
+        part = {name: joined([columns[name] for columns in alike], *ends) for name in alike[0]}
+        parts.append(from_records(part[_RECORDS]) if _RECORDS in part else part)
+    return parts[0] if len(parts) == 1 else concatenate_columns(parts)
 
 
 class Store:
@@ -168,46 +126,46 @@ class Store:
     def __init__(self, memory_bytes: int, scratch: str | None) -> None:
         self._room, self._scratch = memory_bytes, scratch
         self._held: list[_Held] = []
+        self._segments: list[Array] = []  # of each block: their addresses, starts, stops and bytes
+        self._layouts: dict[object, int] = {}
         self._lock = threading.Lock()
         self.file: IO[bytes] | None = None
         self.spilled_bytes = 0
 
     def put(self, block: Block) -> None:
-        nbytes = sum(column.nbytes for column in block.columns.values())
+        columns = {name: _plain(column) for name, column in block.columns.items()}
+        row_bytes = sum(8 if isinstance(column, Text) else column[:1].nbytes for column in columns.values())
+        before = block.bounds.astype(np.int64) * row_bytes
+        for column in columns.values():
+            if isinstance(column, Text):
+                before += column.offsets.take(block.bounds)
         with self._lock:
-            fits = nbytes <= self._room
-            if fits:
-                self._room -= nbytes
-        texts = [column for column in block.columns.values() if not isinstance(column, np.ndarray)]
-        text_before = None
-        if texts:
-            text_before = np.sum([parts_of(text)[0].take(block.bounds) for text in texts], axis=0)
-            nbytes -= text_before[-1]
-        held = _Held(block, nbytes / block.bounds.item(-1), text_before)
-        self._held.append(held if fits else self._spilled(held))
+            fits = before[-1] <= self._room
+            self._room -= before.item(-1) if fits else 0
+        forms = [(name, getattr(column, "dtype", None)) for name, column in columns.items()]
+        kept = columns if fits else self._spilled(columns, block)
+        segments = np.array([block.addresses, block.bounds[:-1], block.bounds[1:], before[1:] - before[:-1]])
+        with self._lock:
+            layout = self._layouts.setdefault((fits, len(kept), *forms), len(self._layouts))
+            self._held.append(_Held(block.role, kept, layout, row_bytes))
+            self._segments.append(segments)
         self.__dict__.pop("_index", None)
 
-    def _spilled(self, held: _Held) -> _Held:
+    def _spilled(self, columns: dict[str, Array | Text[Array]], block: Block) -> Mapping[str, Kept]:
         """Where each address has few rows, they are kept together, so that one read gets every column."""
-        block, length = held.block, held.block.bounds.item(-1)
-        are_numbers = all(isinstance(column, np.ndarray) for column in block.columns.values())
-        if are_numbers and len(block.columns) > 1 and length < _ROWS_WORTH_A_READ * len(block.addresses):
-            records = np.empty(length, [(name, c.dtype, c.shape[1:]) for name, c in block.columns.items()])
-            for name, column in block.columns.items():
-                records[name] = column
-            emptied = block._replace(columns={})
-            return held._replace(block=emptied, records=self._write(records), layout=str(records.dtype))
-        columns: Columns = {name: self._spill(column) for name, column in block.columns.items()}
-        return held._replace(block=block._replace(columns=columns))
+        length, numbers = (
+            length_of(block.columns),
+            {n: c for n, c in columns.items() if not isinstance(c, Text)},
+        )
+        if len(numbers) == len(columns) > 1 and length < _ROWS_WORTH_A_READ * len(block.addresses):
+            return {_RECORDS: self._write(to_records(numbers))}
+        return {
+            name: Text(*map(self._write, column)) if isinstance(column, Text) else self._write(column)
+            for name, column in columns.items()
+        }
 
-    def _spill(self, column: Column) -> _SpilledNumbers | _SpilledText:
-        if not isinstance(column, np.ndarray):
-            offsets, content = parts_of(column)
-            return _SpilledText(self._write(offsets), self._write(content))
-        return self._write(column)
-
-    def _write(self, numbers: Array) -> _SpilledNumbers:
-        data = np.ascontiguousarray(numbers).reshape(-1).view(np.uint8)
+    def _write(self, numbers: Array) -> Spilled:
+        data = bytes_of(numbers)
         try:
             with self._lock:
                 self.file = self.file or tempfile.TemporaryFile(dir=self._scratch)  # noqa: SIM115
@@ -218,27 +176,25 @@ class Store:
                 written += os.pwrite(file, data[written:].data, offset + written)
         except OSError as error:
             raise scratch_error(self._scratch, error) from None
-        return _SpilledNumbers(file, offset, numbers)
+        return Spilled(file, offset, np.dtype((numbers.dtype, numbers.shape[1:])))
 
     @cached_property
     def _index(self) -> dict[int, Array]:
-        """For each address, a row for each of its segments: the block's place, the start and the stop."""
+        """For each address, its segments: their blocks' places, starts, stops and bytes."""
         if not self._held:
             return {}
-        blocks = [held.block for held in self._held]
-        addresses = np.concatenate([block.addresses for block in blocks])
-        segments = np.empty((len(addresses), 3), np.int32)
-        segments[:, 0] = np.repeat(np.arange(len(blocks)), [len(block.addresses) for block in blocks])
-        segments[:, 1] = np.concatenate([block.bounds[:-1] for block in blocks])
-        segments[:, 2] = np.concatenate([block.bounds[1:] for block in blocks])
-        order = addresses.argsort(kind="stable")
-        addresses, segments = addresses.take(order), segments.take(order, 0)
+        segments = np.concatenate(self._segments, axis=1)
+        order = segments[0].argsort(kind="stable")
+        addresses = segments[0].take(order)
+        segments[0] = np.repeat(np.arange(len(self._held)), [found.shape[1] for found in self._segments])
+        for line in segments:
+            line[:] = line.take(order)
         starts = [*run_starts(addresses).tolist(), len(addresses)]
-        return {addresses.item(start): segments[start:stop] for start, stop in pairwise(starts)}
+        return {addresses.item(start): segments[:, start:stop] for start, stop in pairwise(starts)}
 
     def addresses(self) -> list[int]:
         """Those that have rows, the ones with the most first."""
-        lengths = {address: int((found[:, 2] - found[:, 1]).sum()) for address, found in self._index.items()}
+        lengths = {address: int((found[2] - found[1]).sum()) for address, found in self._index.items()}
         return sorted(lengths, key=lengths.__getitem__, reverse=True)
 
     def __contains__(self, address: int) -> bool:
@@ -248,10 +204,18 @@ class Store:
         return iter(self._index)
 
     def __getitem__(self, address: int) -> Partition:
-        found = self._index[address].tolist() if address in self._index else []
-        return Partition([_Segment(self._held[place], start, stop) for place, start, stop in found])
+        places, starts, stops, nbytes = self._index.get(address, np.empty((4, 0), np.int64))
+        return Partition([self._held[place] for place in places.tolist()], starts, stops, int(nbytes.sum()))
 
     def close(self) -> None:
         self._held.clear()
         if self.file:
             self.file.close()
+
+
+def _plain(column: Column) -> Array | Text[Array]:
+    return (
+        np.ascontiguousarray(column)
+        if isinstance(column, np.ndarray)
+        else Text(*parts_of(spelled_out(column)))
+    )

@@ -12,8 +12,8 @@ import numpy as np
 import pyarrow as pa
 
 from joincount_udfs.encode.computed import with_steps
+from joincount_udfs.encode.keys import find_keys
 from joincount_udfs.encode.rows import encode_batch
-from joincount_udfs.match.keys import find_keys
 from joincount_udfs.model.arrays import Column, flags_of, numbers_of, parts_of, pc, to_arrow
 from joincount_udfs.model.errors import EngineError
 from joincount_udfs.model.plan import T1, Output, Plan

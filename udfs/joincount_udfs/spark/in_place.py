@@ -13,19 +13,18 @@ import numpy as np
 import pyarrow as pa
 
 from joincount_udfs.encode.computed import with_steps
+from joincount_udfs.encode.keys import hash_keys, share_out
 from joincount_udfs.encode.terms import encoded
 from joincount_udfs.encode.values import TooWideError
-from joincount_udfs.match.keys import hash_keys, share_of
+from joincount_udfs.match.slices import inverse
 from joincount_udfs.model.arrays import Array, table_from_bytes, table_to_bytes, to_arrow
 from joincount_udfs.model.datatypes import Nulls
 from joincount_udfs.model.plan import T1, T2, Cuts, Plan
 from joincount_udfs.model.report import Report
-from joincount_udfs.model.short_text import shortened
 from joincount_udfs.model.units import TableShard, Unit
 from joincount_udfs.read.reader import read
 from joincount_udfs.read.sizes import BATCH_ROWS
 from joincount_udfs.shuffle.blocks import Block, Role
-from joincount_udfs.shuffle.routing import in_order
 from joincount_udfs.shuffle.store import Store
 from joincount_udfs.spark.feeds import Feed, Work, gathered
 from joincount_udfs.spark.messages import Content, Message, from_batches, to_batches
@@ -50,7 +49,8 @@ def send_udf(
 def _sent(rows: Iterable[pa.RecordBatch], feed: Feed, plan: Plan, receivers: int) -> Iterator[Message]:
     for table in gathered(rows, max(BATCH_ROWS, _ROWS_FOR_A_RECEIVER * receivers)):
         table = table.rename_columns(feed.detail).combine_chunks()
-        order, bounds = in_order(share_of(_hashes(table, feed.table, plan), receivers), receivers)
+        groups = share_out(_hashes(table, feed.table, plan), receivers)
+        order = inverse(groups.places(bounds := groups.starts()))
         for receiver in np.flatnonzero(np.diff(bounds)).tolist():
             theirs = table.take(to_arrow(order[bounds[receiver] : bounds[receiver + 1]]))
             header = _HEADER.pack(feed.table, theirs.num_rows)
@@ -65,7 +65,7 @@ def _hashes(table: pa.Table, number: int, plan: Plan) -> Array:
     try:
         for batch in read(Unit(0, number, [TableShard(table)]), plan, report):
             batch = with_steps(batch, side.steps if has_computed_keys else ())
-            parts.append(hash_keys([shortened(encoded(batch, key)) for key in keys], _SEED))
+            parts.append(hash_keys([encoded(batch, key) for key in keys], _SEED))
     except TooWideError as error:
         report.overflows.add(error.group)
     require_fit(report)

@@ -8,11 +8,11 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from joincount_udfs.match.folds import Placing, in_place
-from joincount_udfs.match.matching import has_matches, no_matches
+from joincount_udfs.encode.keys import Groups
+from joincount_udfs.match.matching import has_matches, no_matches, states_by_group
 from joincount_udfs.match.measures import measure_all
 from joincount_udfs.model.arrays import Array, to_arrow
-from joincount_udfs.model.columns import runs_within, take, text_bytes
+from joincount_udfs.model.columns import runs_within, text_bytes
 from joincount_udfs.model.plan import Output, Per, Plan
 from joincount_udfs.model.rows import UNIT_SHIFT, Answers, State, take_states
 from joincount_udfs.shuffle.blocks import Block, Role
@@ -92,11 +92,9 @@ def _divide(found: Partition, plan: Plan, store: Store) -> Array:
         np.add.at(sizes, columns["number"], text_bytes(columns))
     bounds = np.array([0, *(stop for _, stop in runs_within(sizes, most_bytes))])
     for columns in found.groups(Role.ANSWERS, some):
-        order = columns["number"].argsort()
-        ordered = {name: take(column, order) for name, column in columns.items()}
-        sections = bounds.searchsorted(ordered["number"], "right") - 1
-        ordered["number"] = ordered["number"] - bounds.take(sections)
-        store.put(Block.of_runs(Role.ANSWERS, ordered, sections))
+        sections = (bounds.searchsorted(columns["number"], "right") - 1).astype(np.int32)
+        columns["number"] -= bounds.take(sections)
+        store.put(Block.of_groups(Role.ANSWERS, columns, Groups(sections, len(bounds))))
     return bounds
 
 
@@ -118,11 +116,8 @@ def states_of_page(found: Partition, plan: Plan) -> tuple[tuple[State, ...], int
     if not found.length:
         return no_matches(plan, 1), 1
     places, states, _ = Answers.from_columns(found.gather(Role.ANSWERS), len(plan.folds))
-    placing = Placing.of(places.astype(np.intp), int(places.max()) + 2)
-    folded = zip(plan.folds, states, strict=True)
-    return tuple(in_place(fold.quantity.operation, state, placing) for fold, state in folded), len(
-        placing.sources
-    )
+    rows = Groups(places, int(places.max()) + 2)
+    return states_by_group(states, rows, plan), rows.size
 
 
 class _Page:
@@ -131,7 +126,7 @@ class _Page:
         states, self.length = states_of_page(found, plan)
         if plan.per == Per.KEY:
             is_first = np.zeros(self.length, bool)
-            is_first[found.gather(Role.ANSWERS, "number")["number"]] = True
+            is_first[found.gather(Role.ANSWERS)["number"]] = True
             if plan.drops_unmatched:
                 is_first &= has_matches(states, self.length)
             self.first_rows = np.flatnonzero(is_first)

@@ -6,17 +6,16 @@ from contextlib import closing
 import numpy as np
 import pyarrow as pa
 
+from joincount_udfs.encode import keys
 from joincount_udfs.encode.computed import with_steps
 from joincount_udfs.encode.decoding import decode
 from joincount_udfs.encode.rows import encode_labels
-from joincount_udfs.match import keys
 from joincount_udfs.match.matching import group, has_matches, merge_groups, no_matches
 from joincount_udfs.match.measures import measure_all
 from joincount_udfs.model.arrays import Array, spread
 from joincount_udfs.model.columns import take
 from joincount_udfs.model.plan import Operation, Output, Plan
 from joincount_udfs.model.rows import Answers, take_states
-from joincount_udfs.model.short_text import from_words
 from joincount_udfs.read.reader import Batch
 from joincount_udfs.read.typed import plain
 from joincount_udfs.shuffle.blocks import Block, Role
@@ -24,7 +23,7 @@ from joincount_udfs.shuffle.store import Store
 from joincount_udfs.steps.finish import by_section, states_of_page
 from joincount_udfs.steps.scan import Check, never_stop
 
-_PARTITION_BITS = 8  # groups that do not fit in memory together are merged in so many parts
+_PARTITIONS = 256  # groups that do not fit in memory together are merged in so many parts
 
 
 def group_rows(
@@ -64,9 +63,8 @@ def _with_unmatched(rows: Answers, plan: Plan) -> Answers:
 def _block(groups: Answers, labels: int) -> Block:
     if not labels:
         return Block.for_one(Role.GROUPS, groups.to_columns(), 0)
-    partitions = (keys.hash_keys(groups.keys[:labels]) >> np.uint64(64 - _PARTITION_BITS)).astype(np.uint8)
-    order = partitions.argsort(kind="stable")
-    return Block.of_runs(Role.GROUPS, groups.take(order).to_columns(), partitions.take(order).astype(int))
+    partitions = keys.share_out(keys.hash_keys(groups.keys[:labels], seed=0), _PARTITIONS)
+    return Block.of_groups(Role.GROUPS, groups.spelled_out().to_columns(), partitions)
 
 
 def merge_all_groups(
@@ -106,8 +104,6 @@ def _table(parts: Sequence[Answers], plan: Plan, output: Output) -> pa.Table:
     for place, (term, field) in enumerate(zip(terms, output.schema, strict=False)):
         filled = np.flatnonzero(nulls & (1 << place) == 0)
         label = take(groups.keys[place], filled)
-        if isinstance(label, np.ndarray) and label.ndim == 2:
-            label = from_words(label)
         columns.append(spread(decode(label, term.domain.scale, field.type), filled, length))
     measures = measure_all(plan, groups.states, length, output.measured)
     return pa.Table.from_arrays([*columns, *measures], output.schema.names)

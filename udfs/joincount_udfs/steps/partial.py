@@ -9,11 +9,13 @@ import numpy as np
 from joincount_udfs.match import sums
 from joincount_udfs.match.matching import merge_groups, no_matches
 from joincount_udfs.match.packed import Tally
-from joincount_udfs.model.arrays import Column, empty
+from joincount_udfs.model.arrays import Array
 from joincount_udfs.model.columns import runs_within, spelled_out, text_bytes
-from joincount_udfs.model.plan import Per, Plan
-from joincount_udfs.model.rows import Answers, State, states_to_columns
+from joincount_udfs.model.plan import Operation, Per, Plan
+from joincount_udfs.model.rows import Answers, State
 from joincount_udfs.shuffle.blocks import Block, Role
+
+_COUNTS = (Operation.COUNT, Operation.EXCLUDED, Operation.REPEATS)
 
 
 class Partial(NamedTuple):
@@ -72,16 +74,17 @@ def answer_blocks(answers: Answers, plan: Plan) -> Iterator[Block]:
 
 def _answer_block(answers: Answers, plan: Plan) -> Block:
     pages = np.right_shift(answers.numbers, plan.limits.page_bits)
-    columns = states_to_columns(answers.states)
-    columns["number"] = answers.numbers & ((1 << plan.limits.page_bits) - 1)  # the page says the rest
-    return Block.of_runs(Role.ANSWERS, {name: _to_keep(column) for name, column in columns.items()}, pages)
+    states = (
+        {
+            name: _narrowed(part) if fold.quantity.operation in _COUNTS else spelled_out(part)
+            for name, part in state.items()
+        }
+        for fold, state in zip(plan.folds, answers.states, strict=True)
+    )
+    places = (answers.numbers & ((1 << plan.limits.page_bits) - 1)).astype(np.int32)  # the page says the rest
+    return Block.of_runs(Role.ANSWERS, Answers(places, tuple(states)).to_columns(), pages)
 
 
-def _to_keep(column: Column) -> Column:
-    """In half the memory, if its numbers are small."""
-    if not isinstance(column, np.ndarray):
-        return spelled_out(column)
-    is_small = column.dtype == np.int64 and 0 <= column[0] < 2**31 and column.view(np.uint64).max() < 2**31
-    kept = empty(column.shape, np.int32 if is_small else column.dtype)
-    kept[:] = column
-    return kept
+def _narrowed(counts: Array) -> Array:
+    """In half the memory, unless one is huge."""
+    return counts.astype(np.int32) if max(counts.max(), -counts.min()) < 2**31 else counts

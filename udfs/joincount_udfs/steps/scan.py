@@ -21,7 +21,7 @@ Check: TypeAlias = Callable[[], None]  # raises when the run has been stopped
 Sift: TypeAlias = Callable[[Rows], Rows]
 # Python handles each partition's part of a block, so a block should bring each this many rows.
 _ROWS_FOR_A_PARTITION = 768
-_FEWEST_ROWS = 1 << 16
+_FEWEST_ROWS, _FEWEST_COMPUTED = 1 << 16, 1 << 12
 
 
 def never_stop() -> None:
@@ -80,7 +80,7 @@ def encoded_rows(
     check: Check = never_stop,
 ) -> Iterator[tuple[Role, Rows]]:
     first_row = unit << UNIT_SHIFT
-    for batch in batches:
+    for batch in _narrowed(batches, plan):
         check()
         for role in roles if plan.windows else ():  # without windows, the types are not settled yet
             table = T2 if role == Role.T2 else T1
@@ -105,6 +105,19 @@ def encoded_rows(
                 _note_magnitudes(rows, plan, report)
                 yield role, rows
         first_row += batch.rows
+
+
+def _narrowed(batches: Iterable[Batch], plan: Plan) -> Iterator[Batch]:
+    """Cut so that all that is computed from one fits in memory together."""
+    columns = sum(len(side.steps) + len(side.inputs) for side in plan.sides)
+    most = max(plan.limits.block_bytes // (8 * columns + 1), _FEWEST_COMPUTED)
+    for batch in batches:
+        if batch.rows <= most:
+            yield batch
+            continue
+        for start in range(0, batch.rows, most):
+            some = {name: column[start : start + most] for name, column in batch.columns.items()}
+            yield Batch(min(most, batch.rows - start), some, [])
 
 
 def _note_magnitudes(rows: Rows, plan: Plan, report: Report) -> None:

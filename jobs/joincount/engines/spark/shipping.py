@@ -4,56 +4,88 @@ is left as it was. That also holds where `addArtifact` and `addPyFile` are forbi
 from __future__ import annotations  # the closures must not look names up on the executor
 
 import marshal
+import os
 import pickle
+import platform
+import re
+import sys
 import zlib
 from collections.abc import Callable
 from functools import cache
-from importlib import resources
+from pathlib import Path
 from typing import Any
 
-PACKAGE = "joincount_udfs"
+import joincount_udfs
+
+_BINARY = ".abi3.so"
 
 
 @cache
-def _sources() -> bytes:
-    def walk(folder: Any, package: str) -> dict[str, tuple[bool, str]]:
-        found: dict[str, tuple[bool, str]] = {}
-        for entry in folder.iterdir():
-            if entry.is_dir():
-                found |= walk(entry, f"{package}.{entry.name}")
-            elif entry.name.endswith(".py"):
-                is_package = entry.name == "__init__.py"
-                found[package if is_package else f"{package}.{entry.name[:-3]}"] = (
-                    is_package,
-                    entry.read_text("utf-8"),
-                )
-        return found
-
-    return zlib.compress(marshal.dumps(sorted(walk(resources.files(PACKAGE), PACKAGE).items()), 2))
+def _files() -> bytes:
+    """By their paths in the package. A compiled module travels as its binary."""
+    root = Path(joincount_udfs.__file__).parent
+    binaries = {
+        path.with_name(path.name.replace(_BINARY, ".py")): path for path in root.glob(f"*/*{_BINARY}")
+    }
+    paths = sorted(binaries.get(source, source) for source in root.rglob("*.py"))
+    return zlib.compress(
+        marshal.dumps([(str(path.relative_to(root)), path.read_bytes()) for path in paths], 2)
+    )
 
 
 def shipped(function: Callable[..., Any], *arguments: Any, is_generator: bool = True) -> Any:
     """`function(rows, *arguments)` as a closure, which Spark pickles by value with no module to import."""
-    package, sources, call = PACKAGE, _sources(), pickle.dumps((function, arguments))
+    package, sources, call = joincount_udfs.__name__, _files(), pickle.dumps((function, arguments))
+
+    def own_platform() -> str:
+        return " ".join(filter(None, (sys.platform, platform.machine(), platform.libc_ver()[0])))
+
+    suffix, drivers_platform, drivers_folder = _BINARY, own_platform(), joincount_udfs.__path__[0]
 
     def load() -> Any:
-        import sys
-        from importlib.machinery import ModuleSpec
+        from importlib.machinery import ExtensionFileLoader, ModuleSpec, PathFinder
 
         class Finder:
             def __init__(self) -> None:
-                self.sources, self.modules = sources, dict(marshal.loads(zlib.decompress(sources)))
+                self.sources, self.files = sources, dict(marshal.loads(zlib.decompress(sources)))
 
-            def find_spec(self, name: str, *_: object) -> Any:
-                if name not in self.modules:
-                    return None
-                return ModuleSpec(name, self, is_package=self.modules[name][0])  # type: ignore[arg-type]
+            def find_spec(self, name: str, *_: object) -> ModuleSpec | None:
+                top, *below = name.split(".")
+                for ending in ("/__init__.py", ".py", suffix) if top == package else ():
+                    if (file := ("/".join(below) + ending).lstrip("/")) not in self.files:
+                        continue
+                    if ending == suffix:
+                        can_load = own_platform() == drivers_platform and hasattr(os, "memfd_create")
+                        path = self.saved(file) if can_load else self.installed(file)
+                        return ModuleSpec(name, ExtensionFileLoader(name, path), origin=path)
+                    return ModuleSpec(name, self, origin=file, is_package="/" in ending)  # type: ignore[arg-type]
+                return None
+
+            def saved(self, file: str) -> str:
+                """In memory, and for good: the path must never come to stand for another library."""
+                number = os.memfd_create(package)
+                with open(number, "wb", closefd=False) as copy:
+                    copy.write(self.files[file])
+                return f"/proc/self/fd/{number}"
+
+            def installed(self, file: str) -> str:
+                """The same source, compiled on this machine; which in local mode is the driver's."""
+                found = PathFinder.find_spec(package)
+                folders = [Path(found.origin).parent] if found and found.origin else []
+                stamp = re.findall(rb"built from \d+\.", self.files[file])[0]
+                for binary in (folder / file for folder in [*folders, Path(drivers_folder)]):
+                    if binary.is_file() and stamp in binary.read_bytes():
+                        return str(binary)
+                raise RuntimeError(
+                    f"<joincount 1>the executors ({own_platform()}) cannot load the driver's code "
+                    f"({drivers_platform}); install the same joincount on them</joincount>"
+                )
 
             def create_module(self, _: object) -> None:
                 pass
 
             def exec_module(self, module: Any) -> None:
-                exec(compile(self.modules[module.__name__][1], module.__name__, "exec"), vars(module))
+                exec(compile(self.files[module.__spec__.origin], module.__name__, "exec"), vars(module))
 
         # A reused worker may hold another version.
         if getattr(getattr(sys.modules.get(package), "__loader__", None), "sources", None) != sources:

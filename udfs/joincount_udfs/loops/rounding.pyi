@@ -1,0 +1,9 @@
+from joincount_udfs.model.arrays import Array
+
+PART_BITS: int
+LOWEST_EXPONENT: int
+PARTS: int
+
+def parts_in_use(doubles: Array) -> int: ...
+def split(doubles: Array, lines: Array, parts: Array) -> None: ...
+def round_sums(parts: Array, exponents: Array, rounded: Array) -> None: ...
