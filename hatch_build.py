@@ -22,7 +22,7 @@ PACKAGE = Path(__file__).parent / "udfs" / "joincount_udfs"
 DIRECTIVES = "language_level=3,wraparound=False,initializedcheck=False,cdivision=True,binding=False"
 # No -march, so that the binary runs on any executor; and no fused multiply-add, which rounds otherwise.
 FLAGS = "-shared -fPIC -O3 -fwrapv -ffp-contract=off -fvisibility=hidden -DPy_LIMITED_API=0x030B0000 -w"
-LINKING = "-undefined dynamic_lookup" if sys.platform == "darwin" else ""
+LINKING = "-undefined dynamic_lookup" if sys.platform == "darwin" else "-s"
 
 
 class LoopsHook(BuildHookInterface):  # type: ignore[type-arg]

@@ -20,6 +20,7 @@ TITLES = {
     "frames": "frames in memory",
     "parquet": "Parquet files",
     "measures": "sums, means and maxima",
+    "everyday": "everyday frames",
     "ranges": "overlaps and concordance",
     "shapes": "other shapes of CSV",
     "memory": "larger than memory",

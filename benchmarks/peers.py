@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from importlib.util import find_spec
+from shutil import which
 from typing import NamedTuple
 
 from benchmarks.job import FrameKind, Question
@@ -38,6 +39,9 @@ def entries(workload: Workload, question: Question, frames: FrameKind | None, ev
     Forms that have never come close on such a workload are left out, unless `every` is set.
     """
     pairs = workload.pairs_per_row(question.keys)
+    if workload.t1.suffix == ".bed":
+        forms = ["intersect -c -sorted", "intersect -c"] if workload.t1.sort else ["intersect -c"]
+        return [Entry("bedtools", form) for form in forms if which("bedtools")]
     if question.ranges:
         return [entry for entry in _TWO_RANGES[question.ranges] if _can_run(entry, workload, frames)]
     if question.windows:

@@ -100,6 +100,10 @@ SUITES: dict[str, list[Case]] = {
     "ranges": [
         Case(w.OVERLAPS, question=Question(per="row", ranges="overlapping"), frames="polars"),
         Case(w.CONCORDANCE, question=Question(keys=(), self_join=True, ranges="concordant"), frames="arrow"),
+        *(
+            Case(data, "whole-process", "whole process", Question(per="row", ranges="overlapping"))
+            for data in (w.BED, w.SORTED_BED)
+        ),
     ],
     "shapes": [
         Case(w.INTEGERS, "no-key", question=Question(keys=())),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import math
 import pickle
 import sys
@@ -94,20 +95,28 @@ class Runner:
 
 
 class Command(Runner):
-    """From launch to exit, in a new process each time: `joincount count`, or a peer's one query."""
+    """From launch to exit, in a new process each time: `joincount count`, bedtools, or a peer's one query."""
 
     def _once(self, cap: float) -> float:
-        command, stdin = [*CHILD, "--once"], pickle.dumps(self.job)
-        if self.job.engine == "joincount":
-            program = str(Path(sys.executable).with_name("joincount"))
-            command, stdin = [program, "count", self.job.t1.folder, self.job.t2.folder], b""
         began = time.perf_counter()
-        with closing(Process(command)) as process:
-            self._printed = process.output(stdin, cap)
+        with closing(Process(self._command())) as process:
+            self._printed = process.output(pickle.dumps(self.job), cap)
             return time.perf_counter() - began
 
+    def _command(self) -> list[str]:
+        job, program = self.job, str(Path(sys.executable).with_name("joincount"))
+        if job.engine == "bedtools":
+            return ["bedtools", *job.form.split(), "-a", *job.t1.paths, "-b", *job.t2.paths]
+        if job.engine != "joincount":
+            return [*CHILD, "--once"]
+        per_row = ["--per", "row", "--columns", "a,b,e", "--on", job.question.condition]
+        return [program, "count", job.t1.folder, job.t2.folder, *(per_row if job.question.ranges else [])]
+
     def _answer(self) -> Digest:
-        return Digest(self._printed)
+        if not self.job.question.ranges:
+            return Digest(self._printed)
+        rows = self._printed.removeprefix("a,b,e,matches\n").replace("\t", ",")
+        return Digest(hashlib.sha256(rows.encode()).hexdigest()[:16])
 
 
 def race(runners: Iterable[Runner]) -> Runner | None:

@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 import sys
+import tarfile
 import zipfile
 from pathlib import Path
 
@@ -11,7 +12,7 @@ import pytest
 
 ROOT = Path(__file__).parents[1]
 UV = [sys.executable, "-m", "uv", "--offline", "--quiet"]
-PACKAGED = ("pyproject.toml", "README.md", "LICENSE", ".gitignore", "jobs", "udfs", "conf")
+PACKAGED = ("pyproject.toml", "hatch_build.py", "README.md", "LICENSE", ".gitignore", "jobs", "udfs", "conf")
 
 
 def run(command, folder, **options):
@@ -51,6 +52,52 @@ def test_the_wheel_holds_the_two_packages_and_the_script(wheel):
     sources = {str(path.relative_to(package.parent)) for package, path in files if path.suffix != ".pyc"}
     assert [name.split("/", 1)[1] for name in names - sources] == ["scripts/count_join.py"]
     assert {"joincount/py.typed", "joincount_udfs/py.typed"} < sources < names
+
+
+def test_one_wheel_serves_every_python(wheel):
+    assert "-cp311-abi3-" in wheel.name
+    assert "joincount_udfs/loops/ordering.abi3.so" in zipfile.ZipFile(wheel).namelist()
+
+
+def test_the_sdist_has_what_a_build_needs_and_no_binary(tmp_path):
+    run([sys.executable, "-m", "hatchling", "build", "--target", "sdist", "--directory", tmp_path], ROOT)
+    with tarfile.open(next(tmp_path.glob("*.tar.gz"))) as sdist:
+        names = {name.partition("/")[2] for name in sdist.getnames()}
+    assert {"hatch_build.py", "udfs/joincount_udfs/loops/ordering.py"} < names
+    assert not any(name.endswith(".so") for name in names)
+
+
+@pytest.fixture
+def changed(tmp_path):
+    """A built checkout in which one loop has been changed since."""
+    shutil.copytree(ROOT / "udfs", tmp_path / "udfs")
+    shutil.copy(ROOT / "hatch_build.py", tmp_path)
+    with (tmp_path / "udfs/joincount_udfs/loops/strings.py").open("a") as source:
+        source.write("CHANGED = 7\n")
+
+    def outcome(*arguments, **variables):
+        settings = os.environ | {"PYTHONPATH": str(tmp_path / "udfs")} | variables
+        done = subprocess.run(
+            [sys.executable, *arguments], cwd=tmp_path, env=settings, capture_output=True, text=True
+        )
+        return done.returncode, done.stdout + done.stderr
+
+    return outcome
+
+
+def test_a_changed_loop_is_refused_until_it_is_rebuilt(changed):
+    status, printed = changed("-m", "joincount", "count", "x.csv", "y.csv")
+    assert (status, printed.count("\n")) == (1, 1) and "strings.py is not compiled" in printed
+    assert changed("hatch_build.py") == (0, "")
+    assert changed("-c", "from joincount_udfs.loops import strings; print(strings.CHANGED)") == (0, "7\n")
+
+
+def test_a_missing_compiler_or_header_gets_one_line(changed):
+    status, printed = changed("hatch_build.py", CC="no-such-compiler")
+    assert (status, printed.count("\n")) == (1, 1) and "apt install gcc" in printed
+    no_headers = "import hatch_build as b; b.sysconfig.get_path = lambda _: '.'; b.build(b.PACKAGE)"
+    status, printed = changed("-c", no_headers)
+    assert (status, printed.count("\n")) == (1, 1) and "apt install python3-dev" in printed
 
 
 def test_a_plain_install_from_a_git_url_counts_without_java(tmp_path):

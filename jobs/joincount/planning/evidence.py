@@ -1,5 +1,7 @@
 """What is known of the tables' types so far."""
 
+from functools import cache
+
 from joincount.options import Options
 from joincount.planning.any_values import widths_for_any_values
 from joincount.planning.binding import Binder
@@ -88,7 +90,7 @@ class Evidence:
         sources = (
             Source(
                 TABLES[table],
-                {column: readings[ColumnId(table, column)] for column in self.query.columns(table)},
+                {column: reading for (t, column), reading in readings.items() if t == table},
                 {column: tuple(kinds) for (t, column), kinds in self.kinds.items() if t == table},
                 self.options.csv[table],
                 self.headers[table],
@@ -112,7 +114,9 @@ class Evidence:
         readings = {column: sources[column.table].readings[column.name] for column in self.columns}
         try:
             self.clash = None
-            binder = Binder(self.query.formulas, lambda one: self._members(one, readings), self.semantics)
+            binder = Binder(
+                self.query.formulas, cache(lambda one: self._members(one, readings)), self.semantics
+            )
             query = with_plain_ranges(self.query, binder)
             widths = {column: reading.width for column, reading in readings.items()}
             columns = Columns(
@@ -124,7 +128,7 @@ class Evidence:
                     return plan
                 self.widths.update(wider)
         except InputError as clash:
-            if not self.censuses and len(self.kinds) == len(self.columns):
+            if self._are_all_typed:
                 raise
             self.clash = clash
             return reading_plan
@@ -149,8 +153,14 @@ class Evidence:
         refuse_doubtful_words(self.query, self.uses, words)
         refuse_shown_far_times(self.query, readings)
 
+    @property
+    def _are_all_typed(self) -> bool:
+        return not self.censuses and len(self.kinds) == len(self.columns)
+
     def _readings(self) -> dict[ColumnId, Reading]:
         readings = {column: self._own_reading(column) for column in self.columns}
+        if self._are_all_typed and not self.declared:
+            return readings  # which are for cells of text
         for operand, _, constants in self.uses.restrictions:
             family, words = readings[operand.id].family, {one.text.strip().lower() for one in constants}
             is_word = family == Family.BOOLEAN and not words <= {"true", "false"}

@@ -7,7 +7,7 @@ from joincount_udfs.model.plan import T1, Cuts, Limits, Plan
 from joincount_udfs.steps.reduce import PARTITION_ROWS, working_bytes
 
 _PACKED_PARTITION_ROWS = 1 << 22
-_FEWEST_ROWS = 1 << 15
+_FEWEST_ROWS, _ROWS_WORTH_A_ROUND = 1 << 15, 1 << 16
 _FEWEST_IN_A_PAGE = 1 << 10
 _MOST_PAGES = 2048  # each partition sends every page a part, and the parts have to be indexed
 _LARGEST_WHOLE_KEY = 1 << 22  # a larger one is cut even if one worker has the time and memory for it
@@ -38,7 +38,8 @@ def probe_count(cost: float, capacity: Capacity) -> int:
 
 
 def unit_bytes(cost: float, capacity: Capacity) -> float:
-    return min(max(cost / capacity.wanted_tasks, 1 << 20), capacity.max_unit_bytes)
+    least = min(max(cost / capacity.workers, 1 << 20), 4 << 20)
+    return min(max(cost / capacity.wanted_tasks, least), capacity.max_unit_bytes)
 
 
 def with_cuts(sample: Sample, capacity: Capacity) -> Plan:
@@ -57,7 +58,8 @@ def _cuts(plan: Plan, sample: Sample, capacity: Capacity, are_keys_whole: bool) 
     )
     fitting = plan.limits.partition_bytes / row_bytes / 2  # with room for the sample to be wrong
     size = min(_PACKED_PARTITION_ROWS if sample.packing else PARTITION_ROWS, fitting)
-    wanted = max(rows / size, min(capacity.wanted_tasks, rows / _FEWEST_ROWS), 1)
+    rounds = max(rows // (capacity.workers * _ROWS_WORTH_A_ROUND), 1)  # of one partition for each worker
+    wanted = max(rows / size, min(capacity.wanted_tasks, rounds * capacity.workers, rows / _FEWEST_ROWS), 1)
     partitions = min(round(wanted), capacity.max_partitions)
     # Cutting a key costs more than matching it whole, so only one that would hold the others up is cut.
     whole_key_rows = min(rows / capacity.workers / 1.5, fitting, _LARGEST_WHOLE_KEY)

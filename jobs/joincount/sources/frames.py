@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from joincount_udfs.loops import strings
-from joincount_udfs.model.arrays import Array, binary_of, empty, pc, to_arrow
+from joincount_udfs.model.arrays import INT64_MIN, Array, binary_of, empty, pc, to_arrow
 from joincount_udfs.model.datatypes import TABLES, fold
 from joincount_udfs.model.errors import InputError, quoted
 from joincount_udfs.model.report import BadDataError
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 Frame: TypeAlias = "pd.DataFrame | pl.DataFrame | pa.Table"
 _WIDE_INTEGERS = ("Int128", "UInt128")  # of Polars, which Arrow holds as decimals
-_STRINGS_AT_ONCE = 1 << 16
+_STRINGS_AT_ONCE = 1 << 17
 _CONVERSION_ERRORS = (pa.ArrowException, OverflowError, TypeError, ValueError)
 
 
@@ -149,6 +149,11 @@ def _from_pandas(series: "pd.Series") -> pa.Array:
     if series.dtype == object and type(next(iter(series.head(1000).dropna()), None)).__name__ == "UUID":
         ids = series.map(lambda value: getattr(value, "bytes", value), na_action="ignore")  # for pyarrow 21
         return pa.array(ids, pa.binary(16), from_pandas=True).cast(pa.uuid())
+    if isinstance(series.dtype, np.dtype) and series.dtype.kind in "ifM" and series.dtype.isnative:
+        numbers = series.to_numpy()  # Arrow looks for missing values several times as slowly
+        least = numbers.view(np.int64).min(initial=0) if numbers.dtype.kind == "M" else 0
+        if least != INT64_MIN and not (numbers.dtype.kind == "f" and np.isnan(numbers.min(initial=0))):
+            return to_arrow(numbers.view(f"i{numbers.itemsize}"), as_type=pa.from_numpy_dtype(numbers.dtype))
     has_objects = series.dtype == object or getattr(series.dtype, "storage", None) == "python"
     if has_objects and (text := _from_strings(np.asarray(series))) is not None:
         return text
@@ -166,19 +171,17 @@ def _from_strings(objects: Array) -> pa.ChunkedArray | None:
     """If they are all text or missing. Arrow takes several times as long, since it expects any type."""
     import pandas as pd
 
-    chunks = []
-    for start in range(0, len(objects), _STRINGS_AT_ONCE):
-        some = objects[
-            start : start + _STRINGS_AT_ONCE
-        ].copy()  # which keeps them alive, whatever other threads do
+    chunks, room = [], 1 << 16
+    while len(some := np.ascontiguousarray(objects[:_STRINGS_AT_ONCE])):
         offsets, is_text = empty((len(some) + 1,), np.int64), np.empty(len(some), np.uint8)
-        addresses = np.frombuffer(some, np.uint64).copy()
-        strings.measure(addresses, offsets, is_text)
-        if not (is_text.all() or pd.isna(some[is_text == 0]).all()):
+        content = empty((room,), np.uint8)
+        done = strings.spell_out(np.frombuffer(some, np.uintp), offsets, is_text, content)
+        if not pd.isna(some[:done][is_text[:done] == 0]).all():
             return None
-        content = empty((offsets[-1],), np.uint8)
-        strings.join(addresses, offsets, content)
-        chunks.append(binary_of(offsets, content, is_text).view(pa.large_string()))
+        chunks.append(
+            binary_of(offsets[: done + 1], content[: offsets[done]], is_text[:done]).view(pa.large_string())
+        )
+        objects, room = objects[done:], 2 * room if done < len(some) else int(offsets[-1]) * 9 // 8 + 1024
     return pa.chunked_array(chunks) if any(chunk.null_count < len(chunk) for chunk in chunks) else None
 
 

@@ -262,6 +262,7 @@ class MemoryTable(ArrowTable):
         super().__init__(number)
         self.original, self._keeps_views = original, keeps_views
         self.columns = pa.table({})
+        self._cost = 0.0
 
     @property
     def rows(self) -> int:
@@ -278,10 +279,11 @@ class MemoryTable(ArrowTable):
     def select(self, needed: list[str]) -> None:
         columns = frames.needed_columns(self.original, self.number, needed)
         self.columns = columns if self._keeps_views else frames.without_views(columns)
+        self._cost = float(stored_bytes(self.columns) + self.columns.num_rows)
 
     def select_for_both(self, second: Self, needed: list[str], needed_of_second: list[str]) -> None:
         self.select(list(dict.fromkeys(needed + needed_of_second)))
-        second.columns = self.columns
+        second.columns, second._cost = self.columns, self._cost
 
     def forget_types_if_empty(self, columns: Collection[str]) -> None:
         """pandas makes a column without values one of floats, though it may be meant for dates."""
@@ -293,7 +295,7 @@ class MemoryTable(ArrowTable):
 
     @property
     def cost(self) -> float:
-        return float(stored_bytes(self.columns) + self.columns.num_rows)
+        return self._cost
 
     def describe(self) -> str:
         return f"{type(self.original).__module__.partition('.')[0]} table in memory"

@@ -4,15 +4,15 @@ import numpy as np
 import pyarrow as pa
 
 from joincount_udfs.encode.times import DAY
-from joincount_udfs.model.arrays import INT64_MAX, Array, Column, empty, numbers_of, parts_of, to_arrow
+from joincount_udfs.loops import rounding
+from joincount_udfs.model.arrays import Array, Column, as_int64, empty, numbers_of, parts_of, to_arrow
 
 _UNITS = {0: "s", 3: "ms", 6: "us", 9: "ns"}
 
 
 def to_doubles(encoded: Array) -> Array:
-    bits = np.right_shift(encoded, 63, out=empty(encoded.shape, np.int64))
-    bits &= INT64_MAX
-    bits ^= encoded
+    bits = empty(encoded.shape, np.int64)
+    rounding.flip(as_int64(encoded), bits)
     return bits.view(np.float64)
 
 

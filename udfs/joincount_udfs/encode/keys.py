@@ -8,7 +8,6 @@ import numpy as np
 
 from joincount_udfs.loops import folding, hashing, moving
 from joincount_udfs.model.arrays import Array, Column, as_int64, parts_of
-from joincount_udfs.model.columns import concatenate
 
 # Keys are numbered alike under any salt, so this one may be secret, and then no input can crowd a slot.
 _SALT = int.from_bytes(os.urandom(8)) | 1
@@ -63,24 +62,37 @@ def share_out(hashes: Array, shares: int) -> Groups:
 
 def number_keys(keys: Sequence[Column], length: int) -> Groups:
     """A group for each distinct key, in order of first appearance."""
-    if not keys:
-        return Groups.one(length)
-    groups = _numbered(keys[0])
-    for key in keys[1:]:
-        groups = _numbered(as_int64(groups.ids) << 32 | _numbered(key).ids)
+    return number_together([keys], length)
+
+
+def number_together(tables: Sequence[Sequence[Column]], length: int) -> Groups:
+    """The same for the keys of several tables, one after another, of so many rows in all."""
+    columns = (_numbered(parts, length) for parts in zip(*tables, strict=True))
+    groups = next(columns, None) or Groups.one(length)
+    for following in columns:
+        groups = _numbered([as_int64(groups.ids) << 32 | following.ids], length)
     return groups
 
 
-def _numbered(key: Column) -> Groups:
-    slots, ids = np.full(2 * len(key) + 1, -1, np.int32), np.empty(len(key), np.int32)
-    if isinstance(key, np.ndarray):
-        return Groups(ids, hashing.number_integers(as_int64(key), _SALT, slots, ids))
-    return Groups(ids, hashing.number_texts(*parts_of(key), _SALT, slots, ids))
+def _numbered(parts: Sequence[Column], length: int) -> Groups:
+    are_numbers = isinstance(parts[0], np.ndarray)
+    slots, ids = np.full(2 * length + 1, -1, np.int32), np.empty(length, np.int32)
+    known, count, rest = (
+        np.empty(length, np.int64) if are_numbers else np.empty((length, 3), np.uintp),
+        0,
+        ids,
+    )
+    for part in parts:
+        if are_numbers:
+            count = hashing.number_integers(as_int64(part), _SALT, slots, known, count, rest[: len(part)])
+        else:
+            count = hashing.number_texts(*parts_of(part), _SALT, slots, known, count, rest[: len(part)])
+        rest = rest[len(part) :]
+    return Groups(ids, count)
 
 
 def find_keys(keys: Sequence[Column], wanted: Sequence[Column]) -> Array:
     """The place of each key among the distinct `wanted`, or -1."""
     count = len(wanted[0])
-    together = [concatenate(pair) for pair in zip(wanted, keys, strict=True)]
-    places = number_keys(together, count + len(keys[0])).ids[count:]
+    places = number_together([wanted, keys], count + len(keys[0])).ids[count:]
     return np.where(places < count, places, np.int32(-1))

@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from joincount_udfs.encode import times
 from joincount_udfs.encode.text import encode_bytes, holds_doubtful_word, holds_uuids
+from joincount_udfs.loops import rounding
 from joincount_udfs.model.arrays import (
     INT64_MAX,
     INT64_MIN,
@@ -221,7 +222,9 @@ def as_doubles(values: pa.Array, term: Term) -> Array:
         is_float = pa.types.is_floating(values.type)
         doubles = numbers_of(values) if is_float else as_doubles(values, term._replace(offset=None))
         with np.errstate(all="ignore"):
-            doubles = doubles.astype(precision) + precision.type(offset.amount)  # adding 0.0 also ends -0.0
+            doubles = doubles.astype(precision, copy=False) + precision.type(
+                offset.amount
+            )  # adding 0.0 also ends -0.0
         return np.asarray(doubles, np.float64)
     # SQL adds an offset to an exact number first, and rounds afterwards.
     is_digits = values.type == pa.large_string()
@@ -237,8 +240,8 @@ def as_doubles(values: pa.Array, term: Term) -> Array:
 
 
 def ordered_bits(doubles: Array) -> Array:
-    bits = doubles.view(np.int64)
-    ordered: Array = bits ^ ((bits >> 63) & INT64_MAX)
+    ordered = np.empty(len(doubles), np.int64)
+    rounding.flip(np.ascontiguousarray(doubles).view(np.int64), ordered)
     if np.isnan(doubles.max()):
         ordered[np.isnan(doubles)] = _NAN
     return ordered

@@ -94,6 +94,18 @@ def link(groups: Places, heads: PlacesOut, previous: PlacesOut) -> None:
             previous[row], heads[groups[row]] = heads[groups[row]], row
 
 
+def reach(places: Places, reaches: PlacesOut) -> None:
+    """reaches[n] = max(places[:n]) + 1, or 0."""
+    assert len(reaches) == len(places) + 1
+    furthest: cython.int = 0
+    row: Size
+    with cython.nogil:
+        for row in range(places.shape[0]):
+            reaches[row] = furthest
+            furthest = max(furthest, places[row] + 1)
+        reaches[places.shape[0]] = furthest
+
+
 def all_within(reaches: Places, lengths: Places, limits: Places) -> bool:
     """Whether reaches[lengths[row]] <= limits[row] for every row."""
     assert len(lengths) == len(limits)

@@ -6,6 +6,8 @@ from cython.cimports.libc.string import memcmp, memcpy
 Size = cython.typedef(cython.Py_ssize_t)
 Word = cython.typedef(cython.ulonglong)
 Integers = cython.typedef(cython.const[cython.longlong][::1])
+IntegersOut = cython.typedef(cython.longlong[::1])
+TextsOut = cython.typedef(cython.size_t[:, ::1])
 Words = cython.typedef(cython.const[cython.ulonglong][::1])
 WordsOut = cython.typedef(cython.ulonglong[::1])
 PlacesOut = cython.typedef(cython.int[::1])
@@ -120,52 +122,69 @@ def share_out(hashes: Words, shares: cython.uint, chosen: PlacesOut) -> None:
             chosen[row] = (hashes[row] >> 32) * shares >> 32
 
 
-def number_integers(keys: Integers, salt: Word, slots: PlacesOut, ids: PlacesOut) -> int:
-    """Number the keys in order of first appearance, and return how many there are.
+def number_integers(
+    keys: Integers, salt: Word, slots: PlacesOut, known: IntegersOut, count: cython.int, ids: PlacesOut
+) -> int:
+    """Number the keys in order of first appearance, going on from `count` known ones; return the new count.
 
-    `slots` comes as -1s, and each takes the first row of one key.
+    `slots` starts as -1s, and each takes the number of one key.
     """
-    assert len(keys) == len(ids) < len(slots) < 2**32
+    assert len(keys) == len(ids) and count + len(ids) <= len(known) < len(slots) < 2**32
     size: Word = len(slots)
-    count: cython.int = 0
     row: Size
-    slot: Word
-    first: cython.int
+    found: cython.int
     with cython.nogil:
         for row in range(keys.shape[0]):
-            slot = (mixed(salt + keys[row]) >> 32) * size >> 32
-            while (first := slots[slot]) >= 0 and keys[first] != keys[row]:
+            slot: Word = (mixed(salt + keys[row]) >> 32) * size >> 32
+            known[count] = keys[row]  # so that an empty slot can be treated as one that holds this key
+            while True:
+                found = slots[slot] + ((slots[slot] >> 31) & (count + 1))  # -1 becomes the count
+                if known[found] == keys[row]:
+                    break
                 slot = slot + 1 if slot + 1 < size else 0
-            if first >= 0:
-                ids[row] = ids[first]
-            else:
-                slots[slot], ids[row] = row, count
-                count += 1
+            slots[slot] = ids[row] = found
+            count += found == count
     return count
 
 
-def number_texts(offsets: Integers, content: Bytes, salt: Word, slots: PlacesOut, ids: PlacesOut) -> int:
-    """The same, for the texts between ascending offsets."""
-    assert len(offsets) - 1 == len(ids) < len(slots) < 2**32 and offsets[len(ids)] <= len(content)
-    text: Text = cython.address(content[0]) if len(content) else cython.NULL
+def number_texts(
+    offsets: Integers,
+    content: Bytes,
+    salt: Word,
+    slots: PlacesOut,
+    known: TextsOut,
+    count: cython.int,
+    ids: PlacesOut,
+) -> int:
+    """The same, for the texts between ascending offsets. It knows each by hash, length and address."""
+    assert len(offsets) - 1 == len(ids) and offsets[len(ids)] <= len(content)
+    assert count + len(ids) <= known.shape[0] < len(slots) < 2**32 and known.shape[1] == 3
+    texts: Text = cython.address(content[0]) if len(content) else cython.NULL
+    hashes = cython.declare(cython.ulonglong[64])
     size: Word = len(slots)
-    count: cython.int = 0
+    first: Size
     row: Size
-    length: Size
-    slot: Word
-    first: cython.int
+    found: cython.int
     with cython.nogil:
-        for row in range(ids.shape[0]):
-            length = offsets[row + 1] - offsets[row]
-            slot = (mixed(text_weight(text + offsets[row], length, salt)) >> 32) * size >> 32
-            while (first := slots[slot]) >= 0 and not (
-                offsets[first + 1] - offsets[first] == length
-                and same_text(text + offsets[first], text + offsets[row], length)
-            ):
-                slot = slot + 1 if slot + 1 < size else 0
-            if first >= 0:
-                ids[row] = ids[first]
-            else:
-                slots[slot], ids[row] = row, count
-                count += 1
+        for first in range(0, ids.shape[0], 64):  # hashed apart, so that a wrong guess at a slot costs less
+            for row in range(first, min(first + 64, ids.shape[0])):
+                hashes[row - first] = mixed(
+                    text_weight(texts + offsets[row], offsets[row + 1] - offsets[row], salt)
+                )
+            for row in range(first, min(first + 64, ids.shape[0])):
+                text: Text = texts + offsets[row]
+                length: Size = offsets[row + 1] - offsets[row]
+                slot: Word = (hashes[row - first] >> 32) * size >> 32
+                while (found := slots[slot]) >= 0 and not (
+                    known[found, 0] == hashes[row - first]
+                    and known[found, 1] == length
+                    and same_text(cython.cast(Text, known[found, 2]), text, length)
+                ):
+                    slot = slot + 1 if slot + 1 < size else 0
+                if found < 0:
+                    known[count, 0], known[count, 1] = hashes[row - first], length
+                    known[count, 2] = cython.cast(cython.size_t, text)
+                    slots[slot] = found = count
+                    count += 1
+                ids[row] = found
     return count

@@ -35,6 +35,22 @@ def copy(target: cython.p_uchar, source: Text, length: Size) -> cython.void:
         memcpy(target, source, length)
 
 
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def copy_each(
+    target: cython.p_uchar, target_step: Size, source: Text, source_step: Size, width: Size, count: Size
+) -> cython.void:
+    cell: Size
+    if width == 8:  # apart, so that the compiler knows the width
+        for cell in range(count):
+            memcpy(target + cell * target_step, source + cell * source_step, 8)
+    else:
+        for cell in range(count):
+            copy(target + cell * target_step, source + cell * source_step, width)
+
+
 def count_groups(groups: Places, starts: PlacesOut) -> None:
     """`starts` comes as zeros, one for each group and one more. It becomes where each would start."""
     row: Size
@@ -63,6 +79,9 @@ def scatter(cells: Bytes, width: Size, places: Places, out: BytesOut) -> None:
         if width == 8:  # apart, so that the compiler knows the width
             for row in range(places.shape[0]):
                 memcpy(cython.address(out[places[row] * width]), cython.address(cells[row * 8]), 8)
+        elif width == 4:
+            for row in range(places.shape[0]):
+                memcpy(cython.address(out[places[row] * width]), cython.address(cells[row * 4]), 4)
         else:
             for row in range(places.shape[0]):
                 copy(cython.address(out[places[row] * width]), cython.address(cells[row * width]), width)
@@ -120,7 +139,6 @@ def transpose(
     rows: Size = len(records) // size
     column: Size
     first: Size
-    row: Size
     for column in range(widths.shape[0]):
         addresses[column] = locate(columns[column], rows * widths[column])
     with cython.nogil:
@@ -129,11 +147,11 @@ def transpose(
             for column in range(widths.shape[0]):
                 width: Size = widths[column]
                 cells = cython.cast(cython.p_uchar, cython.cast(cython.size_t, addresses[column]))
-                for row in range(first, min(first + 32, rows)):
-                    if to_records:
-                        copy(cython.address(records[row * size + at]), cells + row * width, width)
-                    else:
-                        copy(cells + row * width, cython.address(records[row * size + at]), width)
+                cell, field = cells + first * width, cython.address(records[first * size + at])
+                if to_records:
+                    copy_each(field, size, cell, width, width, min(32, rows - first))
+                else:
+                    copy_each(cell, width, field, size, width, min(32, rows - first))
                 at += width
 
 

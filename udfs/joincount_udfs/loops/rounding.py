@@ -1,4 +1,4 @@
-"""From doubles to integer parts that add up exactly, and from sums of those to the nearest double."""
+"""The bits of doubles: in order, as integer parts that add up exactly, and from sums of those again."""
 
 import cython
 from cython.cimports.libc.math import ldexp
@@ -8,6 +8,7 @@ Size = cython.typedef(cython.Py_ssize_t)
 Word = cython.typedef(cython.ulonglong)
 Integer = cython.typedef(cython.longlong)
 Integers = cython.typedef(cython.const[cython.longlong][::1])
+IntegersOut = cython.typedef(cython.longlong[::1])
 Words = cython.typedef(cython.const[cython.ulonglong][::1])
 Places = cython.typedef(cython.const[cython.int][::1])
 Table = cython.typedef(cython.const[cython.longlong][:, ::1])
@@ -47,6 +48,15 @@ def piece(bits: Word, number: Size) -> Word:
     if number == 0:
         return mantissa(bits) << shift << 20 >> 20
     return mantissa(bits) >> (44 - shift) >> (44 * (number - 1)) << 20 >> 20
+
+
+def flip(words: Integers, flipped: IntegersOut) -> None:
+    """From the bits of doubles to integers in the same order, or back."""
+    assert len(words) == len(flipped)
+    row: Size
+    with cython.nogil:
+        for row in range(words.shape[0]):
+            flipped[row] = words[row] ^ cython.cast(Word, words[row] >> 63) >> 1
 
 
 def parts_in_use(doubles: Words) -> int:

@@ -6,7 +6,6 @@ That is so at the edges of a key, and for an overlap: what has ended before a ti
 It is tested and never assumed, so empty and inverted intervals come out right.
 """
 
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -45,6 +44,10 @@ class TwoOrders:
         )
         self._second_places = places if first.rows is None else places.take(first.rows)  # of the first's rows
         self._first_places = inverse(self._second_places)
+        # For each beginning of each order, the shortest beginning of the other that holds all its rows.
+        self._reaches = np.empty((2, len(places) + 1), np.int32)
+        folding.reach(self._second_places, self._reaches[0])
+        folding.reach(self._first_places, self._reaches[1])
 
     def box(self, first: Slices, second: Slices) -> Box:
         return Box(self._strip(first.stops, second), self._strip(first.starts, second))
@@ -59,14 +62,6 @@ class TwoOrders:
         if folding.all_within(self._reaches[0], p, q):
             return _Beginning(False, p)
         return _Beginning(True, q) if folding.all_within(self._reaches[1], q, p) else None
-
-    @cached_property
-    def _reaches(self) -> list[Array]:
-        """For each beginning of each order, the shortest beginning of the other that holds all its rows."""
-        return [
-            np.concatenate([[0], np.maximum.accumulate(places) + 1], dtype=np.int32)
-            for places in (self._second_places, self._first_places)
-        ]
 
     def count(self, box: Box) -> State:
         return {0: self._total(None, box)}

@@ -5,14 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from joincount_udfs.encode.keys import Groups, number_keys
+from joincount_udfs.encode.keys import Groups, number_keys, number_together
 from joincount_udfs.loops import folding
 from joincount_udfs.match import folds, sums
 from joincount_udfs.match.boxes import TwoOrders
 from joincount_udfs.match.repeats import count_repeats
 from joincount_udfs.match.slices import Keyed, Order, Slices, is_worth_sorting, put_back
 from joincount_udfs.model.arrays import INT64_MAX, Array, as_int64
-from joincount_udfs.model.columns import concatenate, take
+from joincount_udfs.model.columns import take
 from joincount_udfs.model.plan import Operation, Per, Plan, Quantity, Selection, Window
 from joincount_udfs.model.rows import Answers, Rows, State
 
@@ -57,8 +57,7 @@ def _keyed(t1: Rows, t2: Rows) -> tuple[Keyed, Keyed]:
     if t1 is t2:
         both = Keyed(t1._replace(keys=(), numbers=None, groups=None), number_keys(t1.keys, t1.length))
         return both, both
-    keys = [concatenate(pair) for pair in zip(t1.keys, t2.keys, strict=True)]
-    ids, size = number_keys(keys, t1.length + t2.length)
+    ids, size = number_together([t1.keys, t2.keys], t1.length + t2.length)
     return (
         Keyed(t1._replace(keys=(), numbers=None, groups=None), Groups(ids[: t1.length], size)),
         Keyed(t2._replace(keys=()), Groups(ids[t1.length :], size)),

@@ -97,9 +97,7 @@ def earliest(places: Sequence[Array]) -> Array:
 
 
 def inverse(order: Array) -> Array:
-    places = np.empty_like(order)
-    places[order] = np.arange(len(order), dtype=order.dtype)
-    return places
+    return put_back(np.arange(len(order), dtype=np.int32), order)
 
 
 def put_back(column: Column, places: Array) -> Column:

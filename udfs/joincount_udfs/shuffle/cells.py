@@ -24,11 +24,13 @@ class Cells:
         if not len(self.ranges.keys):
             return self.key_starts.take(ids)
         cut_values, wanted = as_integers([self.ranges.values, values])
-        question = (np.append(cut_values, 0), self._cuts_before, ids, wanted, 0)
-        below, through = np.empty((2, len(ids)), np.int32)
-        ordering.bisect(*question, False, below)
-        ordering.bisect(*question, True, through)
-        cells: Array = below + through + 2 * (self.first_partition + ids)
+        cut_values, below = np.append(cut_values, 0), np.empty(len(ids), np.int32)
+        ordering.bisect(cut_values, self._cuts_before, ids, wanted, 0, False, below)
+        cells: Array = 2 * (self.first_partition + ids + below)
+        ties = np.flatnonzero(cut_values.take(below, mode="wrap") == wanted)
+        cells[ties] += below.take(ties) < self._cuts_before.take(
+            ids.take(ties) + 1
+        )  # or it is the next key's
         return cells
 
 

@@ -11,6 +11,7 @@ from joincount_udfs.encode.keys import Groups, number_keys
 from joincount_udfs.match import folds, sums
 from joincount_udfs.match.matching import Matched, group, match, merge_groups, states_by_group
 from joincount_udfs.match.packed import Tally, tally_words
+from joincount_udfs.match.sorting import sort_rows
 from joincount_udfs.model.columns import Columns
 from joincount_udfs.model.plan import T1, Cuts, Per, Plan
 from joincount_udfs.model.rows import LONG_ROW_BYTES, Answers, Rows
@@ -129,6 +130,7 @@ class _Reducer:
             answers = group(answers, groups, self.plan)
             if not is_whole:
                 return [answers]
+            answers = answers.take(sort_rows(Groups.one(groups.size), answers.numbers).rows)  # and so by page
         self.send(answers)
         return []
 

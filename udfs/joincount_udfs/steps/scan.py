@@ -21,7 +21,7 @@ Check: TypeAlias = Callable[[], None]  # raises when the run has been stopped
 Sift: TypeAlias = Callable[[Rows], Rows]
 # Python handles each partition's part of a block, so a block should bring each this many rows.
 _ROWS_FOR_A_PARTITION = 768
-_FEWEST_ROWS, _FEWEST_COMPUTED = 1 << 16, 1 << 12
+_FEWEST_ROWS, _FEWEST_COMPUTED = 1 << 15, 1 << 12
 
 
 def never_stop() -> None:

@@ -42,7 +42,7 @@ class Part(NamedTuple):
 def parts_of_question(partition: Partition, plan: Plan, some: int, check: Check) -> Iterator[Part]:
     """With no more than `some` rows in memory. The rows of a part last until the next is taken."""
     t1_role, t2_role = (Role.BOTH, Role.BOTH) if partition.has(Role.BOTH) else (Role.T1, Role.T2)
-    disk = _Disk(plan.limits.scratch, some, check)
+    disk = _Disk(plan.limits.scratch, some, 2 * some * partition.nbytes / partition.length, check)
     others = [
         number for number, fold in enumerate(plan.folds) if fold.quantity.operation != Operation.REPEATS
     ]
@@ -105,6 +105,7 @@ def _put(store: Store, role: Role, parts: Iterable[Rows]) -> None:
 class _Disk(NamedTuple):
     scratch: str | None
     some: int  # rows fit in memory
+    most_bytes: float
     check: Check
 
     def store(self) -> "closing[Store]":
@@ -124,12 +125,13 @@ class _Disk(NamedTuple):
             yield from self._sorted(store[0])
 
     def _sorted(self, partition: Partition) -> Iterator[Rows]:
-        if partition.length <= self.some:
+        size = max(partition.length / self.some, partition.nbytes / self.most_bytes)
+        if size <= 1 or partition.length == 1:
             if partition.length:
                 rows = Rows.from_columns(partition.gather(Role.T2))
                 yield rows.take(_order(rows))
             return
-        pieces = min(2 * partition.length // self.some + 1, _MOST_PIECES)
+        pieces = min(int(2 * size) + 1, _MOST_PIECES)
         parts = partition.sample(Role.T2, pieces * _SAMPLED_FOR_A_PIECE, self.some)
         sample = Rows.concatenate([Rows.from_columns(part) for part in parts])
         step = max(sample.length // pieces, 1)

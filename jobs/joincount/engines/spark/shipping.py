@@ -40,7 +40,7 @@ def shipped(function: Callable[..., Any], *arguments: Any, is_generator: bool = 
     def own_platform() -> str:
         return " ".join(filter(None, (sys.platform, platform.machine(), platform.libc_ver()[0])))
 
-    suffix, drivers_platform, drivers_folder = _BINARY, own_platform(), joincount_udfs.__path__[0]
+    suffix, drivers_platform = _BINARY, own_platform()
 
     def load() -> Any:
         from importlib.machinery import ExtensionFileLoader, ModuleSpec, PathFinder
@@ -69,13 +69,14 @@ def shipped(function: Callable[..., Any], *arguments: Any, is_generator: bool = 
                 return f"/proc/self/fd/{number}"
 
             def installed(self, file: str) -> str:
-                """The same source, compiled on this machine; which in local mode is the driver's."""
-                found = PathFinder.find_spec(package)
-                folders = [Path(found.origin).parent] if found and found.origin else []
-                stamp = re.findall(rb"built from \d+\.", self.files[file])[0]
-                for binary in (folder / file for folder in [*folders, Path(drivers_folder)]):
-                    if binary.is_file() and stamp in binary.read_bytes():
-                        return str(binary)
+                """The same source, as it was compiled for this machine."""
+                found, stamp = (
+                    PathFinder.find_spec(package),
+                    re.findall(rb"built from \d+\.", self.files[file])[0],
+                )
+                binary = Path(found.origin).parent / file if found and found.origin else None
+                if binary and binary.is_file() and stamp in binary.read_bytes():
+                    return str(binary)
                 raise RuntimeError(
                     f"<joincount 1>the executors ({own_platform()}) cannot load the driver's code "
                     f"({drivers_platform}); install the same joincount on them</joincount>"

@@ -74,6 +74,11 @@ def are_letters(needed: frozenset[str], width: int) -> bool:
     return needed <= set(_letters(width))
 
 
+def are_in_place(names: Sequence[str]) -> bool:
+    """Whether they are a, b and so on, which is no accident; unless it is the one grade A."""
+    return tuple(map(fold, names)) == _letters(len(names)) and list(names) != ["A"]
+
+
 def _is_data(row: Record, rows: Sequence[Record], needed: frozenset[str]) -> bool:
     """For a row that holds the needed names, such as `1,A,15` among `1,I,12` and `2,A,6`."""
     if not (needed and has_figure(row) and are_letters(needed, len(row.cells))):
@@ -91,9 +96,7 @@ def _may_be_data(row: Record, below: Sequence[Record], needed: frozenset[str]) -
     if has_figure(row):
         is_one_stray = len(labels) == 1 and fold(row.cells[0]) not in needed and fold(labels[0]) in needed
         return not labels or is_one_stray or _names_are_values(row, others, needed)
-    letters = _letters(row.width)
-    are_in_place = tuple(map(fold, row.cells[: row.width])) == letters and row.cells[: row.width] != ["A"]
-    return not (labels or are_in_place) and _names_are_values(row, others, needed)
+    return not (labels or are_in_place(row.cells[: row.width])) and _names_are_values(row, others, needed)
 
 
 def _labels(row: Record, others: Sequence[Record]) -> list[str]:

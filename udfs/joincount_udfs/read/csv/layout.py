@@ -13,6 +13,7 @@ from joincount_udfs.read.csv.header import (
     Layout,
     Readings,
     Top,
+    are_in_place,
     are_letters,
     bare_names,
     could_be_header,
@@ -121,9 +122,8 @@ def _layout(head: bytes, start: int, needed: frozenset[str], source: Source) -> 
             return Top(layout, start)
         following = _line_at(head, end)[0]
         has_row_names = line[:1] == b'"' and following.count(layout.delimiter) > line.count(layout.delimiter)
-        may_be_data = are_letters(needed, len(layout.names)) and not any(
-            map(_FIGURE.match, following.split(layout.delimiter))
-        )
+        has_letters = are_letters(needed, len(layout.names)) and not are_in_place(layout.names)
+        may_be_data = has_letters and not any(map(_FIGURE.match, following.split(layout.delimiter)))
         if not (has_row_names or may_be_data):
             return _below_ruler(head, Top(layout, end), source)
     readings = _readings(head, start, source)
