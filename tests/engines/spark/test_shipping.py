@@ -17,7 +17,8 @@ sys.path += sys.argv[2:]
 platform.machine = lambda machine=sys.argv[1] or platform.machine(): machine
 import numpy
 try:
-    print(pickle.load(sys.stdin.buffer)(numpy.arange(4)), sys.modules["joincount_udfs.loops.folding"].__file__)
+    sums = pickle.load(sys.stdin.buffer)(numpy.arange(4))
+    print(sums, sys.modules["joincount_udfs.loops.folding"].__file__)
 except RuntimeError as error:
     print(error)
 """
