@@ -52,7 +52,9 @@ def _is_built(source: Path) -> bool:
 def _compiler() -> list[str]:
     compiler, headers = shlex.split(os.environ.get("CC") or "cc"), sysconfig.get_path("include")
     if not shutil.which(compiler[0]):
-        sys.exit("joincount needs a C compiler: apt install gcc, dnf install gcc, or xcode-select --install")
+        sys.exit(
+            f"joincount needs a C compiler ({compiler[0]}): apt or dnf install gcc; xcode-select --install"
+        )
     if not Path(headers, "Python.h").exists():
         sys.exit("joincount needs Python's headers: apt install python3-dev, or dnf install python3-devel")
     return [

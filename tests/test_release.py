@@ -87,14 +87,14 @@ def changed(tmp_path):
 
 def test_a_changed_loop_is_refused_until_it_is_rebuilt(changed):
     status, printed = changed("-m", "joincount", "count", "x.csv", "y.csv")
-    assert (status, printed.count("\n")) == (1, 1) and "strings.py is not compiled" in printed
+    assert (status, printed.count("\n")) == (1, 1) and "strings.py has changed" in printed
     assert changed("hatch_build.py") == (0, "")
     assert changed("-c", "from joincount_udfs.loops import strings; print(strings.CHANGED)") == (0, "7\n")
 
 
 def test_a_missing_compiler_or_header_gets_one_line(changed):
     status, printed = changed("hatch_build.py", CC="no-such-compiler")
-    assert (status, printed.count("\n")) == (1, 1) and "apt install gcc" in printed
+    assert (status, printed.count("\n")) == (1, 1) and "install gcc" in printed
     no_headers = "import hatch_build as b; b.sysconfig.get_path = lambda _: '.'; b.build(b.PACKAGE)"
     status, printed = changed("-c", no_headers)
     assert (status, printed.count("\n")) == (1, 1) and "apt install python3-dev" in printed

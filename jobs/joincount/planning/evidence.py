@@ -44,7 +44,7 @@ class Evidence:
         ]
         self.headers: list[tuple[tuple[str, ...], ...]] = [(), ()]
         self.clash: InputError | None = None
-        self._last: tuple[object, Plan] | None = None  # with what it was made from
+        self._last: tuple[object, Plan] | None = None  # with what it was made from, unless that is a census
         self.forget()
 
     def forget(self) -> None:
@@ -104,9 +104,9 @@ class Evidence:
     def plan(self) -> Plan:
         """If the columns have no common type, a plan that only reads; the rest of the rows may give one."""
         reading_plan = self.reading_plan()
-        grounds = reading_plan.sides, dict(self.widths), set(self.censuses)
-        if not self._last or self._last[0] != grounds:
-            self._last = grounds, self._built(reading_plan)
+        grounds = reading_plan.sides, dict(self.widths)
+        if self.censuses or not self._last or self._last[0] != grounds:
+            self._last = None if self.censuses else grounds, self._built(reading_plan)
         return self._last[1]
 
     def _built(self, reading_plan: Plan) -> Plan:

@@ -17,7 +17,7 @@ def _require_built(folder: Path) -> None:
         binary, stamp = source.with_suffix(".abi3.so"), b"built from %d." % zlib.crc32(source.read_bytes())
         if not (binary.exists() and stamp in binary.read_bytes()):
             raise EngineError(
-                f"{source} is not compiled; run `make run` or `pip install .` in joincount's folder"
+                f"{source} has changed or was never compiled; run `make run` or `pip install .`"
             )
 
 

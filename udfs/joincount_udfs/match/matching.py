@@ -36,7 +36,8 @@ def match(t1_rows: Rows, t2_rows: Rows | None, plan: Plan, is_complete: bool) ->
     keys, order = t1.keys._replace(size=int(t1.keys.ids.max()) + 1), None
     if (first := plan.windows[0].ranges[0]).value is not None:
         if t1 is t2:
-            t1, order = t2, _ = t1.sorted_by(first.value)
+            t1, order = t1.sorted_by(first.value)
+            t2 = t1
         elif is_worth_sorting(t1, t2, len(plan.bounds)):
             t1, order = t1.sorted_by(first.bounds[0].value)
     measurers = {
@@ -95,7 +96,7 @@ def _measuring_nothing(plan: Plan, length: int) -> Measurer:
 def signed(state: State, t1: Rows) -> State:
     if t1.negated is None:
         return state
-    return {name: np.where(t1.negated, -part, part) for name, part in state.items()}
+    return {name: np.where(t1.negated, -part, part) for name, part in sums.with_room(state, 2).items()}
 
 
 def no_matches(plan: Plan, length: int) -> tuple[State, ...]:
@@ -148,7 +149,7 @@ class _OneRange(_Ranges):
     def measure(self, quantity: Quantity, windows: Sequence[int]) -> list[State]:
         wanted = [self.slices[window][0] for window in windows]
         if quantity.operation == Operation.COUNT:
-            return [{0: as_int64(slices.stops - slices.starts)} for slices in wanted]
+            return [{0: slices.stops - slices.starts} for slices in wanted]
         if quantity.operation == Operation.REPEATS:
             return count_repeats(quantity, self.measured, self.orders[0].key_starts, wanted)
         return folds.over_slices(quantity.operation, folds.of_rows(quantity, self.measured), wanted)
@@ -189,4 +190,4 @@ def states_by_group(states: Sequence[State], groups: Groups, plan: Plan) -> tupl
 def merge_groups(parts: Sequence[Answers], plan: Plan) -> Answers:
     """Answers with equal keys become one."""
     answers = Answers.concatenate(parts)
-    return group(answers, number_keys(answers.keys, len(answers.numbers)), plan)
+    return group(answers, number_keys(answers.keys, len(answers.numbers)), plan).spelled_out()

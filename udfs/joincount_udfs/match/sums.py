@@ -1,7 +1,8 @@
 """Exact sums, of integers of any width and of doubles.
 
-A sum is held as parts: `{0: a, 44: b}` stands for a + b * 2**44, where a and b are arrays of int64. Parts
-add and subtract exactly, so a value outside a slice, however large, cannot touch the slice's sum.
+A sum is held as parts: `{0: a, 44: b}` stands for a + b * 2**44, where a and b are arrays of int64, or of
+int32 if they count the rows of one partition. Parts add and subtract exactly, so a value outside a slice,
+however large, cannot touch the slice's sum.
 """
 
 from collections.abc import Sequence

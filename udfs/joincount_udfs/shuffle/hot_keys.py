@@ -31,7 +31,7 @@ from joincount_udfs.encode.keys import Groups
 from joincount_udfs.match import folds, sums
 from joincount_udfs.match.matching import fold_windows, idle_in, no_matches, signed
 from joincount_udfs.match.slices import Slices, earliest, latest
-from joincount_udfs.model.arrays import Array, Column
+from joincount_udfs.model.arrays import Array, Column, as_int64
 from joincount_udfs.model.columns import Columns, concatenate_columns, take
 from joincount_udfs.model.plan import Bound, Cuts, Per, Plan, Quantity, Selection, Window
 from joincount_udfs.model.rows import Rows, State, states_from_columns, states_to_columns
@@ -152,7 +152,7 @@ def _with_bounds_as_cells(
         for part in _ranges_on(first, plan).values():
             for bounds, inwards in ((part.lower, 1), (part.upper, -1)):
                 for bound in bounds:
-                    cell = cells[first][bound]
+                    cell = as_int64(cells[first][bound])
                     changed[bound.value] = 2 * cell + inwards * (~cell & 1) - bound.shift
     return _with_values(rows, changed)
 

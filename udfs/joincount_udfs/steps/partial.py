@@ -87,4 +87,5 @@ def _answer_block(answers: Answers, plan: Plan) -> Block:
 
 def _narrowed(counts: Array) -> Array:
     """In half the memory, unless one is huge."""
-    return counts.astype(np.int32) if max(counts.max(), -counts.min()) < 2**31 else counts
+    fits = counts.dtype == np.int32 or max(counts.max(), -counts.min()) < 2**31
+    return counts.astype(np.int32, copy=False) if fits else counts

@@ -121,7 +121,8 @@ class _Reducer:
         if self.plan.per == Per.TOTAL:
             if len(self.plan.folds) == 1:
                 return []
-            return [Answers(np.zeros(1, np.int64), states_by_group(states, Groups.one(t1.length), self.plan))]
+            total = states_by_group(states, Groups.one(t1.length), self.plan)
+            return [Answers(np.zeros(1, np.int64), total).spelled_out()]
         if t1.groups is not None:
             states = folds.without_beaten_text(self.plan, states, number_keys([t1.groups], t1.length))
         assert t1.numbers is not None
@@ -129,7 +130,7 @@ class _Reducer:
         if self.plan.per == Per.KEY:
             answers = group(answers, groups, self.plan)
             if not is_whole:
-                return [answers]
+                return [answers.spelled_out()]
             answers = answers.take(sort_rows(Groups.one(groups.size), answers.numbers).rows)  # and so by page
         self.send(answers)
         return []

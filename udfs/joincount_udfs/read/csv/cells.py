@@ -180,6 +180,8 @@ def _cast_by_arrow(
         return None
     if has_long_doubles(values):
         return None
+    if reading.is_code and values.type == pa.float64() and matches(cells, r".*[eE]-\d{3,}").any():
+        return None  # it may be too small for a double
     if is_number and reading.is_code:
         zeros.note_shapes(cells, census)
     if is_number and reading.shows_styles:

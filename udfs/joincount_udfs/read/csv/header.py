@@ -15,6 +15,7 @@ from joincount_udfs.read.csv.records import Record
 from joincount_udfs.read.csv.sniffing import DELIMITERS, could_be_data, fits_column, has_figure, is_word
 
 Readings = dict[bytes, list[Record]]  # the first rows, under each delimiter
+PLACEHOLDERS = {"-", "None"}  # which label no column
 _GRADE = re.compile("[A-Z][+-]?|AB[+-]?")  # or a blood group
 
 
@@ -101,7 +102,7 @@ def _may_be_data(row: Record, below: Sequence[Record], needed: frozenset[str]) -
 
 def _labels(row: Record, others: Sequence[Record]) -> list[str]:
     """Its words that head columns of figures. One such as 12B may be a value among them."""
-    cells = [(place, cell) for place, cell in enumerate(row.cells) if cell not in ("-", "None")]
+    cells = [(place, cell) for place, cell in enumerate(row.cells) if cell not in PLACEHOLDERS]
     return [cell for place, cell in cells if not (fits_column(cell, place, others) or cell[0].isdigit())]
 
 

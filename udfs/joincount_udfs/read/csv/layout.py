@@ -10,6 +10,7 @@ from joincount_udfs.model.report import BadDataError
 from joincount_udfs.read.csv import sniffing
 from joincount_udfs.read.csv.escaping import choose_escape
 from joincount_udfs.read.csv.header import (
+    PLACEHOLDERS,
     Layout,
     Readings,
     Top,
@@ -123,7 +124,8 @@ def _layout(head: bytes, start: int, needed: frozenset[str], source: Source) -> 
         following = _line_at(head, end)[0]
         has_row_names = line[:1] == b'"' and following.count(layout.delimiter) > line.count(layout.delimiter)
         has_letters = are_letters(needed, len(layout.names)) and not are_in_place(layout.names)
-        may_be_data = has_letters and not any(map(_FIGURE.match, following.split(layout.delimiter)))
+        labels_figures = any(map(_FIGURE.match, following.split(layout.delimiter)))
+        may_be_data = has_letters and not (labels_figures and PLACEHOLDERS.isdisjoint(layout.names))
         if not (has_row_names or may_be_data):
             return _below_ruler(head, Top(layout, end), source)
     readings = _readings(head, start, source)
