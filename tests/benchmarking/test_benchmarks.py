@@ -120,6 +120,13 @@ def test_joincount_is_asked_the_same_question(case, tmp_path):
     assert_agree(job, [("joincount", ""), ("DuckDB", "plain")])
 
 
+@pytest.mark.parametrize("workload", [w.BED, w.SORTED_BED])
+def test_bedtools_and_the_command_print_the_same_rows(workload, tmp_path):
+    (case,) = (case for case in SUITES["ranges"] if case.workload is workload)
+    (result,) = Bench(tmp_path, scale=0.001, repeat=1).measure([case], {})
+    assert result.ours.ok and result.peer.label.startswith("bedtools") and result.agrees()
+
+
 @pytest.mark.parametrize("case", cases_of("frames", "measures"))
 def test_equal_times_and_the_ends_of_the_windows(case, tmp_path):
     def table(name, keys, hours, amounts):
