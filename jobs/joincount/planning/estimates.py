@@ -64,10 +64,8 @@ class Sample:
 
     @property
     def sum_parts(self) -> tuple[int, ...]:
-        t2, summed = (
-            self.tables[T2].encoded,
-            [fold.quantity for fold in self.plan.folds if fold.quantity.of_doubles],
-        )
+        t2 = self.tables[T2].encoded
+        summed = [fold.quantity for fold in self.plan.folds if fold.quantity.of_doubles]
         parts = {quantity: len(folds.of_rows(quantity, t2)) if t2 else 0 for quantity in set(summed)}
         return tuple(map(parts.__getitem__, summed))
 

@@ -77,11 +77,8 @@ def number_together(tables: Sequence[Sequence[Column]], length: int) -> Groups:
 def _numbered(parts: Sequence[Column], length: int) -> Groups:
     are_numbers = isinstance(parts[0], np.ndarray)
     slots, ids = np.full(2 * length + 1, -1, np.int32), np.empty(length, np.int32)
-    known, count, rest = (
-        np.empty(length, np.int64) if are_numbers else np.empty((length, 3), np.uintp),
-        0,
-        ids,
-    )
+    known = np.empty(length, np.int64) if are_numbers else np.empty((length, 3), np.uintp)
+    count, rest = 0, ids
     for part in parts:
         if are_numbers:
             count = hashing.number_integers(as_int64(part), _SALT, slots, known, count, rest[: len(part)])

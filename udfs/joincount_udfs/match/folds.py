@@ -127,9 +127,8 @@ def by_group(operation: Operation, state: State, groups: Groups, most_rows: int)
         folding.pick_by_group(groups.ids, values, operation == Operation.MIN, extremes)
         return _restored(extremes, dictionary)
     totals: State = {}
-    for name, part in sums.with_room(
-        {name: as_int64(part) for name, part in state.items()}, most_rows
-    ).items():
+    widened = {name: as_int64(part) for name, part in state.items()}
+    for name, part in sums.with_room(widened, most_rows).items():
         totals[name] = _filled(groups.size, 0)
         folding.add_by_group(groups.ids, part, totals[name])
     return totals

@@ -22,7 +22,8 @@ _ROUNDED = "rounded"  # the bits of a double, for a row whose other parts are ze
 
 def parts_of_doubles(doubles: Array) -> State:
     bits = doubles.view(np.uint64)
-    used = parts_in_use(doubles)
+    flags = rounding.parts_in_use(bits)
+    used = [part for part in range(rounding.PARTS) if flags >> part & 1]
     lines, table = np.zeros(rounding.PARTS, np.int32), np.zeros((len(used), len(doubles)), np.int64)
     lines[used] = range(len(used))
     if used:
@@ -33,11 +34,6 @@ def parts_of_doubles(doubles: Array) -> State:
         parts[_INFINITIES] = (~(doubles < np.inf)).astype(np.int64)
         parts[_MINUS_INFINITIES] = (~(doubles > -np.inf)).astype(np.int64)
     return parts
-
-
-def parts_in_use(doubles: Array) -> list[int]:
-    used = rounding.parts_in_use(doubles.view(np.uint64))
-    return [part for part in range(used.bit_length()) if used >> part & 1]
 
 
 def parts_of_words(words: Array) -> State:

@@ -36,7 +36,7 @@ def choose_cuts(
     lengths = [sample.rows.length for sample in samples]
     weights = np.repeat([sample.weight for sample in samples], lengths)
     keys = [concatenate(parts) for parts in zip(*(sample.rows.keys for sample in samples), strict=True)]
-    ids, size = number_keys(keys, len(weights))
+    ids, size = groups = number_keys(keys, len(weights))
     key_rows = np.bincount(ids, weights)
     hot = np.argsort(-key_rows, kind="stable")[:_MOST_HOT_KEYS]
     hot = hot[key_rows[hot] > hot_rows]
@@ -46,8 +46,8 @@ def choose_cuts(
         return Cuts(partitions if keys else 1, seed)
 
     share = weights.sum() / partitions
-    members, hot_numbers = np.empty(size, np.intp), np.full(size, -1, np.int32)
-    members[ids], hot_numbers[hot] = np.arange(len(ids)), np.arange(len(hot))
+    members, hot_numbers = groups.chained()[0], np.full(size, -1, np.int32)
+    hot_numbers[hot] = np.arange(len(hot))
     hot_ids = np.split(hot_numbers.take(ids), np.cumsum(lengths)[:-1])
     pieces = np.ceil(key_rows[hot] / share).astype(int)
     if plan.pairings:

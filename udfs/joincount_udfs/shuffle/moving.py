@@ -90,8 +90,6 @@ def from_records(records: Array) -> Columns:
 
 
 def _transpose(columns: dict[str, Array], records: Array, to_records: bool) -> None:
-    widths, room = (
-        np.array([column[:1].nbytes for column in columns.values()]),
-        np.empty(len(columns), np.uint64),
-    )
+    widths = np.array([column[:1].nbytes for column in columns.values()])
+    room = np.empty(len(columns), np.uint64)
     moving.transpose(list(columns.values()), widths, room, bytes_of(records), to_records)

@@ -153,10 +153,8 @@ class Store:
 
     def _spilled(self, columns: dict[str, Array | Text[Array]], block: Block) -> Mapping[str, Kept]:
         """Where each address has few rows, they are kept together, so that one read gets every column."""
-        length, numbers = (
-            length_of(block.columns),
-            {n: c for n, c in columns.items() if not isinstance(c, Text)},
-        )
+        length = length_of(block.columns)
+        numbers = {name: column for name, column in columns.items() if not isinstance(column, Text)}
         if len(numbers) == len(columns) > 1 and length < _ROWS_WORTH_A_READ * len(block.addresses):
             return {_RECORDS: self._write(to_records(numbers))}
         return {
