@@ -5,7 +5,7 @@ import os
 import re
 import resource
 import sys
-from collections.abc import Iterator
+from functools import cache
 
 
 def _read(path: str) -> str:
@@ -16,8 +16,10 @@ def _read(path: str) -> str:
         return ""
 
 
-def _cgroup_values(controller: str, name: str, root: str) -> Iterator[list[int]]:
+@cache
+def _cgroup_values(controller: str, name: str, root: str) -> list[list[int]]:
     """The numbers in a control file, for this process's group and each one above it."""
+    found = []
     for line in _read(f"{root}/proc/self/cgroup").splitlines():
         _, controllers, group = line.split(":", 2)
         if controller in controllers.split(","):
@@ -25,7 +27,8 @@ def _cgroup_values(controller: str, name: str, root: str) -> Iterator[list[int]]
             for depth in range(len(parts) + 1):
                 words = _read("/".join([f"{root}/sys/fs/cgroup", controller, *parts[:depth], name])).split()
                 if words and all(word.lstrip("-").isdigit() for word in words):
-                    yield [int(word) for word in words]
+                    found.append([int(word) for word in words])
+    return found
 
 
 def usable_cores(root: str = "") -> int:

@@ -72,8 +72,9 @@ def _with_pages(plan: Plan, sample: Sample, has_hot_keys: bool) -> Limits:
     answer_bytes = 48 + 24 * (len(plan.folds) + sum(limits.sum_parts) * has_hot_keys)
     fitting = limits.partition_bytes / (answer_bytes * (copies if has_hot_keys else 1))
     page_rows = int(max(fitting, sample.tables[T1].rows / _MOST_PAGES, _FEWEST_IN_A_PAGE))
-    hot_rows = int(
-        limits.partition_bytes / working_bytes(plan, sample.row_bytes, 1, are_keys_whole=False) / copies
-    )
+    # Routing copies a row, but splits its doubles into parts just once, and keeps none.
+    unsummed = plan._replace(limits=limits._replace(sum_parts=()))
+    routing_bytes = copies * working_bytes(unsummed, sample.row_bytes, 1, are_keys_whole=False)
+    hot_rows = int(limits.partition_bytes / (routing_bytes + 16 * max(limits.sum_parts, default=0)))
     page_bits = min(page_rows.bit_length() - 1, limits.page_bits)
     return limits._replace(page_bits=page_bits, hot_rows=max(hot_rows, _FEWEST_IN_A_PAGE))

@@ -14,6 +14,7 @@ Places = cython.typedef(cython.const[cython.int][::1])
 PlacesOut = cython.typedef(cython.int[::1])
 Pointer = cython.typedef(cython.p_const_longlong)
 SPARE_VALUES = 4  # that the searches may read past the last one
+WORD_BITS = 61  # with the next bit set, words are ordinary doubles in the same order
 
 
 def pack(
@@ -27,11 +28,12 @@ def pack(
 ) -> None:
     """A word is, from its high end: the key's id, the value less `lowest` and its `dropped` bits, the row."""
     assert len(ids) == len(values) == len(words) and max(id_shift, dropped, place_bits) < 64
+    top: Word = 1 << WORD_BITS
     row: Size
     with cython.nogil:
         for row in range(ids.shape[0]):
             leading: Word = (cython.cast(Word, values[row]) - lowest) >> dropped
-            words[row] = cython.cast(Word, ids[row]) << id_shift | leading << place_bits | row
+            words[row] = top | cython.cast(Word, ids[row]) << id_shift | leading << place_bits | row
 
 
 def unpack(words: Words, place_bits: Word, values: Integers, order: PlacesOut, ordered: IntegersOut) -> bool:

@@ -1,6 +1,7 @@
 from joincount_udfs.model.arrays import Array
 
 SPARE_VALUES: int
+WORD_BITS: int
 
 def pack(
     ids: Array, values: Array, lowest: int, id_shift: int, dropped: int, place_bits: int, words: Array

@@ -23,11 +23,11 @@ def sort_rows(keys: Groups, values: Array) -> Sorted:
     if not length:
         return ordered
     near, low, high = _without_open_ends(values)
-    place_bits, id_shift = length.bit_length(), 64 - keys.size.bit_length()
+    place_bits, id_shift = length.bit_length(), ordering.WORD_BITS - keys.size.bit_length()
     dropped = max((high - low).bit_length() - (id_shift - place_bits), 0)
     words = np.empty(length, np.uint64)
     ordering.pack(keys.ids, near, low, id_shift, dropped, place_bits, words)
-    words.sort()
+    words.view(np.float64).sort()  # doubles sort faster than integers without AVX-512
     if not ordering.unpack(words, place_bits, values, *ordered):  # too many differ only in the dropped bits
         by_value = values.argsort()
         their_keys = Groups(keys.ids.take(by_value), keys.size)
