@@ -12,7 +12,9 @@ Tables:
     one, and otherwise an Arrow table. On Spark, the answer for files is a DataFrame.
 
 Options that every function takes:
+    keep: The columns of t1 that an answer per row has. The default is all of them.
     output: A .csv, .tsv or .parquet file to write the answer to, or on Spark a folder.
+    overwrite: Whether to replace such a folder, if it exists, once the new one is whole.
     engine: "local", "spark", "dask" or "celery", or a live session, client or app.
     address: The Spark master or Connect server, the Dask scheduler or the Celery broker.
     strategy: How Spark runs it: "auto", "rank", "grouped", "broadcast" or "shuffle-hash".

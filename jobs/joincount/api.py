@@ -5,10 +5,11 @@ The heavy modules are imported on first use, so that `joincount --help` and `sub
 
 from __future__ import annotations  # so that help() shows the aliases by name
 
-from collections.abc import Mapping, Sequence
+import sys
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias, Unpack
 
-from joincount.keywords import AnyKeywords, Closed, Keywords, Measures, Names, Windows
+from joincount.keywords import AnyKeywords, Closed, Expression, Expressions, Keywords, Windows
 from joincount_udfs.model.errors import InputError
 
 if TYPE_CHECKING:
@@ -18,17 +19,17 @@ if TYPE_CHECKING:
 
 # Tables come from libraries that may not be installed, so no narrower type can name them all.
 Table: TypeAlias = object
-Conditions: TypeAlias = str | Sequence[str]
 Form: TypeAlias = Literal["join", "rolling", "sql", "any"]
 
 
-def count(t1: Table, t2: Table, on: Conditions | None = None, **options: Unpack[Keywords]) -> int:
+def count(t1: Table, t2: Table, on: Expressions | None = None, **options: Unpack[Keywords]) -> int:
     """Count the pairs of rows that match, as `select count(*) from t1 join t2 on ...` does.
 
     Args:
         t1, t2: The tables: paths, frames or any other kind that `help(joincount)` lists.
         on: The condition in SQL, or a list of conditions that must all hold. It calls the tables `t1`
-            and `t2`. The default is "t1.a = t2.a and t1.b > t2.b".
+            and `t2`. A name that both tables have stands for a key, and on Spark DataFrames a `Column`
+            will do. The default is "t1.a = t2.a and t1.b > t2.b".
         **options: Such as `engine`, `timeout` or `t1_delimiter`; see `help(joincount)`.
 
     Returns:
@@ -44,7 +45,7 @@ def count(t1: Table, t2: Table, on: Conditions | None = None, **options: Unpack[
     return int(_counted(t1, t2, {**options, "on": on}, None))
 
 
-def count_per_key(t1: Table, t2: Table, on: Conditions | None = None, **options: Unpack[Keywords]) -> Any:
+def count_per_key(t1: Table, t2: Table, on: Expressions | None = None, **options: Unpack[Keywords]) -> Any:
     """Count the matching pairs for each key of t1. The keys are what the condition tests for equality.
 
     Args:
@@ -68,7 +69,7 @@ def count_per_key(t1: Table, t2: Table, on: Conditions | None = None, **options:
     return _counted(t1, t2, {**options, "on": on}, "key")
 
 
-def count_per_row(t1: Table, t2: Table, on: Conditions | None = None, **options: Unpack[Keywords]) -> Any:
+def count_per_row(t1: Table, t2: Table, on: Expressions | None = None, **options: Unpack[Keywords]) -> Any:
     """For each row of t1, count the rows of t2 that match it.
 
     Args:
@@ -97,10 +98,10 @@ def count_per_row(t1: Table, t2: Table, on: Conditions | None = None, **options:
 def aggregate(
     t1: Table,
     t2: Table,
-    select: Measures,
-    on: Conditions | None = None,
+    select: Expressions,
+    on: Expressions | None = None,
     per: Literal["key", "row"] | None = None,
-    by: Names | None = None,
+    by: Expressions | None = None,
     **options: Unpack[Keywords],
 ) -> Any:
     """Compute counts, sums, means, minimums and maximums over the rows of t2 that match.
@@ -136,11 +137,11 @@ def aggregate(
 
 def rolling(
     table: Table,
-    by: Names | None = None,
-    time: str | None = None,
+    by: Expressions | None = None,
+    time: Expression | None = None,
     windows: Windows | None = None,
     closed: Closed | None = None,
-    select: Measures | None = None,
+    select: Expressions | None = None,
     **options: Unpack[Keywords],
 ) -> Any:
     """For each row of a table, compute measures over windows that end at that row's time.
@@ -205,7 +206,7 @@ def sql(query: str, tables: Mapping[str, Table] | None = None, **options: Unpack
 
 
 def explain(
-    t1: Table, t2: Table | None = None, on: Conditions | None = None, **options: Unpack[AnyKeywords]
+    t1: Table, t2: Table | None = None, on: Expressions | None = None, **options: Unpack[AnyKeywords]
 ) -> Explanation:
     """Show how a call would read and match its tables, from a sample of them, without running it.
 
@@ -231,7 +232,7 @@ def explain(
 
 
 def submit(
-    t1: Table, t2: Table | None = None, on: Conditions | None = None, **options: Unpack[AnyKeywords]
+    t1: Table, t2: Table | None = None, on: Expressions | None = None, **options: Unpack[AnyKeywords]
 ) -> CountFuture:
     """Start a call in the background, and return at once.
 
@@ -261,7 +262,7 @@ def submit(
 def _counted(t1: object, t2: object, keywords: dict[str, object], per: str | None) -> Any:
     if keywords.get("per", per) != per:
         raise InputError("per= goes with submit; otherwise call count, count_per_key or count_per_row")
-    if keywords.get("select") or keywords.get("by"):
+    if keywords.get("select") is not None or keywords.get("by") is not None:
         raise InputError("select= and by= go with aggregate")
     return _guarded("join", t1, t2, keywords, fixed={"per": per, "select": None, "by": ()})
 
@@ -294,6 +295,10 @@ def _answer(
     from joincount import driver, request
     from joincount.options import parse_options
 
+    if "pyspark.sql" in sys.modules and form != "sql":
+        from joincount.engines.spark.columns import with_columns_as_text
+
+        first, second, keywords = with_columns_as_text(first, second, keywords)
     options = parse_options(keywords)._replace(**(fixed or {}))
     if form == "rolling":
         asked = request.rolling_request(first, options)

@@ -58,7 +58,7 @@ _COMMANDS = {
         "On Spark a name in the query may also be a table or view of the session.",
         """  joincount sql 'select a.carrier, count(*) as n from flights a join flights b
       on a.origin = b.origin and b.ts < a.ts group by a.carrier' flights=flights.parquet""",
-        ("on", "per", "select", "by", *_ROLLING_ONLY),
+        ("on", "per", "select", "by", "keep", *_ROLLING_ONLY),
     ),
     "explain": _Command(
         "show how the tables would be read and matched",
@@ -112,7 +112,10 @@ def _parser() -> argparse.ArgumentParser:
         for option_name, option in GENERAL.items():
             _add(command, option_name, option, is_shown=option_name not in about.hidden)
         command.add_argument(
-            "--config", action=Once, metavar="FILE", help="the same options from a TOML file; flags win"
+            "--config",
+            action=Once,
+            metavar="FILE",
+            help="the options, tables and query from a TOML file; flags win",
         )
         reading = command.add_argument_group(
             "reading CSV",
@@ -149,8 +152,13 @@ def _explained(words: list[str], options: Options) -> tuple[str, list[str]]:
 def _request(command: str, words: list[str], options: Options) -> "Request":
     from joincount import request
 
-    if command == "explain":
+    if not words and (options.query or options.tables):  # the config file is the whole job
+        command = "sql" if options.query else "rolling" if options.windows else "count"
+        words = [*filter(None, [options.query]), *options.tables]
+    elif command == "explain":
         command, words = _explained(words, options)
+    elif command == "sql" and len(words) == 1:
+        words = [*words, *options.tables]
     if command == "sql":
         if not words:
             raise InputError("give a query and its tables: joincount sql QUERY NAME=TABLE ...")
@@ -214,8 +222,8 @@ def _dispatch(arguments: Sequence[str] | None, engine: str | None) -> None:
         streams.tell(f"wrote {len(files):,} files")
         return
     paths = keywords.pop("tables") + others  # a table may follow an option
-    if keywords.get("by"):
-        keywords["by"] = [name for text in keywords["by"] for name in parted(text)]
+    for option in filter(keywords.get, ("by", "keep")):
+        keywords[option] = [name for text in keywords[option] for name in parted(text)]
     options = parse_options(keywords)._replace(is_command=True)
     options = options._replace(engine=options.engine or engine)
     if options.memory_limit and options.memory_limit < _FRUGAL_BYTES and "pyarrow" not in sys.modules:

@@ -122,16 +122,21 @@ def to_texts(value: Any) -> tuple[str, ...]:
     return tuple(to_text(str(item) if isinstance(item, int | float) else item).strip() for item in items)
 
 
-def to_condition(value: Any) -> str:
-    """Several conditions must all hold."""
-    if not isinstance(value, list | tuple):
-        return to_text(value)
-    conditions = list(dict.fromkeys(map(to_text, value)))
-    _expect(conditions, "a condition")
-    if len(conditions) == 1:
-        return conditions[0]
-    # A comment runs to the end of its line.
-    return " and ".join(f"({text}\n)" if "--" in text else f"({text})" for text in conditions)
+def to_conditions(value: Any) -> tuple[str, ...]:
+    _expect(_listed(value), "a condition")
+    return tuple(dict.fromkeys(map(to_text, _listed(value))))
+
+
+def to_some_names(value: Any) -> tuple[str, ...]:
+    _expect(_listed(value), "the names of one or more columns")
+    return to_names(value)
+
+
+def to_tables(value: Any) -> tuple[str, ...]:
+    """As the command takes them: paths, or NAME=PATH."""
+    if isinstance(value, Mapping):
+        return tuple(f"{name}={to_text(path)}" for name, path in value.items())
+    return tuple(map(to_text, _listed(value)))
 
 
 def _listed(value: Any) -> list[Any]:

@@ -52,7 +52,7 @@ def execute(request: Request, options: Options, run: Run) -> Result:
                 break
             engine.discard(held)
         reduced = engine.reduce(job, held)
-        answer = deliver(query, engine, job, reduced, planner.report, destination)
+        answer = deliver(driver.query, engine, job, reduced, planner.report, destination)
         facts = notes.facts(engine, job, planner.report, reduced)
     notes.tell(facts, options)
     return Result(answer, facts)
@@ -158,17 +158,18 @@ def _destination(query: Query, options: Options, inputs: _Inputs) -> Destination
     if not (options.output or options.is_command):
         return None
     paths = [path for value in inputs.values for path in opening.paths_of(value) or ()]
-    if options.output and (write := inputs.engine().folder_writer(options.output)):
+    if options.output and (write := inputs.engine().folder_writer(options.output, inputs.tables())):
         return Folder(options.output, write, paths)
     return Destination(options.output, inputs.tables(), paths)
 
 
 class _Driver:
     def __init__(self, query: Query, inputs: _Inputs) -> None:
-        self.query, self.options, self.is_self_join = query, inputs.options, inputs.is_self_join
-        self.engine, self.tables = inputs.engine(), inputs.tables()
+        self.options, self.engine, self.tables = inputs.options, inputs.engine(), inputs.tables()
         t1, t2 = self.tables
         with inputs.run.phase("list"):
+            self.query = query = self.engine.remainder_of(query, self.tables, inputs.is_self_join)
+            self.is_self_join = inputs.is_self_join and t2.is_read_with(t1)
             if self.is_self_join:
                 t1.select_for_both(t2, query.columns(T1), query.columns(T2))
             else:
@@ -195,7 +196,10 @@ class _Driver:
         would_type_more = self.options.select is None and not set(self.query.columns(T2)) <= set(
             self.query.columns(T1)
         )
-        if self.is_self_join and not strategy.is_hash_join and not (shows_files and would_type_more):
+        # A row that is shuffled by its key can serve for both tables only if both have that key.
+        keys, other_keys = ([key.column for key in side.keys] for side in plan.sides)
+        must_part = strategy.is_hash_join or (strategy.is_in_place and keys != other_keys)
+        if self.is_self_join and not must_part and not (shows_files and would_type_more):
             plan = self_join.reading_once(plan)
         read = [table for table in self.tables[: 1 if plan.reads_once else 2] if not table.is_spark]
         units = make_units(read, sizing.unit_bytes(sum(table.cost for table in read), capacity))

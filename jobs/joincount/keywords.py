@@ -5,10 +5,14 @@ from __future__ import annotations  # so that help() shows the aliases by name
 import os
 from collections.abc import Mapping, Sequence
 from datetime import timedelta
-from typing import Literal, TypeAlias, TypedDict
+from typing import TYPE_CHECKING, Literal, TypeAlias, TypedDict
+
+if TYPE_CHECKING:
+    from pyspark.sql import Column
 
 Names: TypeAlias = str | Sequence[str]
-Measures: TypeAlias = str | Sequence[str]
+Expression: TypeAlias = "str | Column"
+Expressions: TypeAlias = "Expression | Sequence[Expression]"
 Types: TypeAlias = Mapping[str, str] | Names
 Length: TypeAlias = str | int | float | timedelta
 Windows: TypeAlias = Length | Sequence[Length] | Mapping[str, Length]
@@ -70,7 +74,9 @@ class Keywords(ReadingKeywords, total=False):
         joincount.count("orders.csv", "clicks.csv", **options)
     """
 
+    keep: Names | None
     output: str | os.PathLike[str] | None
+    overwrite: bool
     engine: object
     address: str | None
     strategy: str | None
@@ -86,9 +92,9 @@ class Keywords(ReadingKeywords, total=False):
 class AnyKeywords(Keywords, total=False):
     """For `explain` and `submit`, which also take the arguments of `aggregate` and `rolling` by keyword."""
 
-    select: Measures | None
+    select: Expressions | None
     per: Literal["key", "row"] | None
-    by: Names | None
-    time: str | None
+    by: Expressions | None
+    time: Expression | None
     windows: Windows | None
     closed: Closed | None

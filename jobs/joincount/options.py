@@ -11,14 +11,16 @@ from joincount_udfs.model.errors import InputError, quoted
 
 
 class Options(NamedTuple):
-    on: str | None = None
+    on: tuple[str, ...] = ()
     per: str | None = None
     select: str | None = None
     by: tuple[str, ...] = ()
     time: str | None = None
     windows: dict[str, str] | None = None  # each one's length, by its name
     closed: str | None = None
+    keep: tuple[str, ...] = ()
     output: str | None = None
+    overwrite: bool = False
     engine: Any = None
     address: str | None = None
     strategy: str = "auto"
@@ -31,6 +33,8 @@ class Options(NamedTuple):
     json: bool = False
     csv: tuple[CsvOptions, ...] = (CsvOptions(), CsvOptions())
     types: tuple[dict[str, str], ...] = ({}, {})
+    query: str | None = None  # this and the tables are from the config file, for the command
+    tables: tuple[str, ...] = ()
     is_command: bool = False  # a table goes to standard output, and a Spark session ends with the count
 
 
@@ -43,9 +47,9 @@ class Option(NamedTuple):
 
 GENERAL = {
     "on": Option(
-        convert.to_condition,
+        convert.to_conditions,
         "SQL",
-        "the join condition; if repeated, all must hold (default: t1.a = t2.a and t1.b > t2.b)",
+        "the condition, or a key's name; if repeated, all hold (default: t1.a = t2.a and t1.b > t2.b)",
         repeats=True,
     ),
     "per": Option(
@@ -76,8 +80,17 @@ GENERAL = {
         "right|left|both|none",
         "for rolling: the ends that a window includes (default: right)",
     ),
+    "keep": Option(
+        convert.to_some_names,
+        "COLUMNS",
+        "the columns of t1 in an answer per row (default: all)",
+        repeats=True,
+    ),
     "output": Option(
         convert.to_text, "FILE", "write the answer to a .csv, .tsv or .parquet file; on Spark, or a folder"
+    ),
+    "overwrite": Option(
+        convert.to_switch, None, "on Spark, replace the output folder once the new one is whole"
     ),
     "engine": Option(convert.to_engine, "|".join(ENGINES), "where it runs (default: local)"),
     "address": Option(
@@ -136,7 +149,14 @@ READING = {
     ),
 }
 ALL = GENERAL | READING | {f"{table}_{name}": option for table in TABLES for name, option in READING.items()}
+_OF_A_JOB = {  # what the command otherwise takes as its arguments
+    "query": Option(convert.to_text, "SQL", "a whole SELECT"),
+    "tables": Option(convert.to_tables, "TABLES", "a list of paths; for a query, each under its name"),
+}
 _OF_OTHER_LIBRARIES = {
+    **dict.fromkeys(
+        ("t1", "t2", "table"), 'a config file names its tables as in tables = ["a.csv", "b.csv"]'
+    ),
     "center": "a window of rolling ends at its row. For one round it, call aggregate with per='row' and a "
     "condition such as t2.ts between t1.ts - interval 1 hour and t1.ts + interval 1 hour",
     **dict.fromkeys(("min_periods", "min_samples"), "select count(*) too, and drop the rows with too few"),
@@ -152,10 +172,10 @@ def flag(name: str) -> str:
 
 def parse_options(keywords: Mapping[str, Any]) -> Options:
     given = {name: value for name, value in keywords.items() if value is not None}
-    values = _converted(_config(given.pop("config"))) if "config" in given else {}
+    values = _converted(_config(given.pop("config")), ALL | _OF_A_JOB) if "config" in given else {}
     for name in READING.keys() & given.keys():  # a flag for both tables wins over the file's for one
         values = {key: value for key, value in values.items() if key not in (f"t1_{name}", f"t2_{name}")}
-    values |= _converted(given)
+    values |= _converted(given, ALL)
     csv, types = [], []
     for table in TABLES:
         reading = {name: values.get(f"{table}_{name}", values.get(name)) for name in CsvOptions._fields}
@@ -168,7 +188,7 @@ def parse_options(keywords: Mapping[str, Any]) -> Options:
         if csv[-1].delimiter and csv[-1].delimiter in (quote, csv[-1].escape, csv[-1].comment):
             raise InputError("--delimiter must differ from the marks of --quote, --escape and --comment")
         types.append(_types_of(table, values))
-    general = {name: value for name, value in values.items() if name in GENERAL}
+    general = {name: value for name, value in values.items() if name in GENERAL | _OF_A_JOB}
     return Options(**general, csv=tuple(csv), types=tuple(types))
 
 
@@ -200,24 +220,24 @@ def _one_type_each(declared: list[tuple[str, str]]) -> dict[str, str]:
     return dict(declared)
 
 
-def _converted(given: Mapping[str, Any]) -> dict[str, Any]:
+def _converted(given: Mapping[str, Any], known: Mapping[str, Option]) -> dict[str, Any]:
     values = {}
     for name, value in given.items():
-        if name not in ALL:
-            raise InputError(f"there is no option {quoted(name)}{_hint(name)}")
+        if name not in known:
+            raise InputError(f"there is no option {quoted(name)}{_hint(name, known)}")
         try:
-            values[name] = ALL[name].convert(value)
+            values[name] = known[name].convert(value)
         except ValueError as wanted:
             raise InputError(f"{flag(name)} takes {wanted}, not {quoted(value)}") from None
     return values
 
 
-def _hint(unknown: str) -> str:
+def _hint(unknown: str, known: Mapping[str, Option]) -> str:
     import difflib
 
     if unknown in _OF_OTHER_LIBRARIES:
         return f"; {_OF_OTHER_LIBRARIES[unknown]}"
-    return "".join(f"; did you mean {close}?" for close in difflib.get_close_matches(unknown, ALL, 1, 0.75))
+    return "".join(f"; did you mean {close}?" for close in difflib.get_close_matches(unknown, known, 1, 0.75))
 
 
 def _config(path: Any) -> dict[str, Any]:

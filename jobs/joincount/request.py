@@ -9,7 +9,7 @@ from joincount.options import Options, flag
 from joincount.query.condition import DEFAULT, Condition, HasColumn, Operand
 from joincount.query.formulas import Formulas
 from joincount.query.query import Query
-from joincount.query.quoting import with_standard_constants
+from joincount.query.quoting import quoted_name, with_standard_constants
 from joincount.sources.frames import library_of
 from joincount.sources.tables import SessionTable
 from joincount_udfs.model.datatypes import fold
@@ -46,17 +46,20 @@ def join_request(t1: object, t2: object, options: Options) -> Request:
     if len(options.by) > _MAX_GROUP_COLUMNS:
         raise InputError(f"--by has {len(options.by)} columns; the limit is {_MAX_GROUP_COLUMNS}")
     per = Per.GROUP if options.by else Per(options.per or Per.TOTAL)
+    if per != Per.ROW:
+        _refuse(options, ("keep",), "goes with an answer per row")
     standard = _reader_of_constants(t1, t2)
 
     def query(has_column: HasColumn) -> Query:
         formulas = Formulas()
-        condition = _condition(options.on and standard(options.on), has_column, formulas)
+        condition = _condition(options.on, standard, has_column, formulas)
         if per == Per.KEY and not condition.equalities:
             raise InputError(
                 "a count per key needs an equality in --on; without one, count per row or in all"
             )
         labels = dict(_label("--by", text, has_column, formulas, standard, T1) for text in options.by)
         asked = Query(condition, formulas, per, by=tuple(labels), names=tuple(labels.values()))
+        asked = asked._replace(keep=_kept(options, has_column))
         if options.select is None:
             asked = asked._replace(is_number=per == Per.TOTAL)
         else:
@@ -76,12 +79,29 @@ def _reader_of_constants(*tables: object) -> Callable[[str], str]:
     return partial(with_standard_constants, is_spark=is_spark)
 
 
-def _condition(sql: str | None, has_column: HasColumn, formulas: Formulas) -> Condition:
-    if sql is None or sql == DEFAULT.text:
+def _condition(
+    texts: tuple[str, ...], standard: Callable[[str], str], has_column: HasColumn, formulas: Formulas
+) -> Condition:
+    """All the texts must hold. One that is the name of a column of both tables is a key."""
+    if texts in ((), (DEFAULT.text,)):
         return DEFAULT
     from joincount.query.parser import parse  # sqlglot takes longer to import than a small count
 
-    return parse(sql, has_column, formulas)
+    def as_sql(text: str) -> str:
+        if not re.search("[=<>(]", text) and all(has_column(table, fold(text)) for table in (T1, T2)):
+            return "t1.{0} = t2.{0}".format(quoted_name(text))
+        if len(texts) == 1:
+            return text
+        return f"({text}\n)" if "--" in text else f"({text})"  # a comment runs to the end of its line
+
+    return parse(standard(" and ".join(map(as_sql, texts))), has_column, formulas)
+
+
+def _kept(options: Options, has_column: HasColumn) -> tuple[str, ...]:
+    for name in options.keep:
+        if not has_column(T1, fold(name)):
+            raise InputError(f"--keep names {quoted(name)}, which is no column of t1")
+    return tuple(dict.fromkeys(map(fold, options.keep)))
 
 
 def _label(
@@ -113,7 +133,8 @@ def rolling_request(table: object, options: Options) -> Request:
         formulas, select = Formulas(), options.select and standard(options.select)
         now, then = (_label("--time", time, has_column, formulas, standard, side)[0] for side in (T1, T2))
         closed = options.closed or "right"
-        return rolling_query(options.by, now, then, windows, closed, select, has_column, formulas)
+        asked = rolling_query(options.by, now, then, windows, closed, select, has_column, formulas)
+        return asked._replace(keep=_kept(options, has_column))
 
     return Request(table, table, query)
 
@@ -123,7 +144,7 @@ def sql_request(text: object, tables: Mapping[str, object], options: Options) ->
 
     _refuse(
         options,
-        ("on", "per", "select", "by", "time", "windows", "closed"),
+        ("on", "per", "select", "by", "time", "windows", "closed", "keep"),
         "does not go with sql; write it in the query",
     )
     if not isinstance(text, str) or not isinstance(tables, Mapping):

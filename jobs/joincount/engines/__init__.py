@@ -42,7 +42,7 @@ class Strategy(NamedTuple):
     reason: str = "sorting costs the same however many pairs there are"
     built: int = T2  # the table that a hash join holds in memory
     is_plain: bool = False  # Spark can compare the columns as they are
-    is_in_place: bool = False  # there is no sample, and each task matches whole keys
+    is_in_place: bool = False  # Spark shuffles the rows by key, and each task matches whole keys
     hot_keys: tuple[Column, ...] = ()  # which a hash join leaves to the grouped counter
 
     @property
@@ -102,6 +102,10 @@ class Engine(Generic[Held]):
         """A table that only this engine can read."""
         return None
 
+    def remainder_of(self, query: Query, tables: Sequence[Table], is_self_join: bool) -> Query:
+        """What is left to do, if the engine evaluates some expressions and filters itself."""
+        return query
+
     def is_lazy(self, query: Query, tables: Sequence[Table]) -> bool:
         return False
 
@@ -140,7 +144,7 @@ class Engine(Generic[Held]):
         """An answer in memory as the engine's kind of table."""
         return table
 
-    def folder_writer(self, path: str) -> WriteFolder | None:
+    def folder_writer(self, path: str, tables: Sequence[Table]) -> WriteFolder | None:
         """If the engine's workers are to write this --output, and not the driver."""
         return None
 

@@ -152,7 +152,7 @@ def _way_to_a_common_type(first: Member, second: Member) -> str:
 
 def read_constants(constants: Sequence[Constant], column: Member | None = None) -> tuple[pa.Table, Kind]:
     """Those of one form, as a table of one column. As in SQL, quoted text takes the type of what it meets."""
-    form, texts = constants[0].form, [constant.text for constant in constants]
+    form, texts = constants[0].form.removesuffix("_ntz"), [constant.text for constant in constants]
     if form == "text" and column:
         column_class = class_of(column.kind)
         form = _FORMS_OF_TEXT.get(column_class, form)

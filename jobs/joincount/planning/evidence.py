@@ -96,6 +96,7 @@ class Evidence:
                 self.headers[table],
                 escaping=self.escaping[table],
                 ordered=tuple(sorted(name for t, name in self.uses.ordered | self.uses.sorted if t == table)),
+                kept=self.query.keep,
             )
             for table in (0, 1)
         )

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 
 import pyarrow as pa
 
+from joincount.sources.frames import places_of_columns
 from joincount.sources.tables import FileTable, Table
 from joincount_udfs.match.measures import DEFINITIONS
 from joincount_udfs.model.datatypes import ZONES_APART, Source, fold
@@ -15,6 +16,7 @@ from joincount_udfs.read.csv.spellings import DECIMAL_DIGITS, arrow_type
 from joincount_udfs.steps.shown import NOTHING
 
 _FROM_CSV = {"from": "csv"}
+_SPARKS_EXTRA_DIGITS = 10  # of a sum of decimals
 
 
 def key_columns(plan: Plan) -> list[str]:
@@ -38,6 +40,8 @@ def measured_schema(plan: Plan, tables: Sequence[Table], report: Report, join_si
         if term:
             column = _field_of(term.column, tables[T2], report.tables[T2], plan.sides[T2]).type
         result = DEFINITIONS[measure.function].result_type(column)
+        if tables[T2].is_spark and measure.function == "sum" and pa.types.is_decimal(result):
+            return pa.decimal128(min(column.precision + _SPARKS_EXTRA_DIGITS, DECIMAL_DIGITS), result.scale)
         if result == pa.int64() and Operation.SUM in measure.folds and measure.input is not None:
             t1_rows, t2_rows = (seen.rows for seen in report.tables)
             terms = t2_rows if plan.per == Per.ROW else t1_rows * t2_rows  # the most that one sum can have
@@ -46,7 +50,12 @@ def measured_schema(plan: Plan, tables: Sequence[Table], report: Report, join_si
                 return pa.decimal128(DECIMAL_DIGITS)
         return result
 
-    return pa.schema([(measure.name, type_of(measure)) for measure in plan.measures])
+    def field_of(measure: Measure) -> pa.Field:
+        if not tables[T2].is_spark:
+            return pa.field(measure.name, type_of(measure))
+        return pa.field(measure.name, type_of(measure), nullable=not measure.function.startswith("count"))
+
+    return pa.schema(list(map(field_of, plan.measures)))
 
 
 def output_of(t1: Table, seen: TableReport, plan: Plan, measured: pa.Schema, is_text: bool) -> Output:
@@ -69,6 +78,8 @@ def output_of(t1: Table, seen: TableReport, plan: Plan, measured: pa.Schema, is_
         shown = [_field_of(column, t1, seen, plan.sides[T1]) for column in key_columns(plan)]
     else:
         shown = list(_fields_of_files(t1, seen, source, verbatim).values())
+        places = places_of_columns([field.name for field in shown], T1, source.kept)
+        shown = [shown[place] for place in places] or shown
     refuse_taken_names((field.name for field in shown), plan)
     return Output(pa.schema(shown), measured, verbatim, checksums)
 

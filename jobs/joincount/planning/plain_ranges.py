@@ -7,7 +7,7 @@ from itertools import permutations
 from joincount.planning.binding import Binder
 from joincount.planning.moving import Mover
 from joincount.query.algebra import Algebra
-from joincount.query.condition import TRUE, ColumnId, Comparison, Condition, Constant, Operand
+from joincount.query.condition import ColumnId, Comparison, Condition, Constant, Operand
 from joincount.query.differences import difference_of
 from joincount.query.query import Query
 from joincount_udfs.model.datatypes import End
@@ -22,10 +22,10 @@ def with_plain_ranges(query: Query, binder: Binder) -> Query:
     condition = condition._replace(
         range=mover.moved(condition.range),
         excluded=mover.moved(condition.excluded),
-        filled=tuple(leaf for difference in outside if difference for leaf in difference.leaves),
+        filled=(*condition.filled, *(leaf for one in outside if one for leaf in one.leaves)),
     )
     condition = _with_far_dates_as_ends(condition, binder)
-    filled = {*condition.required, *_said_to_be_filled(query)}
+    filled = {*condition.required, *query.said_to_be_filled}
 
     def with_ends(comparisons: Sequence[Comparison]) -> tuple[Comparison, ...]:
         return tuple(_with_ends(comparison, filled) for comparison in comparisons)
@@ -34,17 +34,6 @@ def with_plain_ranges(query: Query, binder: Binder) -> Query:
     return query._replace(
         condition=condition._replace(range=with_ends(condition.range)), aggregates=aggregates
     )
-
-
-def _said_to_be_filled(query: Query) -> list[ColumnId]:
-    """By `x is not null`."""
-    filled = []
-    for restriction in query.condition.restrictions:
-        negation = query.formulas.of(restriction.operand)
-        if negation and negation.function == "not" and restriction[1:] == ("=", (TRUE,)):
-            test = query.formulas.of(negation.arguments[0])
-            filled += [operand.id for operand in test.operands] if test and test.function == "is null" else []
-    return filled
 
 
 def _with_ends(comparison: Comparison, filled: set[ColumnId]) -> Comparison:

@@ -56,7 +56,8 @@ def literal(constant: Constant, meets_decimal: bool = False) -> pa.Array:
     if constant.form != "decimal":
         return read_constants([constant])[0].column(0).chunk(0)
     number = Decimal(constant.text)
-    if "." not in constant.text and not meets_decimal and -(2**63) <= number < 2**63:
+    is_integer = "." not in constant.text and (constant.folded_from or not meets_decimal)
+    if is_integer and -(2**63) <= number < 2**63:
         return pa.array([int(number)], pa.int32() if -(2**31) <= number < 2**31 else pa.int64())
     scale = max(-int(number.as_tuple().exponent), 0)
     if (precision := max(len(number.as_tuple().digits), scale)) > DECIMAL_DIGITS:
@@ -135,11 +136,7 @@ class _Caster:
     def _argument(self, value: Value, own: pa.DataType, wanted: pa.DataType) -> str | pa.Table:
         if isinstance(value, Constant):
             cast = self._step("cast", "cell", wanted)
-            found = Evaluated(
-                1,
-                {"cell": self.cells[value]},
-                [cast._replace(semantics=cast.semantics._replace(is_ansi=None))],
-            )
+            found = Evaluated(1, {"cell": self.cells[value]}, [cast])
             if found.has_failures and self.formula.function != "cast":
                 raise NoValueError(
                     f"{self.label} needs {spelled(value)} as {wanted}, which it is not{_hint(wanted)}"

@@ -152,11 +152,12 @@ class Algebra:
             "if", self.joined("or", nulls), self.joined("and", nulls), self.compare(left, "=", right)
         )
 
-    def chain(self, values: list[Value], replaces: Callable[[Value, Value], Value], text: str) -> Value:
-        """The first value, unless a later one replaces the one so far: COALESCE, LEAST and GREATEST."""
+    def chain(
+        self, name: str, values: list[Value], replaces: Callable[[Value, Value], Value], text: str
+    ) -> Value:
+        """The first value, unless a later one replaces the one so far: coalesce, least or greatest."""
         chosen = values[0]
         for place, value in enumerate(values[1:], 2):
-            chosen = self.add(
-                "if", replaces(chosen, value), value, chosen, text=text if place == len(values) else None
-            )
+            its_text = text if place == len(values) else None
+            chosen = self.add("if", replaces(chosen, value), value, chosen, detail=name, text=its_text)
         return chosen

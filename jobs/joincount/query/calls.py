@@ -103,10 +103,12 @@ def _cast(name: str) -> _Form:
 
 def _coalesce(call: _Call) -> Value:
     values = call.values()
-    return call.algebra.chain(values, lambda chosen, _: call.algebra.is_null(chosen), call.text(values))
+    return call.algebra.chain(
+        "coalesce", values, lambda chosen, _: call.algebra.is_null(chosen), call.text(values)
+    )
 
 
-def _extreme(operator: str) -> _Form:
+def _extreme(name: str, operator: str) -> _Form:
     """Nulls are skipped, as in Spark SQL."""
 
     def read(call: _Call) -> Value:
@@ -115,7 +117,7 @@ def _extreme(operator: str) -> _Form:
         def replaces(chosen: Value, other: Value) -> Value:
             return algebra.add("or", algebra.is_null(chosen), algebra.compare(other, operator, chosen))
 
-        return algebra.chain(values, replaces, call.text(values))
+        return algebra.chain(name, values, replaces, call.text(values))
 
     return _Form(2, _MANY, read)
 
@@ -237,11 +239,11 @@ _FORMS = {
     "date_part": _Form(2, 2, _date_part),
     "date_sub": _days_from("-"),
     "date_trunc": _Form(2, 2, _date_trunc),
-    "greatest": _extreme(">"),
+    "greatest": _extreme("greatest", ">"),
     "if": _plain("if", 3),
     "isnan": _Form(1, 1, _is_nan),
     "isnull": _plain("is null"),
-    "least": _extreme("<"),
+    "least": _extreme("least", "<"),
     "left": _Form(2, 2, _left),
     "mod": _plain("%", 2),
     "nullif": _Form(2, 2, _null_if),

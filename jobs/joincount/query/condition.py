@@ -39,9 +39,10 @@ class Operand(NamedTuple):
 
 
 class Constant(NamedTuple):
-    form: str  # decimal, double, text, uuid, boolean, date, timestamp, interval or null
+    form: str  # decimal, double, text, uuid, boolean, date, timestamp, timestamp_ntz, interval or null
     text: str
     offset: Offset | None = None  # of an interval
+    folded_from: "tuple[Constant, str, Constant] | None" = None  # 60 * 60 has a wider type than 3600
 
 
 Value: TypeAlias = Operand | Constant

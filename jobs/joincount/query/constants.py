@@ -41,7 +41,8 @@ def offset_of(value: Value) -> Offset | None:
 
 def negative(value: Value) -> Constant | None:
     if isinstance(value, Constant) and value.form in ("decimal", "double"):
-        return value._replace(text=value.text[1:] if value.text[0] == "-" else f"-{value.text}")
+        text = value.text[1:] if value.text[0] == "-" else f"-{value.text}"
+        return Constant(value.form, text, folded_from=value.folded_from and (number(0), "-", value))
     return folded(value, "*", number(-1))
 
 
@@ -56,6 +57,7 @@ def folded(left: Value, operator: str, right: Value) -> Constant | None:
         if left.form == right.form == "decimal":
             first, second = Decimal(left.text), Decimal(right.text)
             result = number(first + second if operator == "+" else first * second)
+            result = result._replace(folded_from=(left, operator, right))
             return result if len(result.text) < _DIGITS // 4 else None
         if operator == "+" and left.offset and right.offset:
             return interval(_sum_of(left.offset, right.offset))

@@ -105,12 +105,12 @@ class Reader:
         name = f"{spelled(text)} {node.key} '{written}'"
         if isinstance(node, exp.ILike):
             text, written = self.algebra.add("lower", text), written.lower()
-        if len(escape) != 1 or (pattern := like_pattern(written, escape)) is None:
+        if len(escape) != 1 or like_pattern(written, escape) is None:
             raise RefusalError(
                 node,
                 "needs one escape character (\\, unless ESCAPE names it), followed by %, _ or itself",
             )
-        return self.algebra.add("like", text, detail=pattern, text=name)
+        return self.algebra.add("like", text, detail=escape + written, text=name)
 
     def _function(self, node: Node) -> Value | None:
         algebra = self.algebra
@@ -171,7 +171,7 @@ def _constant(node: Node) -> Constant | None:
     if node.to.is_type("uuid"):
         return Constant("uuid", node.this.name)
     if node.to.is_type(*exp.DataType.TEMPORAL_TYPES):
-        return Constant("date" if node.to.is_type("date") else "timestamp", node.this.name)
+        return Constant(_TYPES.get(node.to.this.name.lower(), "timestamp"), node.this.name)
     return None
 
 

@@ -84,6 +84,10 @@ class Formulas:
         self._by_column.setdefault(ColumnId(table, constant.column), self._by_column[constant.id])
         return constant._replace(table=table)
 
+    def replace_arguments(self, column: ColumnId, arguments: tuple[Value, ...]) -> None:
+        """With others that have the same values."""
+        self._by_column[column] = self._by_column[column]._replace(arguments=arguments)
+
     def of(self, value: Value) -> Formula | None:
         """None for a constant, a stored column, or anything with an offset."""
         return self._by_column.get(value.id) if isinstance(value, Operand) and not value.offset else None

@@ -3,7 +3,16 @@
 from typing import NamedTuple
 
 from joincount.query.algebra import Algebra
-from joincount.query.condition import FALSE, NULL_SAFE, ColumnId, Comparison, Condition, Operand, Restriction
+from joincount.query.condition import (
+    FALSE,
+    NULL_SAFE,
+    TRUE,
+    ColumnId,
+    Comparison,
+    Condition,
+    Operand,
+    Restriction,
+)
 from joincount.query.formulas import Formulas
 from joincount_udfs.model.plan import Per
 
@@ -56,6 +65,7 @@ class Query(NamedTuple):
     drops_unmatched: bool = False  # as in an inner join, a key or group without a match is left out
     is_rolling: bool = False  # every measure has a window, and nothing is wanted of the condition's own
     presentation: Presentation | None = None
+    keep: tuple[str, ...] = ()  # the columns of t1 that an answer per row has, if not all
 
     @property
     def ranged(self) -> list[Comparison]:
@@ -83,6 +93,17 @@ class Query(NamedTuple):
     def columns(self, table: int) -> list[str]:
         """Those that have to be read."""
         return [column.name for column in self.formulas.stored_under(self.operands) if column.table == table]
+
+    @property
+    def said_to_be_filled(self) -> list[ColumnId]:
+        """By `x is not null` in the condition."""
+        filled = []
+        for restriction in self.condition.restrictions:
+            negation = self.formulas.of(restriction.operand)
+            if negation and negation.function == "not" and restriction[1:] == ("=", (TRUE,)):
+                test = self.formulas.of(negation.arguments[0])
+                filled += [one.id for one in test.operands] if test and test.function == "is null" else []
+        return filled
 
     @property
     def only_compared(self) -> set[str]:

@@ -25,12 +25,16 @@ _ESCAPED = {
 }
 
 
+def quoted_name(name: str) -> str:
+    return '"{}"'.format(name.replace('"', '""'))
+
+
 def with_standard_names(sql: str) -> str:
     """In double quotes, where they were in backticks."""
 
     def standard(part: re.Match[str]) -> str:
         name = part["name"]
-        return '"{}"'.format(name[1:-1].replace("``", "`").replace('"', '""')) if name else part[0]
+        return quoted_name(name[1:-1].replace("``", "`")) if name else part[0]
 
     return _STANDARD.sub(standard, sql)
 

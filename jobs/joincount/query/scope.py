@@ -19,21 +19,24 @@ class Scope(NamedTuple):
     may_swap: bool = False  # whether the query could be answered with the tables in the other order
 
     def column(self, node: exp.Column) -> Operand:
+        """A name with dots is a struct's field, or has the alias that a DataFrame was given."""
         first, second = self.aliases
-        name, alias = fold(node.name), fold(node.table)
+        parts, tables = [fold(part.name) for part in node.parts], [0, 1]
+        if len(parts) > 1 and parts[0] in self.aliases:
+            tables = [self.aliases.index(parts.pop(0))]
+        elif len(parts) == 1 and (self.default_table is not None or parts[0] in self.shared):
+            tables = [self.default_table or 0]
+        name = ".".join(parts)
+        if len(tables) > 1 or len(parts) > 1:
+            tables = [table for table in tables if self.has_column(table, name)]
+        if self.default_table in tables:
+            tables = [self.default_table]
         problem = f"is not a column of {first} or {second}"
-        hint = f"write {first}.name or {second}.name, and put text in 'single quotes'"
-        if node.db or node.is_star or (alias and alias not in self.aliases):
-            raise RefusalError(node, f"{problem}; {hint}")
-        if alias:
-            return Operand(self.aliases.index(alias), name)
-        if self.default_table is not None or name in self.shared:
-            return Operand(self.default_table or 0, name)
-        owners = [table for table in (0, 1) if self.has_column(table, name)]
-        if len(owners) == 2:
+        if len(tables) == 2:
             raise RefusalError(
                 node, f"{problem} alone: both have it, so write {first}.{node.sql()} or {second}.{node.sql()}"
             )
-        if not owners:
+        if node.is_star or not tables:
+            hint = f"write {first}.name or {second}.name, and put text in 'single quotes'"
             raise RefusalError(node, f"{problem}; {hint}")
-        return Operand(owners[0], name)
+        return Operand(tables[0], name)

@@ -11,8 +11,8 @@ from joincount_udfs.model.plan import Plan
 
 
 def selected(table: pa.Table, presentation: Presentation) -> pa.Table:
-    columns = [table.column(column.source) for column in presentation.columns]
-    return pa.table(columns, names=[column.name for column in presentation.columns])
+    sources, names = zip(*presentation.columns, strict=True)
+    return table.select(sources).rename_columns(names)
 
 
 def ordered(parts: Iterable[pa.Table], schema: pa.Schema, presentation: Presentation, plan: Plan) -> pa.Table:

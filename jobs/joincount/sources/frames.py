@@ -310,11 +310,19 @@ def _to_pandas(table: pa.Table) -> "pd.DataFrame":
     return frame
 
 
-def first_rows(frame: Frame, keys: Sequence[str], positions: Array) -> Frame:
-    frame = _with_index_columns(frame, keys)
-    places = places_of_columns(column_names(frame), 0, keys)
+def kept_columns(frame: Frame, names: Sequence[str]) -> Frame:
+    """A pandas index stays, whether or not it is named."""
+    levels = [fold(level) for level in index_names(frame)]
+    places = places_of_columns(column_names(frame), 0, [name for name in names if name not in levels])
     if _is_polars(frame):
-        return frame[:, places][positions]
+        return frame[:, places]
+    return frame.iloc[:, places] if library_of(frame) == "pandas" else frame.select(places)
+
+
+def first_rows(frame: Frame, keys: Sequence[str], positions: Array) -> Frame:
+    frame = kept_columns(_with_index_columns(frame, keys), keys)
+    if _is_polars(frame):
+        return frame[positions]
     if library_of(frame) == "pandas":
-        return frame.iloc[positions, places].reset_index(drop=True)
-    return take_arrow_rows(frame.select(places), positions)
+        return frame.iloc[positions].reset_index(drop=True)
+    return take_arrow_rows(frame, positions)

@@ -5,9 +5,9 @@ import math
 import random
 import re
 from bisect import bisect_right
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from itertools import accumulate
-from typing import TYPE_CHECKING, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
@@ -21,11 +21,6 @@ from joincount_udfs.model.units import USUAL_COMPRESSION, FileShard, SpooledShar
 from joincount_udfs.read.csv.chunks import CHUNK_BYTES, lines_before
 from joincount_udfs.read.reader import Reader
 from joincount_udfs.read.sizes import PROBE_ROW_BYTES, plain_bytes, stored_bytes
-
-if TYPE_CHECKING:
-    from pyspark.sql import DataFrame
-
-    from joincount_udfs.spark.feeds import Feed
 
 PROBE_BYTES = 4 << 10
 _FILE_COST = 2 << 10  # opening a file takes as long as parsing this many bytes
@@ -75,6 +70,10 @@ class Table:
     def select_for_both(self, second: Self, needed: list[str], needed_of_second: list[str]) -> None:
         """The same, for a table that is joined with itself: each side can then be read for both."""
 
+    def is_read_with(self, first: "Table") -> bool:
+        """For the second side of a self join: whether it still has the rows of the first."""
+        return True
+
     def forget_types_if_empty(self, columns: Collection[str]) -> None:
         """For selected columns that are only compared."""
 
@@ -96,10 +95,6 @@ class Table:
     def pieces(self, cost: float) -> Iterator[tuple[Shard, float]]:
         """The table as shards, with their costs, none dearer than `cost` where that can be helped."""
         return iter(())
-
-    def feeds(self, keeps_all_columns: bool) -> Iterable[tuple["DataFrame", "Feed"]]:
-        """If only Spark can read it: DataFrames, each with the Feed that says what its rows are."""
-        return ()
 
 
 class FileTable(Table):

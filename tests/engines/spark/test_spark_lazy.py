@@ -54,13 +54,21 @@ def test_per_key_and_per_group_in_place(any_spark):
 def test_a_large_table_on_many_cores_is_sampled_so_that_its_hot_key_spreads(spark, monkeypatch):
     monkeypatch.setattr(choice, "_FEW_CORES", 1)
     monkeypatch.setattr(choice, "_BYTES_FOR_ONE_TASK", 1000)
-    small, large, on = events(spark, 5), events(spark, 300), "t1.k = t2.k and t1.ts > t2.ts + 3"
+    monkeypatch.setattr(choice, "_ROWS_FOR_ONE_TASK", 10)
+    small, large, on = (
+        events(spark, 5),
+        events(spark, 300).where("k < 9"),
+        "t1.k = t2.k and t1.ts > t2.ts + 3",
+    )
     with jobs_of(spark) as started:
         joincount.count_per_row(small, small, on)
         assert started() == []
         answer = joincount.count_per_row(large, large, on)
         assert started()
     assert_same_rows(answer, sql_per_row(large, large, on))
+    assert "shuffles the rows by key" not in joincount.explain(large, large, on, per="row").reason
+    even = events(spark, 300).where("k > 0")
+    assert "shuffles the rows by key" in joincount.explain(even, even, on, per="row").reason
 
 
 @pytest.mark.parametrize(
@@ -87,7 +95,10 @@ def test_wide_decimals_and_sums_in_a_lazy_answer(spark):
     table = column(spark, "bigint", 2**62, 2**62)
     with pytest.raises(Exception, match="too large for int64"):
         joincount.aggregate(table, table, "sum(b)", on="t1.a = t2.a", per="row").collect()
-    with settings(spark, {"spark.sql.ansi.enabled": "true"}), pytest.raises(Exception, match="by zero"):
+    with (
+        settings(spark, {"spark.sql.ansi.enabled": "true"}),
+        pytest.raises(Exception, match="DIVIDE_BY_ZERO"),
+    ):
         joincount.aggregate(table, table, "sum(b / (a - 1))", on="t1.a = t2.a", per="row").collect()
 
 
@@ -137,3 +148,75 @@ def test_a_window_is_broadcast_without_python(spark, kind, values, offset, monke
     monkeypatch.delattr("joincount.engines.spark.queries.encoded")
     assert expected == len(values) + (6 if kind == "bigint" else 4)  # each with itself, and with neighbours
     assert joincount.count(table, table, on, strategy="broadcast") == expected
+
+
+def test_later_steps_never_change_the_numbers(any_spark):
+    frame = events(any_spark).where("k is not null")
+    answer = joincount.rolling(frame, "k", "ts", 50, "both")
+    window = Window.partitionBy("k").orderBy("ts").rangeBetween(-50, 0)
+    expected = dict(frame.select("id", sf.count("*").over(window)).collect())
+    uses = {
+        "limit": answer.limit(7),
+        "filter": answer.where("x = 3 and k > 5"),
+        "filter on the measure": answer.where("n_50 > 4"),
+        "sample": answer.sample(0.1, seed=1),
+        "join": answer.join(any_spark.range(40, 90), "id"),
+        "self join": answer.join(answer.where("ts < 9").select("k").distinct(), "k"),
+        "coalesce": answer.coalesce(1),
+        "again": answer,
+    }
+    for name, used in uses.items():
+        found = dict(used.select("id", "n_50").collect())
+        assert found and found.items() <= expected.items(), name
+    assert len(found) == len(expected)
+
+
+NUMBERS = ["0", "1", "-1", "7", "16777216", "16777217", "null"]
+ODD_DOUBLES = ["'-0.0'", "0.0", "'NaN'", "1", "0.5", "7", "16777216"]
+
+
+@pytest.mark.parametrize("ansi", ["true", "false"])
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        (("int", *NUMBERS), ("long", *NUMBERS)),
+        (("long", *NUMBERS), ("float", *ODD_DOUBLES)),
+        (("decimal(12, 2)", *NUMBERS, "0.5"), ("double", *ODD_DOUBLES)),
+        (("decimal(12, 2)", *NUMBERS), ("decimal(20, 5)", *NUMBERS)),
+        (("double", *ODD_DOUBLES, "-double('NaN')"), ("double", *ODD_DOUBLES)),
+        (("float", *ODD_DOUBLES), ("double", *ODD_DOUBLES)),
+        (("date", "'2024-01-01'", "'2024-03-10'"), ("timestamp", "'2024-01-01'", "'2024-03-10 01:00'")),
+    ],
+    ids=lambda side: side[0],
+)
+def test_equal_keys_of_other_types_or_bits_meet_in_one_task(spark, first, second, ansi):
+    apart = {"spark.sql.adaptive.coalescePartitions.enabled": "false", "spark.sql.ansi.enabled": ansi}
+    with settings(spark, apart | {"spark.sql.session.timeZone": "Asia/Tokyo"}):
+        t1, t2 = column(spark, *first), column(spark, *second)
+        assert_same_rows(joincount.count_per_row(t1, t2, on="b"), sql_per_row(t1, t2, "t1.b = t2.b"))
+
+
+def test_a_table_against_itself_on_two_different_keys(spark):
+    table, on = events(spark, 200), "t1.k = t2.x and t1.ts > t2.ts"
+    with settings(spark, {"spark.sql.adaptive.coalescePartitions.enabled": "false"}):
+        assert_same_rows(joincount.count_per_row(table, table, on), sql_per_row(table, table, on))
+
+
+def test_tasks_follow_the_rows_of_a_join_and_null_keys_spread(spark):
+    joined = (
+        spark.range(300).crossJoin(spark.range(100).toDF("ts")).selectExpr("nullif(id % 2, 0) as k", "ts")
+    )
+    small_tasks = {
+        "spark.sql.shuffle.partitions": "6",
+        "spark.sql.adaptive.coalescePartitions.enabled": "false",
+    }
+    with settings(spark, small_tasks):
+        answer = joincount.rolling(joined, "k", "ts", 5).withColumn("task", sf.spark_partition_id())
+        tasks = dict(answer.groupBy("k").agg(sf.countDistinct("task")).collect())
+    assert tasks == {1: 1, None: 6}
+
+
+def test_an_error_in_a_lazy_answer_is_a_plain_sentence(any_spark):
+    table = column(any_spark, "bigint", 2**62, 2**62)
+    with pytest.raises(Exception, match=r"\njoincount.InputError: a value of 's' is too large for int64\n"):
+        joincount.aggregate(table, table, "sum(b) as s", on="a", per="row").collect()

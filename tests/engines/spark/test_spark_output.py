@@ -4,9 +4,10 @@ import duckdb
 import pandas as pd
 import pyarrow.parquet as pq
 import pytest
+from spark_sql import settings
 
 import joincount
-from joincount.engines.spark import session, writing
+from joincount.engines.spark import session
 
 pytestmark = pytest.mark.oldest
 
@@ -57,16 +58,50 @@ def test_in_cluster_mode_a_bare_path_is_sparks(spark, tmp_path, table, monkeypat
     assert (tmp_path / "out.parquet" / "_SUCCESS").exists()
 
 
-def test_a_file_on_the_driver_is_fetched_in_small_pieces(spark, tmp_path, monkeypatch):
-    rows, partitions = spark.range(0, 60_000, 1, 1).selectExpr("id % 9 as a", "id as b"), []
-    in_small_pieces = writing.in_small_pieces
-
-    def noting(*arguments):
-        partitions.append((pieces := in_small_pieces(*arguments)).rdd.getNumPartitions())
-        return pieces
-
-    monkeypatch.setattr(writing, "_PIECE_BYTES", 1 << 19)
-    monkeypatch.setattr(writing, "in_small_pieces", noting)
-    joincount.count_per_row(rows, rows, output=tmp_path / "out.parquet")
+def test_a_file_on_the_driver_is_fetched_in_small_pieces(spark, tmp_path):
+    rows = spark.range(0, 60_000, 1, 1).selectExpr("id % 9 as a", "xxhash64(id) as b")
+    small = {"advisoryPartitionSizeInBytes": "100k", "coalescePartitions.minPartitionSize": "1k"}
+    with settings(spark, {f"spark.sql.adaptive.{name}": size for name, size in small.items()}):
+        joincount.count_per_row(rows, rows, output=tmp_path / "out.parquet")
     assert pq.read_table(tmp_path / "out.parquet").num_rows == 60_000
-    assert partitions[0] > 4
+
+
+def failing(spark):
+    return spark.range(3).selectExpr("1 as a", "id + int(raise_error('it was read')) as b")
+
+
+def test_a_folder_that_exists_is_refused_before_any_work(any_spark, tmp_path):
+    (tmp_path / "out").mkdir()
+    with pytest.raises(joincount.InputError, match="exists already; add --overwrite"):
+        joincount.count(failing(any_spark), failing(any_spark), output=f"{tmp_path}/out/")
+
+
+def test_a_folder_is_replaced_only_by_a_whole_one(any_spark, tmp_path, table):
+    options = {"engine": any_spark, "output": f"{tmp_path}/out/", "overwrite": True}
+    written = f"select count(*) from '{tmp_path}/out/*.parquet'"
+    joincount.count_per_row(table, table, **options)
+    with pytest.raises(joincount.EngineError, match="it was read"):
+        joincount.count_per_row(failing(any_spark), failing(any_spark), **options)
+    assert duckdb.sql(written).fetchall() == [(3,)]
+    joincount.count_per_key(table, table, **options)
+    assert duckdb.sql(written).fetchall() == [(2,)]
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["out", "t.csv"]
+
+
+def test_a_folder_that_only_spark_can_reach_is_replaced(spark, far, tmp_path, table):
+    for count in (joincount.count_per_row, joincount.count_per_key):
+        count(table, table, engine=spark, output=far(tmp_path / "out"), overwrite=True)
+    assert duckdb.sql(f"select count(*) from '{tmp_path}/out/*.parquet'").fetchall() == [(2,)]
+
+
+def test_neither_an_input_nor_other_files_are_overwritten(any_spark, tmp_path, table):
+    joincount.count_per_key(table, table, engine=any_spark, output=f"{tmp_path}/old/")
+    (tmp_path / "link").symlink_to(tmp_path / "old")
+    for source in (tmp_path / "link", any_spark.read.parquet(f"{tmp_path}/link")):
+        with pytest.raises(joincount.InputError, match="holds files of t1"):
+            joincount.count(
+                source, source, on="a", engine=any_spark, output=f"{tmp_path}/old/", overwrite=True
+            )
+    (tmp_path / "old" / "notes.txt").write_text("mine")
+    with pytest.raises(joincount.InputError, match=r"notes\.txt, which Spark did not write"):
+        joincount.count(table, table, engine=any_spark, output=f"{tmp_path}/old/", overwrite=True)

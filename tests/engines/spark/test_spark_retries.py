@@ -1,12 +1,21 @@
 """Shuffle files that are lost in mid-job, after some tasks of the stage that reads them have finished."""
 
+from contextlib import ExitStack
+
 import pytest
-from spark_sql import sql_count
+from spark_sql import settings, sql_count
 
 import joincount
 from joincount.engines.spark import SparkEngine, queries
 
 ON = "t1.a = t2.a and t1.b > t2.b"
+MANY_TASKS = {"spark.sql.shuffle.partitions": "6", "spark.sql.adaptive.coalescePartitions.enabled": "false"}
+
+
+@pytest.fixture
+def stack():
+    with ExitStack() as stack:
+        yield stack
 
 
 def losing(udf, folder, marker):
@@ -37,10 +46,11 @@ def losing(udf, folder, marker):
         ("row", "rank", "reduce_udf"),
         ("row", "rank", "finish_udf"),
         ("row", "auto", "answer_udf"),
+        ("group", "auto", "answer_udf"),
         ("group", "auto", "merge_groups_udf"),
     ],
 )
-def test_a_lost_shuffle_is_computed_again(spark, tmp_path, monkeypatch, per, strategy, stage):
+def test_a_lost_shuffle_is_computed_again(spark, tmp_path, monkeypatch, stack, per, strategy, stage):
     folder, marker = spark.conf.get("spark.local.dir"), str(tmp_path / "lost")
     shipped = queries.shipped
 
@@ -51,6 +61,7 @@ def test_a_lost_shuffle_is_computed_again(spark, tmp_path, monkeypatch, per, str
     monkeypatch.setattr(queries, "shipped", shipped_to_lose)
     monkeypatch.setattr(SparkEngine, "_tasks", lambda *_: 6)  # more than the cores, so that some come later
     monkeypatch.setattr("joincount.planning.sizing._FEWEST_ROWS", 10)
+    stack.enter_context(settings(spark, MANY_TASKS))
     table = spark.range(0, 3000, 1, 4).selectExpr("id % 30 as a", "id as b", "id % 17 as g")
     if per == "total":
         found = joincount.count(table, table, ON, strategy=strategy)

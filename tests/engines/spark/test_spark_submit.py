@@ -8,6 +8,7 @@ import sysconfig
 import venv
 from pathlib import Path
 
+import duckdb
 import pyspark
 import pytest
 
@@ -35,6 +36,11 @@ def choose_and_arm(*arguments, choose=SparkEngine.strategy):
 SparkEngine.strategy = choose_and_arm
 t2 = SparkSession.builder.getOrCreate().range(0, 100_000, 1, 6).selectExpr("id % 2 as a", "id as b")
 print(joincount.count(t2.mapInArrow(read, t2.schema), t2, strategy="rank"))
+
+
+# Again, in a lazy answer, whose rows Spark shuffles.
+rolled = joincount.rolling(t2.mapInArrow(read, t2.schema), by="a", time="b", windows=10)
+print(rolled.groupBy().sum("n_10").first()[0], os.path.exists(armed))
 
 # Far more than one of this session's messages holds.
 frame = pa.table({"a": np.arange(2_000_000) // 2, "b": np.random.default_rng(0).random(2_000_000)})
@@ -92,12 +98,27 @@ def test_spark_submit_ships_the_workers_code(submit):
     assert "joincount: skipped 1 row of t1" in done.stderr
 
 
+def test_a_config_file_is_a_whole_job(submit, tmp_path):
+    (tmp_path / "job.toml").write_text(
+        """
+        query = "select x.a, count(*) as n from x join y on x.a = y.a and x.b > y.b group by 1"
+        output = "answer/"
+        tables = { x = "t1.csv", y = "t2.csv" }
+        """
+    )
+    done = submit(ROOT / "jobs" / "count_join.py", "--config", "job.toml")
+    assert (done.returncode, done.stdout) == (0, ""), done.stdout + done.stderr[-3000:]
+    assert duckdb.sql(f"from '{tmp_path}/answer/*.parquet' order by 1").fetchall() == [(1, 2), (2, 1)]
+
+
 def test_an_executor_killed_in_mid_run_and_a_large_table_in_memory(submit, tmp_path):
     (tmp_path / "job.py").write_text(LOSING_AN_EXECUTOR)
     limits = "rpc.message.maxSize=8", "sql.execution.arrow.localRelationThreshold=3MB"  # a 16th of the usual
     done = submit(*(f"--conf=spark.{limit}" for limit in limits), "job.py")
-    counts = done.stdout.splitlines()[-2:]
-    assert counts == [str(50_000 * 49_999), "1000000"], done.stdout + done.stderr[-3000:]
+    counts = done.stdout.splitlines()[-3:]
+    assert counts == [str(50_000 * 49_999), f"{100_000 * 5 - 20} False", "1000000"], (
+        done.stdout + done.stderr[-3000:]
+    )
     assert "Lost executor" in done.stderr
 
 

@@ -124,6 +124,7 @@ class Source(NamedTuple):
     keeps_text: bool = False  # type the cells, but give their text as the originals
     escaping: Sign | None = None  # how the table writes quotes, for the rows that do not show it
     ordered: tuple[str, ...] = ()  # the columns whose order matters
+    kept: tuple[str, ...] = ()  # those that an answer per row shows, if not all
 
 
 class Offset(NamedTuple):

@@ -188,8 +188,8 @@ class Reader:
         typed_names = () if self.source.verbatim else readings
         places = {fold(name): place for place, name in enumerate(layout.names) if fold(name) in typed_names}
         wanted: dict[int, Reading | None] = {place: readings[name] for name, place in places.items()}
-        if self.wants_originals:
-            wanted = dict.fromkeys(range(len(layout.names))) | wanted
+        shown = {place: name for place, name in enumerate(layout.names) if self._shows(name)}
+        wanted = dict.fromkeys(shown) | wanted
         parser, small = (
             ChunkParser(chunk, self.source),
             {places[name] for name in self.small if name in places},
@@ -206,13 +206,16 @@ class Reader:
         }
         originals = []
         if self.wants_originals:
-            if damaged := [name for name in layout.names if "\ufffd" in name]:
+            if damaged := [name for name in shown.values() if "\ufffd" in name]:
                 raise ChunkError(
                     chunk, BadDataError(not_in_encoding(damaged[0], self.source.options.encoding))
                 )
             as_read = parser.as_text(parsed) if self.source.keeps_text else parsed.columns
-            originals = [(name, as_read[place]) for place, name in enumerate(layout.names)]
+            originals = [(name, as_read[place]) for place, name in shown.items()]
         return self._with_folders(Batch(parsed.rows, columns, originals), chunk.shard, layout.names)
+
+    def _shows(self, name: str) -> bool:
+        return self.wants_originals and (not self.source.kept or fold(name) in self.source.kept)
 
     def _cells(self, chunk: Chunk, name: str, column: pa.Array, place: int | None) -> pa.Array | None:
         delimiter = chunk.layout.delimiter if chunk.layout else b","
@@ -253,7 +256,8 @@ class Reader:
         found = typed.find_columns(self.source.name, schema.names + folders, self.source.readings)
         found = {column: name for column, name in found.items() if name not in folders}
         self._check_kinds(schema, found)
-        for table in parquet.batches(None if self.wants_originals else [*found.values()]):
+        names = list(dict.fromkeys([*found.values(), *filter(self._shows, schema.names)]))
+        for table in parquet.batches(None if self.wants_originals and not self.source.kept else names):
             self.seen.stored_bytes += table.num_rows * shard.size / parquet.rows
             yield self._with_folders(self._typed(table, schema, found), shard, schema.names)
 

@@ -20,7 +20,7 @@ from joincount_udfs.model.plan import T1, Output, Plan
 from joincount_udfs.model.report import Report
 from joincount_udfs.model.units import FileShard, TableShard, Unit
 from joincount_udfs.read.reader import Batch, read
-from joincount_udfs.read.sizes import BATCH_ROWS
+from joincount_udfs.spark.layout import Layout
 from joincount_udfs.steps.shown import shows_originals
 
 
@@ -31,7 +31,7 @@ class Feed(NamedTuple):
         "numbers", "pickles", "rows", "whole", "lines"
     ]  # units; the table's rows; files or their lines
     table: int = 0
-    detail: Any = None  # the units, the columns' names, or the files by path
+    detail: Any = None  # the units, the rows' Layout, or the files by path
     place: int = 0  # among all the feeds, which keeps the numbers of their units apart
     feeds: int = 1
 
@@ -106,21 +106,8 @@ def task_number(feed: Feed) -> int:
     return int(task.partitionId() * feed.feeds + feed.place)
 
 
-def _table_shards(rows: Iterable[pa.RecordBatch], names: list[str]) -> Iterator[TableShard]:
-    return (TableShard(table.rename_columns(names)) for table in gathered(rows))
-
-
-def gathered(batches: Iterable[pa.RecordBatch], rows: int = BATCH_ROWS) -> Iterator[pa.Table]:
-    """Spark's batches are too small for NumPy to be quick on."""
-    found, length, nbytes = [], 0, 0
-    for batch in batches:
-        found.append(batch)
-        length, nbytes = length + batch.num_rows, nbytes + batch.get_total_buffer_size()
-        if length > rows - batch.num_rows or nbytes > 32 << 20:
-            yield pa.Table.from_batches(found)
-            found, length, nbytes = [], 0, 0
-    if length:
-        yield pa.Table.from_batches(found)
+def _table_shards(rows: Iterable[pa.RecordBatch], layout: Layout) -> Iterator[TableShard]:
+    return (TableShard(table) for _, table in layout.tables(rows))
 
 
 def _whole_files(rows: Iterable[pa.RecordBatch], files: dict[str, FileShard]) -> Iterator[FileShard]:

@@ -5,7 +5,7 @@ import struct
 import zlib
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from itertools import groupby
+from contextlib import closing
 
 import numpy as np
 import pyarrow as pa
@@ -120,13 +120,36 @@ def reduce_messages(messages: Iterable[Message], work: Work, receivers: int) -> 
         yield from (Message(receiver, Content.PARTIAL, pickle.dumps(merged)) for receiver in range(receivers))
 
 
+class TableStore:
+    """Serialised tables, each with a unit and a place in it."""
+
+    def __init__(self, memory_bytes: int, scratch: str | None) -> None:
+        self._store = Store(memory_bytes, scratch)
+        self.close = self._store.close
+
+    def put(self, unit: int, place: int, data: bytes | memoryview) -> None:
+        self._store.put(
+            Block.for_one(Role.BYTES, {"byte": np.frombuffer(data, np.uint8)}, unit << 32 | place)
+        )
+
+    def units(self) -> list[int]:
+        return sorted({address >> 32 for address in self._store})
+
+    def tables(self, unit: int) -> Iterator[pa.Table]:
+        for address in sorted(address for address in self._store if address >> 32 == unit):
+            yield table_from_bytes(self._store[address].gather(Role.BYTES)["byte"].data)
+
+
 def finish_udf(rows: Iterable[pa.RecordBatch], work: Work, receivers: int) -> Iterator[pa.RecordBatch]:
     """Gives the rows of the answer; or if it is per group, messages for `merge_groups_udf`."""
     plan, output = work.plan, work.output
     assert output
     partials: defaultdict[int, list[Partial]] = defaultdict(list)
     carried, stamped = set[tuple[int, ...]](), set[tuple[int, ...]]()
-    with gather((), plan) as answers, gather((), plan) as tables:
+    with (
+        gather((), plan) as answers,
+        closing(TableStore(plan.limits.store_bytes, plan.limits.scratch)) as tables,
+    ):
         for receiver, content, body in from_batches(rows):
             if content == Content.BLOCK:
                 answers.put(from_parcel(body))
@@ -137,8 +160,7 @@ def finish_udf(rows: Iterable[pa.RecordBatch], work: Work, receivers: int) -> It
             else:
                 unit, place, _ = stamp = _STAMP.unpack_from(body)
                 carried.add(stamp)
-                data = np.frombuffer(body, np.uint8, offset=_STAMP.size)
-                tables.put(Block.for_one(Role.BYTES, {"byte": data}, unit << 32 | place))
+                tables.put(unit, place, memoryview(body)[_STAMP.size :])
         if not stamped <= carried:
             raise EngineError(
                 "a retried task read t1's rows in another order; run again, or checkpoint t1 first"
@@ -146,11 +168,8 @@ def finish_udf(rows: Iterable[pa.RecordBatch], work: Work, receivers: int) -> It
         # Every receiver was sent the same partials, and one task may stand for several receivers.
         for block in merge(next(iter(partials.values()), [])).hot_key_answers(plan):
             answers.put(block)
-        for unit, addresses in groupby(sorted(tables), lambda address: address >> 32):
-            parts = (
-                table_from_bytes(tables[address].gather(Role.BYTES)["byte"].data) for address in addresses
-            )
-            yield from finish_unit(parts, unit, plan, output, answers, receivers)
+        for unit in tables.units():
+            yield from finish_unit(tables.tables(unit), unit, plan, output, answers, receivers)
 
 
 def finish_unit(

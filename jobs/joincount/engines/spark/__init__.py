@@ -1,6 +1,5 @@
 """The Spark engine, on the DataFrame API alone, so that it also runs on Spark Connect."""
 
-import math
 import pickle
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, nullcontext
@@ -13,7 +12,10 @@ from pyspark.sql import functions as sf
 
 from joincount.engines import Engine, Job, Reduced, Render, Rendered, Scanned, Strategy, WriteFolder
 from joincount.engines.spark import carried, choice, inputs, parquet, queries, session, transfer, writing
+from joincount.engines.spark.analysis import quoted_path
+from joincount.engines.spark.crossing import Crossing
 from joincount.engines.spark.dataframes import SparkTable
+from joincount.engines.spark.delegation import delegated
 from joincount.engines.spark.schemas import arrow_schema, for_spark
 from joincount.options import Options
 from joincount.planning.estimates import Sample
@@ -25,15 +27,12 @@ from joincount.sources.frames import library_of
 from joincount.sources.tables import SessionTable, Table
 from joincount_udfs.model.arrays import table_from_bytes
 from joincount_udfs.model.errors import InputError, quoted
-from joincount_udfs.model.plan import T1, Output, Per
+from joincount_udfs.model.plan import T1, T2, Output, Per
 from joincount_udfs.model.report import Report
 from joincount_udfs.spark.feeds import Work
 from joincount_udfs.spark.messages import Content
 from joincount_udfs.steps.partial import Partial, merge
 from joincount_udfs.steps.shown import require_unchanged
-
-_UNPACKING = 4  # about how many times larger a table is in memory than where it is stored
-_WAVES_IF_UNKNOWN, _MOST_WAVES = 2, 64
 
 
 class SparkEngine(Engine[Partial | None]):
@@ -74,10 +73,9 @@ class SparkEngine(Engine[Partial | None]):
         return carried.CarriedTable(number, files, self.options.csv[number].encoding, self.spark, self.run)
 
     def _session_table(self, named: SessionTable) -> DataFrame:
-        name = ".".join("`{}`".format(part.replace("`", "``")) for part in named.parts)
         with self._jobs("look up the table"):
             try:
-                frame = self.spark.table(name)
+                frame = self.spark.table(quoted_path(named.parts))
                 is_streaming = frame.isStreaming  # Connect looks the name up only now
             except AnalysisException:
                 problem = "which was not given as NAME=TABLE, and is no table or view of the Spark session"
@@ -89,6 +87,16 @@ class SparkEngine(Engine[Partial | None]):
                 f"a Spark table must be a batch DataFrame; {quoted('.'.join(named.parts))} is a stream"
             )
         return frame
+
+    def remainder_of(self, query: Query, tables: Sequence[Table], is_self_join: bool) -> Query:
+        frames = {table.number: table for table in tables if isinstance(table, SparkTable)}
+        if query.keep and T1 in frames:
+            frames[T1].show(query.keep)
+        with self._jobs("plan the expressions") if frames else nullcontext():
+            for number, frame in frames.items():
+                frame.find(query.columns(T1) + query.columns(T2) if is_self_join else query.columns(number))
+            frames = {n: frame for n, frame in frames.items() if not isinstance(frame, parquet.ParquetTable)}
+            return delegated(query, frames, is_self_join) if frames else query
 
     def is_lazy(self, query: Query, tables: Sequence[Table]) -> bool:
         return choice.is_lazy(query, tables, self.options)
@@ -137,12 +145,10 @@ class SparkEngine(Engine[Partial | None]):
         with self._jobs("return the answer"):
             return transfer.as_dataframe(self.spark, table)
 
-    def folder_writer(self, path: str) -> WriteFolder | None:
-        def write(answer: object, delimiter: str | None) -> None:
-            with self._jobs("write the answer"):
-                writing.write_folder(cast(DataFrame, answer), path, delimiter)
-
-        return write if writing.is_for_executors(self.spark, path) else None
+    def folder_writer(self, path: str, tables: Sequence[Table]) -> WriteFolder | None:
+        if not writing.is_for_executors(self.spark, path):
+            return None
+        return writing.FolderWriter(self.spark, self.run, path, self.options.overwrite, tables)
 
     def _answer(self, job: Job, output: Output) -> DataFrame:
         with self._jobs("plan the answer"):
@@ -152,6 +158,10 @@ class SparkEngine(Engine[Partial | None]):
             if output.labelled is not None:
                 labelled, shown_fields = for_spark(output.labelled)
                 output = output._replace(labelled=labelled)
+                for place, label in enumerate(job.plan.grouping.labels):
+                    if isinstance(t1, SparkTable) and label.column in t1.places:
+                        shown_fields[place] = t1.spark_field(label.column)
+                        shown_fields[place].name = labelled.names[place]
             elif isinstance(t1, SparkTable):
                 shown_fields = t1.spark_fields(key_columns(job.plan) if job.plan.per == Per.KEY else None)
             else:
@@ -159,15 +169,15 @@ class SparkEngine(Engine[Partial | None]):
                 output = output._replace(shown=shown)
             work = Work(job.plan, output, job.strategy.hot_keys, is_first_reading=job.is_lazy)
             fields, frames = shown_fields + measured_fields, []
-            kinds = [field.dataType for field in fields]
             if job.strategy.is_in_place:
-                frames.append(queries.answered_in_place(self._feeds(job), work, self._tasks(job), kinds))
+                crossing = Crossing(cast(Sequence[SparkTable], job.tables_read), job.plan.per == Per.ROW)
+                frames.append(queries.answered_in_place(crossing, work, self.workers, fields))
             elif job.strategy.is_hash_join:
                 frames.append(self._join_query(job, work, [field.dataType for field in shown_fields]))
             if work.hot_keys or not frames:
                 work, tasks = work._replace(takes_hot_keys=True), self._tasks(job)
                 messages = queries.reduced(self._feeds(job), work, tasks, job.strategy.name != "rank")
-                frames.append(queries.finished(messages, work, tasks, kinds))
+                frames.append(queries.finished(messages, work, tasks, fields))
             frame = queries.union(frames).toDF(*(f"c{place}" for place in range(len(fields))))
             return frame.select(
                 *(sf.col(f"c{n}").alias(f.name, metadata=f.metadata or None) for n, f in enumerate(fields))
@@ -182,25 +192,16 @@ class SparkEngine(Engine[Partial | None]):
     def finish(
         self, job: Job, reduced: Reduced[Partial | None], output: Output, render: Render
     ) -> Iterator[Rendered]:
-        frame, t1 = self._answer(job, output), job.tables[T1]
-        stored_bytes = t1.size if isinstance(t1, SparkTable) else t1.cost
-        nbytes = stored_bytes and stored_bytes * (_UNPACKING + len(output.measured))
+        frame = self._answer(job, output)
         with self._jobs(f"count per {job.plan.per} ({job.strategy.name})"):
             names = frame.columns
-            for row in writing.in_small_pieces(transfer.as_messages(frame), nbytes).toLocalIterator():
+            # The driver fetches a whole partition at a time, so Spark is asked for even ones.
+            for row in transfer.as_messages(frame).hint("rebalance").toLocalIterator():
                 self.run.check()
                 yield render(table_from_bytes(bytes(row.body)).rename_columns(names))
 
     def _tasks(self, job: Job) -> int:
-        if not job.strategy.is_in_place:
-            return min(job.plan.cuts.partitions, self.workers * self._waves(job.shuffled_bytes))
-        sizes = [cast(SparkTable, table).size for table in job.tables_read]
-        if None in sizes:
-            return self.workers * _WAVES_IF_UNKNOWN
-        return self.workers * min(self._waves(sum(filter(None, sizes)) * _UNPACKING), _MOST_WAVES)
-
-    def _waves(self, nbytes: float) -> int:
-        return max(1, math.ceil(nbytes / inputs.TASK_BYTES / self.workers))
+        return min(job.plan.cuts.partitions, inputs.tasks_for(job.shuffled_bytes, self.workers))
 
     def _feeds(self, job: Job, only: Table | None = None) -> queries.Feeds:
         tables = [only] if only else job.tables_read
@@ -215,7 +216,9 @@ class SparkEngine(Engine[Partial | None]):
             t.domain.is_word for t in terms
         )
         # The user's own Arrow UDFs upstream would be uncapped too.
-        has_udfs = any(isinstance(table, SparkTable) and table.may_run_python for table in job.tables)
+        has_udfs = any(
+            isinstance(table, SparkTable) and table.described.may_run_python for table in job.tables
+        )
         is_unweighed = has_small_rows and not (by_groups or has_udfs)
         with session.unweighed_batches(self.spark) if is_unweighed else nullcontext(0) as size:
             work = work._replace(fragment_bytes=size)

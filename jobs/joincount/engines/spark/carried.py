@@ -110,7 +110,7 @@ class CarriedTable(FileTable):
         self.uncuttable.update(file.path for file in self.large if file.label == fault.path)
         return None
 
-    def feeds(self, keeps_all_columns: bool) -> Iterator[tuple[DataFrame, Feed]]:
+    def feeds(self) -> Iterator[tuple[DataFrame, Feed]]:
         def by_path(files: list[FileShard]) -> dict[str, FileShard]:
             return {file_key(file.path): file for file in files}
 

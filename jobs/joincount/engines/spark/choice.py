@@ -1,6 +1,5 @@
 """Which strategy runs a plan, and with what."""
 
-import math
 import re
 from collections.abc import Sequence
 
@@ -8,6 +7,7 @@ from pyspark.sql import SparkSession
 
 from joincount.engines import HASH_JOINS, Strategy
 from joincount.engines.spark import costs, session
+from joincount.engines.spark.crossing import hashed_keys
 from joincount.engines.spark.dataframes import SparkTable
 from joincount.engines.spark.queries import TICKS
 from joincount.options import Options
@@ -20,7 +20,7 @@ from joincount_udfs.model.plan import T1, T2, Per, Plan
 
 _BROADCAST_BYTES, _BROADCAST_ROWS = 8 << 30, 340_000_000  # Spark's own limits
 _TINY_BYTES, _TINY_ROWS = 10 << 20, 200_000
-_FEW_CORES, _BYTES_FOR_ONE_TASK = 4, 1 << 30
+_FEW_CORES, _BYTES_FOR_ONE_TASK, _ROWS_FOR_ONE_TASK = 4, 1 << 30, 4_000_000
 
 
 def is_lazy(query: Query, tables: Sequence[Table], options: Options) -> bool:
@@ -33,12 +33,12 @@ def needs_no_sample_of(query: Query, tables: Sequence[Table], options: Options, 
     frames = [table for table in tables if isinstance(table, SparkTable)]
     if len(frames) < len(tables) or options.strategy != "auto" or not query.condition.equalities:
         return []
-    sizes = [math.inf if frame.size is None else frame.size for frame in frames]
     if query.per != Per.TOTAL:
         # Only a sample can spread a hot key over the cluster, which is worth a pass only if both are large.
-        return list(frames) if cores <= _FEW_CORES or sum(sizes) <= _BYTES_FOR_ONE_TASK else []
-    small, large = sorted(sizes)
-    return [frames[sizes.index(large)]] if small <= _TINY_BYTES and large > 10 * small else []
+        is_small = cores <= _FEW_CORES or sum(f.described.size for f in frames) <= _BYTES_FOR_ONE_TASK
+        return list(frames) if is_small else []
+    small, large = sorted(frames, key=lambda frame: frame.described.size)
+    return [large] if small.described.size <= min(_TINY_BYTES, large.described.size / 10) else []
 
 
 def choose(
@@ -48,10 +48,14 @@ def choose(
     if plan.survey:
         return Strategy()
     sampled = [table.number for table in tables if table.is_sampled]
+    if options.strategy == "auto" and _can_stay_whole(plan, tables):
+        most_rows = max(sample.largest_key_rows(table) for table in (T1, T2))
+        if most_rows <= max(sum(rows) / cores, _ROWS_FOR_ONE_TASK):
+            return Strategy(
+                reason="Spark shuffles the rows by key, and each task answers its own", is_in_place=True
+            )
     if not sampled:
-        return Strategy(
-            reason="each row is answered in the task of its key, with no sample", is_in_place=True
-        )
+        return None
     # A left join, which keeps t1's rows, can only broadcast t2.
     is_total = plan.per == Per.TOTAL
     built = sampled[0] if len(sampled) == 1 else T1 if is_total and rows[T1] < rows[T2] else T2
@@ -85,6 +89,11 @@ def choose(
     hot_keys = sample.keys_with_more_rows(options.hot_key_rows)
     reason += f"; hot keys for the grouped counter: {sum(map(len, hot_keys[:1])):,}"
     return Strategy(strategy, reason, built, is_plain, hot_keys=hot_keys)
+
+
+def _can_stay_whole(plan: Plan, tables: Sequence[Table]) -> bool:
+    frames = [table for table in tables if isinstance(table, SparkTable)]
+    return plan.per != Per.TOTAL and len(frames) == len(tables) and bool(hashed_keys(plan, frames))
 
 
 def _is_plain_count(plan: Plan) -> bool:

@@ -1,7 +1,6 @@
 """A Spark DataFrame as a table."""
 
-import re
-from contextlib import suppress
+from collections.abc import Iterable, Sequence
 from typing import Self
 from urllib.parse import unquote, urlsplit
 
@@ -9,8 +8,9 @@ import pyarrow as pa
 from pyspark.sql import Column, DataFrame, types
 from pyspark.sql import functions as sf
 
+from joincount.engines.spark import analysis
 from joincount.engines.spark.schemas import arrow_schema, require_arrow_type
-from joincount.engines.spark.session import context_of, jobs
+from joincount.engines.spark.session import jobs
 from joincount.engines.spark.transfer import by_position, collected
 from joincount.run import Run
 from joincount.sources.frames import places_of_columns
@@ -19,46 +19,110 @@ from joincount_udfs.model.datatypes import CsvOptions, fold
 from joincount_udfs.model.errors import InputError
 from joincount_udfs.model.report import TableReport
 from joincount_udfs.model.units import TableShard
-from joincount_udfs.spark.feeds import Feed
 
+HIDDEN = "joincount name"  # in the metadata of a column that stands for a user's Column: how it is shown
 _COMPARABLE = (types.NumericType, types.StringType, types.BinaryType, types.BooleanType, types.DateType)
 _ALSO_COMPARABLE = (types.TimestampType, types.TimestampNTZType, types.DayTimeIntervalType, types.NullType)
 _ROW_IN_PARTITION = (1 << 33) - 1  # the low bits of monotonically_increasing_id
 
 
 class SparkTable(Table):
+    """The columns of `frame` are called c0, c1...: the user's first, and then those that Spark computes."""
+
     is_spark = True
     cost = 0.0
 
-    def __init__(self, number: int, frame: DataFrame, run: Run) -> None:
+    def __init__(self, number: int, original: DataFrame, run: Run) -> None:
         super().__init__(number)
-        self.fields, self.run = frame.schema.fields, run
-        self.frame = by_position(frame)
-        self.places: dict[str, int] = {}
+        self.original, self.frame, self.run = original, by_position(original), run
+        fields = original.schema.fields
+        self._stored_names = [field.name for field in fields]
+        self._names = [field.metadata.get(HIDDEN, field.name) for field in fields]  # as they are shown
+        self._shown = [place for place, field in enumerate(fields) if HIDDEN not in field.metadata]
+        self._fields = fields  # which are asked for again when columns have been added
+        self.places: dict[str, int] = {}  # by the query's names
         self._sample: pa.Table | None = None
         self._rows = 0.0
-        self._plan: str | None = None
+        self._described: analysis.Described | None = None
         self._first: SparkTable | None = None  # if this is its second side
 
     def has_column(self, name: str, options: CsvOptions) -> bool:
-        return name in (fold(field.name) for field in self.fields)
+        return name in map(fold, self._stored_names) or self._is_path(name)
+
+    def _is_path(self, name: str) -> bool:
+        """Whether it leads to a struct's field, or to a column by way of the DataFrame's alias."""
+        is_dotted = "." in name and name not in map(fold, self._stored_names)
+        return is_dotted and analysis.resolves(self.original, _path(name))
+
+    def find(self, needed: list[str]) -> None:
+        """The stored columns that a query names. This comes before any is added."""
+        paths = list(filter(self._is_path, dict.fromkeys(needed)))
+        plain = [name for name in dict.fromkeys(needed) if name not in paths]
+        self.places = dict(zip(plain, places_of_columns(self._stored_names, self.number, plain), strict=True))
+        if paths:
+            widened = self.original.select("*", *map(_path, paths))
+            self.places |= {name: len(self._names) + place for place, name in enumerate(paths)}
+            self.frame, self._names = by_position(widened), self._names + widened.columns[len(self._names) :]
+
+    def add(self, column: Column, name: str | None = None, shown_as: str = "") -> str:
+        """Returns what `frame` calls it."""
+        own_name = f"c{len(self._names)}"
+        with analysis.refusing(self.name, self._names):
+            self.frame = self.frame.select("*", column.alias(own_name))
+        if name:
+            self.places = self.places | {name: len(self._names)}
+        self._names = [*self._names, shown_as]
+        return own_name
+
+    def keep_rows(self, test: Column) -> None:
+        with analysis.refusing(self.name, self._names):
+            self.frame = self.frame.where(test)
+            self.type_of(sf.lit(0))  # Connect looks only now
+
+    def type_of(self, column: Column) -> types.DataType:
+        with analysis.refusing(self.name, self._names):
+            return self.frame.select(column).schema[0].dataType
+
+    def follow(self, first: "SparkTable") -> None:
+        """Be the second side of a self join."""
+        self.frame, self.places, self._names, self._first = first.frame, first.places, first._names, first
+
+    def is_read_with(self, first: Table) -> bool:
+        return self._first is first
 
     def select(self, needed: list[str]) -> None:
-        places = places_of_columns([field.name for field in self.fields], self.number, needed)
-        self.places = dict(zip(needed, places, strict=True))
-        for place in places:
-            self._check(self.fields[place])
+        self.places = {name: self.places[name] for name in needed}
+        for name in needed:
+            self._check(self.spark_field(name))
 
     def select_for_both(self, second: Self, needed: list[str], needed_of_second: list[str]) -> None:
         self.select(list(dict.fromkeys(needed + needed_of_second)))
-        second.places, second._first = self.places, self
+        second.follow(self)
+
+    def show(self, names: Sequence[str]) -> None:
+        """The columns of an answer per row."""
+        self._shown = places_of_columns(self._stored_names, self.number, names)
+
+    def column(self, name: str) -> Column:
+        return sf.col(f"c{self.places[name]}")
+
+    def spark_field(self, name: str) -> types.StructField:
+        return self._field_at(self.places[name])
+
+    def _field_at(self, place: int) -> types.StructField:
+        if place >= len(self._fields):
+            with analysis.refusing(self.name, self._names):
+                self._fields = self._fields + self.frame.schema.fields[len(self._fields) :]
+        field = self._fields[place]
+        metadata = {key: value for key, value in field.metadata.items() if key != HIDDEN}
+        return types.StructField(self._names[place], field.dataType, field.nullable, metadata)
 
     def field(self, column: str) -> pa.Field:
-        return self._without_rows().schema.field(column).with_name(self.fields[self.places[column]].name)
+        return arrow_schema(types.StructType([self.spark_field(column)])).field(0)
 
     def _without_rows(self) -> pa.Table:
-        fields = [types.StructField(name, self.fields[place].dataType) for name, place in self.places.items()]
-        return arrow_schema(types.StructType(fields)).append(pa.field("#", pa.null())).empty_table()
+        fields = [self.field(name).with_name(name) for name in self.places]
+        return pa.schema([*fields, pa.field("#", pa.null())]).empty_table()
 
     def _check(self, field: types.StructField) -> None:
         name, kind = f"{self.name}.{field.name}", field.dataType
@@ -77,34 +141,16 @@ class SparkTable(Table):
         return "Spark DataFrame"
 
     def paths_read(self) -> list[str]:
+        return [unquote(url.path) for url in map(urlsplit, self.files_read()) if url.scheme == "file"]
+
+    def files_read(self) -> list[str]:
         with jobs(self.frame.sparkSession, self.run, f"list {self.name}"):
-            urls = map(urlsplit, self.frame.inputFiles())
-        return [unquote(url.path) for url in urls if url.scheme == "file"]
-
-    def column(self, name: str) -> Column:
-        return sf.col(f"c{self.places[name]}")
+            return self.original.inputFiles()
 
     @property
-    def size(self) -> float | None:
-        """Spark's own guess at the bytes that the table is read from, if it has one. This runs no job."""
-        found = re.search(r"sizeInBytes=([\d.]+) ([KMGT]?)i?B", self._described_plan().partition("\n")[0])
-        return float(found[1]) * 1024 ** " KMGT".index(found[2] or " ") if found else None
-
-    @property
-    def may_run_python(self) -> bool:
-        return not self._described_plan() or bool(re.search("Arrow|Pandas|Python", self._described_plan()))
-
-    def _described_plan(self) -> str:
-        """No public call returns it, so it is empty wherever these are gone or forbidden."""
-        if self._plan is None:
-            self._plan = ""
-            with suppress(Exception):
-                if context_of(self.frame.sparkSession):
-                    text = self.frame._jdf.queryExecution().stringWithStats()
-                else:
-                    text = self.frame._explain_string(mode="cost")  # type: ignore[operator]
-                self._plan = text.partition("Optimized Logical Plan ==\n")[2]
-        return self._plan
+    def described(self) -> analysis.Described:
+        self._described = self._described or analysis.described(self.frame)
+        return self._described
 
     def probes(self, count: int) -> list[Shard]:
         """The rows with the least random numbers: one pass gives both a sample and the table's size."""
@@ -134,28 +180,26 @@ class SparkTable(Table):
     def estimate_rows(self, sample: TableReport) -> float:
         return float(self._rows)
 
-    def feeds(self, keeps_all_columns: bool) -> list[tuple[DataFrame, Feed]]:
-        if keeps_all_columns:
-            return [(self.frame, Feed("rows", self.number, self._unique_names()))]
-        needed = (
-            self.frame.select(*map(self.column, self.places)) if self.places else self.frame.select(sf.lit(0))
-        )
-        return [(needed, Feed("rows", self.number, list(self.places) or ["#"]))]
+    def sent(self, shows_rows: bool) -> dict[str, int]:
+        """The places of the columns that go to the workers, by what those call them."""
+        shown = self._shown if shows_rows else []
+        return self.places | {f"#{place}": place for place in shown if place not in self.places.values()}
 
-    def _unique_names(self) -> list[str]:
-        named = {place: name for name, place in self.places.items()}
-        return [named.get(place, f"#{place}") for place in range(len(self.fields))]
+    def kinds(self, places: Iterable[int]) -> list[types.DataType]:
+        return [self._field_at(place).dataType for place in places]
 
     def passed_through(self, columns: list[str] | None) -> dict[str, str]:
         for field in self.spark_fields(columns):
             require_arrow_type(field)
-        names = self._unique_names()
-        return {names[place]: self.fields[place].name for place in self._places_of(columns)}
+        names = {place: name for name, place in self.sent(shows_rows=columns is None).items()}
+        return {names[place]: self._names[place] for place in self._places_of(columns)}
 
     def spark_fields(self, columns: list[str] | None) -> list[types.StructField]:
-        return [self.fields[place] for place in self._places_of(columns)]
+        return list(map(self._field_at, self._places_of(columns)))
 
     def _places_of(self, columns: list[str] | None) -> list[int]:
-        return (
-            list(range(len(self.fields))) if columns is None else [self.places[column] for column in columns]
-        )
+        return self._shown if columns is None else [self.places[column] for column in columns]
+
+
+def _path(name: str) -> Column:
+    return sf.col(analysis.quoted_path(name.split(".")))

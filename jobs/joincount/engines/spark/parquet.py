@@ -9,9 +9,11 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as sf
 
 from joincount.engines.spark import hadoop
+from joincount.engines.spark.analysis import quoted_path
 from joincount.engines.spark.dataframes import SparkTable
 from joincount.engines.spark.session import jobs
 from joincount.run import Run
+from joincount.sources.tables import Table
 from joincount_udfs.model.datatypes import fold
 from joincount_udfs.model.errors import InputError
 from joincount_udfs.model.units import FileShard
@@ -19,18 +21,24 @@ from joincount_udfs.read.csv.header import unknown_column
 
 
 class ParquetTable(SparkTable):
+    """Its expressions mean what they do on any other file, so Spark does not evaluate them."""
+
     def __init__(self, number: int, parts: list[DataFrame], files: list[FileShard], run: Run) -> None:
         super().__init__(number, reduce(lambda a, b: a.unionByName(b, allowMissingColumns=True), parts), run)
         self._parts, self._files = parts, {file.path: file for file in files}
 
-    def select(self, needed: list[str]) -> None:
+    def find(self, needed: list[str]) -> None:
         """To Spark, a column that a file lacks is null there. On a disk that is an error, and so here."""
-        super().select(needed)
+        super().find(needed)
+        needed = [name for name in needed if name in map(fold, self.original.columns)]  # no struct's field
         if len(self._files) > 1:
             with jobs(self.frame.sparkSession, self.run, f"check the columns of {self.name}"):
                 for part in self._parts:
                     for uri in _files_with_an_empty_column(part, needed):
                         self._require(uri, needed)
+
+    def is_read_with(self, first: Table) -> bool:
+        return True
 
     def _require(self, uri: str, needed: list[str]) -> None:
         self.run.check()
@@ -42,7 +50,7 @@ class ParquetTable(SparkTable):
 
 
 def _files_with_an_empty_column(part: DataFrame, needed: list[str]) -> list[str]:
-    by_name = {fold(name): sf.col("`{}`".format(name.replace("`", "``"))) for name in part.columns}
+    by_name = {fold(name): sf.col(quoted_path([name])) for name in part.columns}
     columns = [by_name.get(name, sf.lit(None)) for name in needed]
     # Row groups without nulls are skipped by their statistics, so this first question is cheap.
     if (

@@ -1,13 +1,15 @@
 """The DataFrames of each strategy."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import cache, reduce
 from itertools import count
 from operator import and_, or_
+from typing import Any
 
 from pyspark.sql import Column, DataFrame, types
 from pyspark.sql import functions as sf
 
+from joincount.engines.spark.crossing import Crossing
 from joincount.engines.spark.dataframes import SparkTable
 from joincount.engines.spark.shipping import shipped
 from joincount.engines.spark.transfer import by_position
@@ -54,26 +56,29 @@ def reduced(feeds: Feeds, work: Work, tasks: int, by_groups: bool) -> DataFrame:
     )
 
 
-def finished(messages: DataFrame, work: Work, tasks: int, kinds: Sequence[types.DataType]) -> DataFrame:
-    """The answer, in columns of these kinds."""
-    return _answered(messages, rank.finish_udf, work, tasks, kinds)
+def finished(messages: DataFrame, work: Work, tasks: int, fields: Sequence[types.StructField]) -> DataFrame:
+    """The answer, in columns like these."""
+    messages = _received(messages, tasks, is_shuffled_again=work.plan.per == Per.GROUP)
+    return _answered(messages, shipped(rank.finish_udf, work, tasks), work, tasks, fields)
 
 
-def answered_in_place(feeds: Feeds, work: Work, tasks: int, kinds: Sequence[types.DataType]) -> DataFrame:
-    sent = [
-        rows.mapInArrow(shipped(in_place.send_udf, feed, work, tasks), MESSAGE_SCHEMA) for rows, feed in feeds
-    ]
-    return _answered(union(sent), in_place.answer_udf, work, tasks, kinds)
+def answered_in_place(
+    crossing: Crossing, work: Work, tasks: int, fields: Sequence[types.StructField]
+) -> DataFrame:
+    """`tasks` merge the groups, if there are any."""
+    rows, layout = crossing.by_key(work.plan)
+    return _answered(rows, shipped(in_place.answer_udf, layout, work, tasks), work, tasks, fields)
 
 
 def _answered(
-    messages: DataFrame, udf: Callable[..., object], work: Work, tasks: int, kinds: Sequence[types.DataType]
+    rows: DataFrame, udf: Any, work: Work, tasks: int, fields: Sequence[types.StructField]
 ) -> DataFrame:
-    schema = _schema({f"c{place}": kind for place, kind in enumerate(kinds)})
+    schema = types.StructType(
+        [types.StructField(f"c{place}", field.dataType, field.nullable) for place, field in enumerate(fields)]
+    )
     if work.plan.per != Per.GROUP:
-        return _received(messages, tasks).mapInArrow(shipped(udf, work, tasks), schema)
-    messages = _received(messages, tasks, is_shuffled_again=True)
-    groups = messages.mapInArrow(shipped(udf, work, tasks), MESSAGE_SCHEMA)
+        return rows.mapInArrow(udf, schema)
+    groups = rows.mapInArrow(udf, MESSAGE_SCHEMA)
     if not work.plan.grouping.labels:  # a total over no rows is one row, so exactly one task is called
         nothing = [sf.lit(0), sf.lit(int(Content.STAMP)), sf.lit("").cast("binary")]
         groups, tasks = groups.union(groups.sparkSession.range(1).select(*nothing)), 1

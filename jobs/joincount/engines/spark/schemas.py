@@ -46,5 +46,5 @@ def for_spark(schema: pa.Schema) -> tuple[pa.Schema, list[types.StructField]]:
         except PySparkException:
             message = f"Spark has no type for the column {quoted(field.name)} ({field.type})"
             raise InputError(f"{message}; drop or cast it, or use another engine") from None
-        spark_fields.append(types.StructField(field.name, kind))
+        spark_fields.append(types.StructField(field.name, kind, field.nullable))
     return pa.schema(fields), spark_fields

@@ -14,7 +14,6 @@ from urllib.parse import unquote
 import pyspark
 from pyspark.errors import PySparkException
 from pyspark.sql import SparkSession
-from pyspark.sql import functions as sf
 from pyspark.util import inheritable_thread_target
 
 from joincount import resources
@@ -39,6 +38,7 @@ _BROADCAST_FAILURES = (
 )
 _QUIET_LOG = (Path(__file__).parent / "quiet.properties").as_uri()
 _BATCH_BYTES = "spark.sql.execution.arrow.maxBytesPerBatch"
+_USUAL_WIDTH = 200
 BROADCAST_WAY_OUT = "use --strategy rank (or auto), which holds neither table in memory"
 
 
@@ -168,10 +168,14 @@ def semantics_of(spark: SparkSession) -> Semantics:
 
 
 def parallelism_of(spark: SparkSession) -> int:
-    if context := context_of(spark):
+    """A cluster that grows on demand may be idle now, so there the width of its shuffles counts."""
+    context = context_of(spark)
+    if context and setting(spark, "spark.dynamicAllocation.enabled", "false").lower() != "true":
         return int(context.defaultParallelism)
-    partitions = spark.range(1 << 14).select(sf.spark_partition_id().alias("number"))
-    return int(partitions.select(sf.max("number")).collect()[0][0]) + 1
+    if threads := re.match(r"local(?:$|\[(\d+|\*))", setting(spark, "spark.master", "")):
+        return resources.usable_cores() if threads[1] == "*" else int(threads[1] or 1)
+    width = setting(spark, "spark.sql.shuffle.partitions", "")
+    return int(width) if width.isdecimal() else _USUAL_WIDTH
 
 
 @contextmanager
@@ -243,9 +247,11 @@ def _show_progress(tracker: "StatusTracker", run: Run, stages: set[int]) -> None
 
 def _short(error: Exception) -> JoinCountError:
     text = str(error)
-    if found := re.findall(r"<joincount (\d+)>(.*?)</joincount>", text, re.DOTALL):
-        status, message = found[-1]
-        return InputError(message) if status == "2" else EngineError(message)
+    if found := re.findall(r"(?ms)^joincount\.(\w+Error): (.*?)(?=\n\n|\n\s+at |\s*\Z)", text):
+        kind, message = found[-1]
+        return InputError(message) if kind == "InputError" else EngineError(message)
+    if found := re.findall(r"(\[[A-Z_.]+\] [^\n]*?) SQLSTATE: 22", text):  # SQL's class for bad values
+        return InputError(f"Spark cannot evaluate an expression: {found[-1]}")
     if any(failure in text for failure in _BROADCAST_FAILURES):
         return InputError(f"the smaller table is too large to broadcast; {BROADCAST_WAY_OUT}")
     if missing := re.search(r"No module named '(numpy|pyarrow|pandas)'", text):

@@ -42,6 +42,10 @@ def shipped(function: Callable[..., Any], *arguments: Any, is_generator: bool = 
 
     suffix, drivers_platform = _BINARY, own_platform()
 
+    def as_public(kind: str, message: str) -> Exception:
+        """Only the traceback's text reaches the driver, or the user of a lazy answer."""
+        return type(kind, (RuntimeError,), {"__module__": "joincount"})(message)  # type: ignore[no-any-return]
+
     def load() -> Any:
         from importlib.machinery import ExtensionFileLoader, ModuleSpec, PathFinder
 
@@ -77,9 +81,10 @@ def shipped(function: Callable[..., Any], *arguments: Any, is_generator: bool = 
                 binary = Path(found.origin).parent / file if found and found.origin else None
                 if binary and binary.is_file() and stamp in binary.read_bytes():
                     return str(binary)
-                raise RuntimeError(
-                    f"<joincount 1>the executors ({own_platform()}) cannot load the driver's code "
-                    f"({drivers_platform}); install the same joincount on them</joincount>"
+                raise as_public(
+                    "EngineError",
+                    f"the executors ({own_platform()}) cannot load the driver's code ({drivers_platform}); "
+                    "install the same joincount on them",
                 )
 
             def create_module(self, _: object) -> None:
@@ -97,7 +102,7 @@ def shipped(function: Callable[..., Any], *arguments: Any, is_generator: bool = 
 
     def marked(error: Exception) -> Exception:
         status = getattr(error, "exit_status", None)
-        return RuntimeError(f"<joincount {status}>{error}</joincount>") if status else error
+        return as_public("InputError" if status == 2 else "EngineError", str(error)) if status else error
 
     def generator(rows):  # type: ignore[no-untyped-def]  # Spark chooses a UDF's form by its hints
         loaded, its_arguments = load()

@@ -12,7 +12,6 @@ from joincount_udfs.model.formulas import Detail
 class Problem(NamedTuple):
     rows: Array  # flags
     text: str  # {} stands for the row's first argument
-    is_null_without_ansi: bool
 
 
 class Call:
@@ -20,12 +19,7 @@ class Call:
         self.result, self.detail, self.semantics = result, detail, semantics
         self.problems: list[Problem] = []
 
-    @property
-    def is_ansi(self) -> bool:
-        """Without a session, as in Spark's default."""
-        return self.semantics.is_ansi is not False
-
-    def fail(self, rows: Array, text: str, is_null_without_ansi: bool = True) -> None:
+    def fail(self, rows: Array, text: str) -> None:
         """The function still returns some value for those rows."""
         if rows.any():
-            self.problems.append(Problem(rows, text, is_null_without_ansi))
+            self.problems.append(Problem(rows, text))

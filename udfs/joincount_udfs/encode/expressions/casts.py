@@ -45,7 +45,7 @@ def _between_exact(call: Call, values: pa.Array) -> pa.Array:
         return values.cast(call.result)
     rounds = pa.types.is_decimal(call.result)
     digits = numbers.rescaled(numbers.integers(values), scale_of(values.type), scale_of(call.result), rounds)
-    return numbers.from_integers(call, digits, wraps=True)
+    return numbers.from_integers(call, digits)
 
 
 def _exact_to_floating(call: Call, values: pa.Array) -> pa.Array:
@@ -58,7 +58,7 @@ def exactly_as_double(call: Call, values: pa.Array) -> pa.Array:
     whole = numbers_of(values)
     problem = "is past 2^52 at {}, where its difference cannot be moved across a division or a double"
     is_large = (whole > _LARGEST_WHOLE_DOUBLE) | (whole < -_LARGEST_WHOLE_DOUBLE)
-    call.fail(is_large, f"{problem}; compare the difference itself with an integer", False)
+    call.fail(is_large, f"{problem}; compare the difference itself with an integer")
     return _by_arrow(call, values)
 
 
@@ -108,11 +108,7 @@ def _fail_as_invalid(call: Call, rows: Array) -> None:
 
 def _text_to_exact(call: Call, text: pa.Array) -> pa.Array:
     scale, is_integer = scale_of(call.result), pa.types.is_integer(call.result)
-    if is_integer:
-        text = _matching(call, text, r"[+-]?\d+" if call.is_ansi else r"[+-]?(?:\d+\.?\d*|\.\d*)", "0")
-        text = text if call.is_ansi else pc.replace_substring_regex(text, r"^([+-]?)(\d*).*", r"\10\2")
-    else:
-        text = _matching(call, text, _NUMBER, "0")
+    text = _matching(call, text, r"[+-]?\d+" if is_integer else _NUMBER, "0")
     if pc.all(pc.match_substring_regex(text, r"^-?\d{1,18}$")).as_py():
         digits = numbers.rescaled(numbers_of(text.cast(pa.int64())), 0, scale)
     else:
@@ -185,7 +181,7 @@ def _bytes_to_text(call: Call, values: pa.Array) -> pa.Array:
         return values.cast(TEXT)
     except pa.ArrowInvalid:
         text = each_distinct(values, lambda cell: cell.decode(errors="replace"), TEXT)
-        call.fail(flags_of(pc.not_equal(text.cast(values.type), values)), "cannot read {} as UTF-8", False)
+        call.fail(flags_of(pc.not_equal(text.cast(values.type), values)), "cannot read {} as UTF-8")
         return text
 
 

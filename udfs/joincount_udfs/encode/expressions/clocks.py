@@ -29,7 +29,7 @@ def zone_of(call: Call, kind: pa.DataType, length: int) -> str | None:
     if zone and ZONES_APART in zone:
         problem = f"needs a calendar, and its times have several zones or offsets ({zone})"
         way_out = "pass a frame or Parquet file whose times have one zone"
-        call.fail(np.ones(length, bool), f"{problem}; {way_out}", is_null_without_ansi=False)
+        call.fail(np.ones(length, bool), f"{problem}; {way_out}")
         return None
     return None if zone in times.NAMES_OF_UTC else zone
 
@@ -64,7 +64,7 @@ def from_seconds(call: Call, seconds: Array, rest: Array | None = None, scale: i
         return numbers.from_integers(call, ticks)
     if wanted < scale:
         way_out = "for an open end, write (... or x is null) in place of a date past 2262"
-        call.fail(rest % 10 ** (scale - wanted) != 0, f"would lose the nanoseconds of {{}}; {way_out}", False)
+        call.fail(rest % 10 ** (scale - wanted) != 0, f"would lose the nanoseconds of {{}}; {way_out}")
     return numbers.from_integers(call, numbers.plus(ticks, numbers.rescaled(rest, scale, wanted)))
 
 
@@ -90,7 +90,7 @@ def shift(call: Call, values: pa.Array) -> pa.Array:
     try:
         ticks = encode(values, Term("", domain, 0, offset, zone=zone))
     except TooWideError:
-        call.fail(np.ones(len(values), bool), f"leaves the range of {call.result}", False)
+        call.fail(np.ones(len(values), bool), f"leaves the range of {call.result}")
         ticks = np.zeros(len(values), np.int64)
     return numbers.from_integers(call, ticks // DAY if pa.types.is_date(call.result) else ticks)
 

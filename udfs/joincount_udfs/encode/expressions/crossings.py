@@ -81,10 +81,10 @@ def _require_one_turn(call: Call, test: Crossing, columns: list[Array]) -> None:
         if operation in ("multiply", "divide"):
             problem = "has a factor or divisor that is not a finite number above zero"
             way_out = "leave such rows out with a filter, or move it to the other side"
-            call.fail((column <= 0) | np.isinf(column), f"{problem}; {way_out}", is_null_without_ansi=False)
+            call.fail((column <= 0) | np.isinf(column), f"{problem}; {way_out}")
     if not np.isfinite(
         columns[-1]
     ).all():  # infinity less infinity is NaN, which is above what comes after it
         lowest, zero = (np.full(len(columns[-1]), place) for place in (_MINUS_INFINITY, 0))
         turns_twice = np.isinf(columns[0]) & _is_past(test, lowest, columns) & ~_is_past(test, zero, columns)
-        call.fail(turns_twice, "compares an infinite difference with an infinite or NaN limit", False)
+        call.fail(turns_twice, "compares an infinite difference with an infinite or NaN limit")

@@ -61,10 +61,7 @@ class Evaluated:
         return pa.repeat(argument.column(0)[0], self.rows)
 
     def _call(self, step: Step, arguments: list[pa.Array]) -> tuple[pa.Array, Array | None]:
-        semantics = step.semantics
-        if step.is_try and semantics.has_session:  # it is null wherever ANSI would raise
-            semantics = semantics._replace(is_ansi=True)
-        function, call = FUNCTIONS[step.function], Call(step.result.types[0], step.detail, semantics)
+        function, call = FUNCTIONS[step.function], Call(step.result.types[0], step.detail, step.semantics)
         if step.function == "cast" and arguments[0].type == call.result:
             return arguments[0], None
         places, first = None, arguments[0]
@@ -74,9 +71,9 @@ class Evaluated:
         if not len(arguments[0]) or pa.types.is_null(call.result):
             return pa.nulls(self.rows, call.result), None
         values, failures = function.compute(call, *arguments), None
-        for rows, text, is_null_without_ansi in call.problems:
+        for rows, text in call.problems:
             values = _null_where(rows, values)
-            if not (step.is_try or (is_null_without_ansi and not call.is_ansi)):
+            if not step.is_try:
                 self._problems.append((f"{step.label} " + text.replace("{}", "\0"), first))
                 failures = np.zeros(self.rows, np.int32) if failures is None else failures
                 failed = np.flatnonzero(rows) if places is None else places[rows]

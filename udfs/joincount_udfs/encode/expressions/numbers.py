@@ -30,20 +30,16 @@ def integers(values: pa.Array) -> Array:
     return np.array([int.from_bytes(row.tobytes(), "little", signed=True) for row in words], object)
 
 
-def from_integers(call: Call, numbers: Array, wraps: bool = False) -> pa.Array:
-    """`wraps` says that without ANSI an integer too large for its type wraps round, and is no error."""
+def from_integers(call: Call, numbers: Array) -> pa.Array:
     kind = call.result
     if pa.types.is_decimal(kind):
         low, high = 1 - 10**kind.precision, 10**kind.precision - 1
     else:
         low, high = -(2 ** (kind.bit_width - 1)), 2 ** (kind.bit_width - 1) - 1
     if int(numbers.min()) < low or int(numbers.max()) > high:
-        if wraps and pa.types.is_integer(kind) and not call.is_ansi:
-            numbers = (numbers.astype(object) - low) % (high - low + 1) + low
-        else:
-            is_out = (numbers.astype(object) < low) | (numbers.astype(object) > high)
-            call.fail(is_out, _too_large(kind), is_null_without_ansi=pa.types.is_decimal(kind))
-            numbers = np.where(is_out, 0, numbers)
+        is_out = (numbers.astype(object) < low) | (numbers.astype(object) > high)
+        call.fail(is_out, _too_large(kind))
+        numbers = np.where(is_out, 0, numbers)
     if not pa.types.is_decimal(kind):
         return to_arrow(numbers.astype(f"i{kind.byte_width}", copy=False), None, kind)
     if numbers.dtype == object:
@@ -112,7 +108,7 @@ def _of_floats(operation: _Operation, left: pa.Array, right: pa.Array) -> pa.Arr
 
 
 def _exact(call: Call, numbers: Array, scale: int) -> pa.Array:
-    return from_integers(call, rescaled(numbers, scale, scale_of(call.result)), wraps=True)
+    return from_integers(call, rescaled(numbers, scale, scale_of(call.result)))
 
 
 def add(call: Call, left: pa.Array, right: pa.Array) -> pa.Array:
@@ -152,7 +148,7 @@ def divide(call: Call, left: pa.Array, right: pa.Array) -> pa.Array:
 
 def divide_whole(call: Call, left: pa.Array, right: pa.Array) -> pa.Array:
     first, second, _ = aligned(left, right)
-    return from_integers(call, quotient(first, _nonzero(call, second)), wraps=True)
+    return from_integers(call, quotient(first, _nonzero(call, second)))
 
 
 def remainder(call: Call, left: pa.Array, right: pa.Array) -> pa.Array:
@@ -169,13 +165,13 @@ def remainder(call: Call, left: pa.Array, right: pa.Array) -> pa.Array:
 def negate(call: Call, values: pa.Array) -> pa.Array:
     if pa.types.is_floating(call.result):
         return to_arrow(-numbers_of(values))
-    return from_integers(call, negated(integers(values)), wraps=True)
+    return from_integers(call, negated(integers(values)))
 
 
 def absolute(call: Call, values: pa.Array) -> pa.Array:
     if pa.types.is_floating(call.result):
         return to_arrow(abs(numbers_of(values)))
-    return from_integers(call, abs(negated(integers(values))), wraps=True)
+    return from_integers(call, abs(negated(integers(values))))
 
 
 def round_to(call: Call, values: pa.Array) -> pa.Array:
@@ -228,5 +224,5 @@ def _floored(numbers: Array, scale: int) -> Array:
 
 def whole_of_doubles(call: Call, doubles: Array) -> pa.Array:
     fits = (doubles >= -(2.0**63)) & (doubles < 2.0**63)
-    call.fail(~fits, f"cannot hold {{}} in {call.result}", is_null_without_ansi=False)
+    call.fail(~fits, f"cannot hold {{}} in {call.result}")
     return from_integers(call, np.where(fits, doubles, 0).astype(np.int64))

@@ -79,4 +79,6 @@ def like_pattern(pattern: str, escape: str) -> str | None:
 
 
 def like(call: Call, text: pa.Array) -> pa.Array:
-    return pc.match_substring_regex(text, call.detail)
+    """The detail is the escape character, and then the pattern."""
+    escape, pattern = str(call.detail)[0], str(call.detail)[1:]
+    return pc.match_substring_regex(text, like_pattern(pattern, escape))
