@@ -63,8 +63,8 @@ class Translator:
         function, values, detail, is_try = formula
         if function in ("and", "or"):  # Spark stops at the first part that decides
             return reduce(_OPERATORS[function], map(self.column, sorted(values, key=self.may_fail)))
-        if function == "if" and detail:  # coalesce, least or greatest
-            return sf.call_function(str(detail), self.column(values[2]), self.column(values[1]))
+        if function == "if" and detail:
+            return sf.call_function(str(detail), *map(self.column, self._chained(formula)))
         if isinstance(detail, Offset):
             return self._shifted(values[0], detail)
         if function in ("+", "-"):
@@ -81,6 +81,17 @@ class Translator:
         if is_try:  # a cast, for which Spark 3.5 has only SQL. Both the name and the type are ours
             return sf.expr(f"try_cast({self.table.add(columns[0])} as {detail})")
         return self._with_detail(function, values[0], str(detail))
+
+    def _chained(self, last: Formula) -> list[Value]:
+        """The arguments of a coalesce, least or greatest. Spark is slow to analyse them two by two."""
+        later, link = [], last
+        while True:
+            _, value, chosen = link.arguments
+            later.append(value)
+            earlier = self.formulas.of(chosen)
+            if not (earlier and earlier.is_call("if", str(last.detail))):
+                return [chosen, *reversed(later)]
+            link = earlier
 
     def _with_detail(self, function: str, value: Value, detail: str) -> Column:
         column = self.column(value)
