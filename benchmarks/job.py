@@ -54,6 +54,8 @@ class Question:
     measures: tuple[Measure, ...] = ()  # with none, there is one window and its count is named `matches`
     self_join: bool = False
     ranges: TwoRanges | None = None  # in place of the smaller `b`
+    carried: tuple[str, ...] = ()  # more columns of t1, which only the answer has
+    kept: tuple[str, ...] = ()  # if the answer has just these of t1's
 
     @property
     def columns(self) -> list[str]:
@@ -62,7 +64,7 @@ class Question:
     @property
     def t1_columns(self) -> list[str]:
         """The columns that a per-row answer repeats."""
-        return [*self.columns, "x"] if self.self_join else self.columns
+        return list(self.kept) or ([*self.columns, "x", *self.carried] if self.self_join else self.columns)
 
     @property
     def outputs(self) -> list[Output]:

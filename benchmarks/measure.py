@@ -60,7 +60,9 @@ class Bench:
         runners = [ours]
         if case.method == "race" and not case.frames:
             runners.append(self._runner(case, replace(job, engine="Arrow parse")))
-            result.parse = runners[-1].timing
+        elif case.frames == "spark":
+            runners.append(self._runner(case, replace(job, engine="idle mapInArrow", form="")))
+        result.floor = runners[-1].timing if len(runners) > 1 else None
 
         winner = plain = None
         if not self.ours_only:

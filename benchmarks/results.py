@@ -56,7 +56,7 @@ class Result:
     rows: int
     input_bytes: int
     ours: Timing
-    parse: Timing | None = None
+    floor: Timing | None = None  # Arrow's parse of the files, or on Spark an idle mapInArrow
     peers: list[Timing] = field(default_factory=list)  # all that raced; only the winner has runs
     strategies: list[Timing] = field(default_factory=list)  # forced ones, on Spark
     as_written: Timing | None = None  # the plain join on DuckDB
@@ -111,7 +111,7 @@ def load(suite: str) -> Results | None:
     stored = json.loads(path.read_text())
     for case in stored["cases"].values():
         case["ours"] = _timing(case["ours"])
-        for single in ("parse", "as_written"):
+        for single in ("floor", "as_written"):
             case[single] = case.get(single) and _timing(case[single])
         for group in ("peers", "strategies"):
             case[group] = [_timing(timing) for timing in case[group]]

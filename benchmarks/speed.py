@@ -76,7 +76,7 @@ def _run_suite(suite: str, cases: list[Case], bench: Bench) -> list[str]:
             elif keep:
                 results.store(suite, result)
             if case.method != "limited":  # there, running out of memory is a result
-                others = filter(None, [result.parse, result.as_written, *result.peers])
+                others = filter(None, [result.floor, result.as_written, *result.peers])
                 problems += [f"{where}: {other.label} failed" for other in others if other.status == "failed"]
     note = "Peer times, where shown, are from the stored run.\n\n" if bench.ours_only else ""
     print(f"## {suite}\n\n{note}{report.markdown(suite, measured, shows_parse=True)}\n", flush=True)

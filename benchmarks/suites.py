@@ -55,6 +55,9 @@ _FEATURES = Question(
     measures=("count", "sum", "avg", "max"),
     self_join=True,
 )
+_WIDE = replace(
+    _MONTH, measures=("count",), self_join=True, carried=tuple(f"x{number}" for number in range(30))
+)
 
 SUITES: dict[str, list[Case]] = {
     "csv": [
@@ -119,6 +122,8 @@ SUITES: dict[str, list[Case]] = {
         ),
         *_spark_windows(w.SPARK_WINDOWS, Window(30), Window(7), Window(1)),
         *_spark_windows(w.SPARK_ZIPF_WINDOWS, Window(6, "hour"), Window(2, "hour"), Window(1, "hour")),
+        Case(w.SPARK_WIDE, "all-columns", "spark", _WIDE, "spark"),
+        Case(w.SPARK_WIDE, "two-kept", "spark", replace(_WIDE, kept=("a",)), "spark"),
     ],
     "schedulers": [
         Case(w.LARGE, "local", group="engines"),

@@ -152,6 +152,7 @@ EVERYDAY = [
     FEATURES.vary(f"features-{rows}", rows=rows, distinct=rows // 50) for rows in (10_000, 100_000, 600_000)
 ]
 SPARK_WINDOWS = FEATURES.vary("windows", rows=4 * M)
+SPARK_WIDE = FEATURES.vary("wide-windows", rows=1_500_000, distinct=30_000, unused_columns=30)
 SPARK_ZIPF_WINDOWS = ZIPF_FEATURES.vary("zipf-windows")
 BUSY_KEYS = FEATURES.vary("busy-keys", distinct=1_000)  # about 40 rows of a key in three days
 

@@ -24,6 +24,7 @@ ENGINES = {
     "joincount on Celery": "schedulers.OnCelery",
     "joincount on Spark": "spark.Spark",
     "Spark SQL": "spark.Spark",
+    "idle mapInArrow": "spark.Spark",
     "Arrow parse": "arrow.Parse",
     "DuckDB": "duckdb.DuckDB",
     "Polars": "polars.Polars",

@@ -33,6 +33,7 @@ def ask(job: Job, frames: Mapping[str, object], **engine_options: object) -> Ans
             time="b",
             windows=[window.name for window in question.windows],
             closed="both",
+            keep=question.kept or None,
             select=", ".join(f"{call(m, 'x')} as {MEASURE_NAMES[m]}" for m in question.measures),
         )
     elif question.measures:

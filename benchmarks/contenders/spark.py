@@ -39,6 +39,8 @@ class Spark(Contender):
         cleanup.callback(self.session.stop)
 
     def run(self, job: Job, cap: float | None) -> Answer:
+        if job.engine == "idle mapInArrow":
+            return self._idle(job)
         try:
             return self._sql(job, cap) if job.engine == "Spark SQL" else self._joincount(job, cap)
         except OverCap:
@@ -57,6 +59,16 @@ class Spark(Contender):
             if job.form == "auto":
                 raise
             raise Refused(str(error)) from error
+
+    def _idle(self, job: Job) -> int:
+        """What it takes for the rows to reach Python; and for rows, to be shuffled, come back and be written."""
+        question, frames = job.question, [self._read(files) for files in job.tables.values()]
+        if question.per == "total":
+            rows = frames[0].union(frames[-1]).select(*question.columns)
+            return rows.mapInArrow(lambda batches: (batch[:0] for batch in batches), rows.schema).count()
+        rows = frames[0].select(*dict.fromkeys(question.columns + question.t1_columns))
+        _written(rows.repartition(*question.keys).mapInArrow(lambda batches: batches, rows.schema), job)
+        return 0
 
     def _sql(self, job: Job, cap: float | None) -> Answer:
         context = self.session.sparkContext

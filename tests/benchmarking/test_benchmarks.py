@@ -203,7 +203,7 @@ def test_a_case_is_measured_from_end_to_end(tmp_path, monkeypatch):
     monkeypatch.setattr(peers, "entries", lambda *_: [peers.Entry("DuckDB", "window")])
     case = replace(SUITES["csv"][0], workload=tiny(w.SMALL))
     (result,) = Bench(tmp_path).measure([case], {})
-    assert [len(timing.runs) for timing in (result.ours, result.parse, result.peer, result.as_written)] == [
+    assert [len(timing.runs) for timing in (result.ours, result.floor, result.peer, result.as_written)] == [
         5
     ] * 4
     expected = Digest(str(nested_loop(job_on(case.workload, tmp_path))))

@@ -193,7 +193,8 @@ def test_equal_keys_of_other_types_or_bits_meet_in_one_task(spark, first, second
     apart = {"spark.sql.adaptive.coalescePartitions.enabled": "false", "spark.sql.ansi.enabled": ansi}
     with settings(spark, apart | {"spark.sql.session.timeZone": "Asia/Tokyo"}):
         t1, t2 = column(spark, *first), column(spark, *second)
-        assert_same_rows(joincount.count_per_row(t1, t2, on="b"), sql_per_row(t1, t2, "t1.b = t2.b"))
+        found = joincount.count_per_row(t1, t2, on="b", keep="id")
+        assert_same_rows(found, sql_per_row(t1, t2, "t1.b = t2.b").select("id", "matches"))
 
 
 def test_a_table_against_itself_on_two_different_keys(spark):
@@ -218,5 +219,7 @@ def test_tasks_follow_the_rows_of_a_join_and_null_keys_spread(spark):
 
 def test_an_error_in_a_lazy_answer_is_a_plain_sentence(any_spark):
     table = column(any_spark, "bigint", 2**62, 2**62)
-    with pytest.raises(Exception, match=r"\njoincount.InputError: a value of 's' is too large for int64\n"):
+    with pytest.raises(
+        Exception, match=r"\njoincount.InputError: a value of 's' is too large for int64(\n|$)"
+    ):
         joincount.aggregate(table, table, "sum(b) as s", on="a", per="row").collect()

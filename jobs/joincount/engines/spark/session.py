@@ -247,7 +247,7 @@ def _show_progress(tracker: "StatusTracker", run: Run, stages: set[int]) -> None
 
 def _short(error: Exception) -> JoinCountError:
     text = str(error)
-    if found := re.findall(r"(?ms)^joincount\.(\w+Error): (.*?)(?=\n\n|\n\s+at |\s*\Z)", text):
+    if found := re.findall(r"(?ms)^joincount\.(\w+Error): (.*?)(?=\n\n|\n\s+(?:at |SQLSTATE)|\s*\Z)", text):
         kind, message = found[-1]
         return InputError(message) if kind == "InputError" else EngineError(message)
     if found := re.findall(r"(\[[A-Z_.]+\] [^\n]*?) SQLSTATE: 22", text):  # SQL's class for bad values
