@@ -22,6 +22,8 @@ PACKAGE = Path(__file__).parent / "udfs" / "joincount_udfs"
 DIRECTIVES = "language_level=3,wraparound=False,initializedcheck=False,cdivision=True,binding=False"
 # No -march, so that the binary runs on any executor; and no fused multiply-add, which rounds otherwise.
 FLAGS = "-shared -fPIC -O3 -fwrapv -ffp-contract=off -fvisibility=hidden -DPy_LIMITED_API=0x030B0000 -w"
+# The binaries travel with Spark's tasks, so Cython's own code is kept small.
+FLAGS += " -fno-asynchronous-unwind-tables -DCYTHON_CLINE_IN_TRACEBACK=0 --param=max-inline-insns-auto=0"
 LINKING = "-undefined dynamic_lookup" if sys.platform == "darwin" else "-s"
 
 

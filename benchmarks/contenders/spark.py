@@ -61,7 +61,7 @@ class Spark(Contender):
             raise Refused(str(error)) from error
 
     def _idle(self, job: Job) -> int:
-        """What it takes for the rows to reach Python; and for rows, to be shuffled, come back and be written."""
+        """The rows only reach Python; or for an answer per row, are also shuffled and written."""
         question, frames = job.question, [self._read(files) for files in job.tables.values()]
         if question.per == "total":
             rows = frames[0].union(frames[-1]).select(*question.columns)

@@ -49,7 +49,7 @@ def choose(
         return Strategy()
     sampled = [table.number for table in tables if table.is_sampled]
     if options.strategy == "auto" and _can_stay_whole(plan, tables):
-        most_rows = max(sample.largest_key_rows(table) for table in (T1, T2))
+        most_rows = sum(sample.largest_key_rows(table) for table in (T1, T2))
         if most_rows <= max(sum(rows) / cores, _ROWS_FOR_ONE_TASK):
             return Strategy(
                 reason="Spark shuffles the rows by key, and each task answers its own", is_in_place=True

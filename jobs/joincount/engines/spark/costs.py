@@ -14,13 +14,13 @@ class Cost(NamedTuple):
     per_pair: float
 
 
-# Read off the Spark suite of `python -m benchmarks.speed --strategies`.
+# Fitted to each strategy's time after the sample: on 100 rows, unique keys, a tiny table, and many pairs.
 COSTS = {
-    "rank": Cost(0.2, 1.3e-7, 0.0),
-    "broadcast": Cost(0.1, 5e-8, 7e-9),
-    "shuffle-hash": Cost(0.1, 2.8e-7, 6.5e-9),
+    "rank": Cost(0.3, 2.1e-7, 0.0),
+    "broadcast": Cost(0.15, 8e-8, 2e-8),
+    "shuffle-hash": Cost(0.15, 3e-7, 1.1e-8),
 }
-_BROADCAST_ROW_SECONDS = 6e-7  # the driver builds the table alone
+_BROADCAST_ROW_SECONDS = 7e-7  # the driver builds the table alone
 
 
 class Estimates(NamedTuple):

@@ -160,7 +160,7 @@ class SparkTable(Table):
             self._first.probes(count)
             self._sample, self._rows = self._first._sample, self._first._rows
         if self._sample is None:
-            size = max(count * 512, 16384)
+            size = count * 512
             place = sf.monotonically_increasing_id().bitwiseAND(_ROW_IN_PARTITION) + 1
             drawn = self.frame.select(
                 *map(self.column, self.places), sf.rand(self.number).alias("u"), place.alias("n")

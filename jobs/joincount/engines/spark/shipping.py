@@ -18,6 +18,7 @@ from typing import Any
 import joincount_udfs
 
 _BINARY = ".abi3.so"
+_DRIVERS_OWN = "loops/strings.py"  # Spark warns of a stage over 1,000 KiB, and one may have two UDFs
 
 
 @cache
@@ -27,7 +28,9 @@ def _files() -> bytes:
     binaries = {
         path.with_name(path.name.replace(_BINARY, ".py")): path for path in root.glob(f"*/*{_BINARY}")
     }
-    paths = sorted(binaries.get(source, source) for source in root.rglob("*.py"))
+    paths = sorted(
+        binaries.get(source, source) for source in root.rglob("*.py") if source != root / _DRIVERS_OWN
+    )
     return zlib.compress(
         marshal.dumps([(str(path.relative_to(root)), path.read_bytes()) for path in paths], 2)
     )
