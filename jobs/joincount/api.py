@@ -5,7 +5,6 @@ The heavy modules are imported on first use, so that `joincount --help` and `sub
 
 from __future__ import annotations  # so that help() shows the aliases by name
 
-import sys
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias, Unpack
 
@@ -295,10 +294,8 @@ def _answer(
     from joincount import driver, request
     from joincount.options import parse_options
 
-    if "pyspark.sql" in sys.modules and form != "sql":
-        from joincount.engines.spark.columns import with_columns_as_text
-
-        first, second, keywords = with_columns_as_text(first, second, keywords)
+    if form != "sql":
+        first, second, keywords = request.without_spark_columns(first, second, keywords)
     options = parse_options(keywords)._replace(**(fixed or {}))
     if form == "rolling":
         asked = request.rolling_request(first, options)

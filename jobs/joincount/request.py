@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Mapping
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from joincount.options import Options, flag
 from joincount.query.condition import DEFAULT, Condition, HasColumn, Operand
@@ -33,6 +33,21 @@ def any_request(first: object, second: object, options: Options) -> Request:
     if second is None and (options.time or options.windows):
         return rolling_request(first, options)
     return join_request(first, second, options)
+
+
+def without_spark_columns(
+    t1: object, t2: object, keywords: dict[str, Any]
+) -> tuple[Any, Any, dict[str, Any]]:
+    """Each Column becomes text, which names hidden columns of the tables. `rolling` has no t2."""
+    for name in ("on", "by", "time", "select"):
+        is_list = isinstance(keywords.get(name), list | tuple)
+        items = keywords[name] if is_list else [keywords.get(name)]
+        if any(library_of(item) == "pyspark" for item in items):
+            from joincount.engines.spark.columns import as_text
+
+            t1, t2, texts = as_text(t1, t2, name, items)
+            keywords = keywords | {name: texts if is_list else texts[0]}
+    return t1, t2, keywords
 
 
 def is_select(text: str) -> bool:

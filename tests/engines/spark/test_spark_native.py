@@ -71,6 +71,8 @@ def test_a_column_that_either_table_could_mean_is_refused(any_spark, capfd):
     a, b = t1.alias("a"), t1.alias("b")
     for on, message in [
         (sf.col("a.nothing") == sf.col("b.id"), "UNRESOLVED_COLUMN"),
+        (sf.max("a.id") == sf.col("b.id"), "one value for each row"),
+        (sf.explode(sf.array("a.id")) == sf.col("b.id"), "(?i)one value for each row|generator"),
         (sf.pow("a.id", "b.id") > 4, "calls pow"),
         ((sf.col("a.id") * sf.col("b.id")).cast("int") > 4, "mixes the tables"),
     ]:

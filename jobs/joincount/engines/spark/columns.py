@@ -8,10 +8,11 @@ Only what joins the parts is spelled out:
 """
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from pyspark.sql import Column, DataFrame, types
+from pyspark.sql import functions as sf
 
 from joincount.engines.spark import analysis
 from joincount.engines.spark.column_parts import Parts, parts_of
@@ -27,12 +28,8 @@ _INFIX = ("and", "or", "=", "<>", "<", "<=", ">", ">=", "<=>", "+", "-", "*", "/
 _LONGEST_NAME = 80
 
 
-def with_columns_as_text(t1: object, t2: object, keywords: dict[str, Any]) -> tuple[Any, Any, dict[str, Any]]:
-    """The tables with their hidden columns, and the keywords without a Column. `rolling` has no t2."""
-    listed = {name: value if isinstance(value, list | tuple) else [value] for name, value in keywords.items()}
-    names = [name for name in ("on", "by", "time", "select") if any(map(_is_column, listed.get(name, ())))]
-    if not names:
-        return t1, t2, keywords
+def as_text(t1: object, t2: object, keyword: str, items: Sequence[Any]) -> tuple[Any, Any, list[Any]]:
+    """The tables with their hidden columns, and the keyword's items without a Column."""
     speller = _Speller([t1] if t2 is None or t2 is t1 else [t1, t2])
     spell: dict[str, Callable[[Column], str]] = {
         "on": speller.condition,
@@ -40,14 +37,8 @@ def with_columns_as_text(t1: object, t2: object, keywords: dict[str, Any]) -> tu
         "by": lambda column: quoted_name(speller.name_of(column, T1)),
         "time": lambda column: speller.name_of(column, T1),
     }
-    for name in names:
-        texts = [spell[name](item) if _is_column(item) else item for item in listed[name]]
-        keywords = keywords | {name: texts if isinstance(keywords[name], list | tuple) else texts[0]}
-    return speller.frames[T1], None if t2 is None else speller.frames[-1], keywords
-
-
-def _is_column(value: object) -> bool:
-    return library_of(value) == "pyspark" and type(value).__name__ == "Column"
+    texts = [spell[keyword](item) if type(item).__name__ == "Column" else item for item in items]
+    return speller.frames[T1], None if t2 is None else speller.frames[-1], texts
 
 
 class _Speller:
@@ -139,6 +130,8 @@ class _Speller:
         name = " ".join(shown_as.split())[:_LONGEST_NAME].strip() or "column"
         while fold(name) in taken:
             name += "'"
+        if not analysis.resolves(given, sf.struct("*", column)):  # as for F.sum or F.explode
+            raise InputError(f"the Column {quoted(shown_as)} does not give one value for each row")
         self.frames[table] = self.frames[table].select("*", column.alias(name, metadata={HIDDEN: shown_as}))
         self._hidden.append((table, column, name))
         return name

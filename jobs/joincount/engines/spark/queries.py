@@ -12,7 +12,7 @@ from pyspark.sql import functions as sf
 from joincount.engines.spark.crossing import Crossing
 from joincount.engines.spark.dataframes import SparkTable
 from joincount.engines.spark.shipping import shipped
-from joincount.engines.spark.transfer import by_position
+from joincount.engines.spark.transfer import by_position, unnamed
 from joincount.query.query import Presentation
 from joincount_udfs.model.arrays import INT64_MAX, INT64_MIN
 from joincount_udfs.model.datatypes import Family, Term
@@ -73,9 +73,7 @@ def answered_in_place(
 def _answered(
     rows: DataFrame, udf: Any, work: Work, tasks: int, fields: Sequence[types.StructField]
 ) -> DataFrame:
-    schema = types.StructType(
-        [types.StructField(f"c{place}", field.dataType, field.nullable) for place, field in enumerate(fields)]
-    )
+    schema = unnamed(fields)
     if work.plan.per != Per.GROUP:
         return rows.mapInArrow(udf, schema)
     groups = rows.mapInArrow(udf, MESSAGE_SCHEMA)

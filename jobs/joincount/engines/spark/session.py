@@ -50,6 +50,9 @@ def find_session(options: Options, values: Sequence[Any], stack: ExitStack) -> S
             stack.callback(_quietly, spark.stop)
     elif not options.is_command:
         _adopt_callers_properties(spark)
+    if pyspark.__version__.startswith("3.") and context_of(spark):
+        # Its Columns take their ANSI mode from the session that is active in the thread that builds them.
+        spark._jvm.SparkSession.setActiveSession(spark._jsparkSession)  # type: ignore[union-attr]
     return spark
 
 

@@ -26,6 +26,13 @@ def by_position(frame: DataFrame) -> DataFrame:
     return frame.toDF(*(f"c{place}" for place in range(len(frame.columns))))
 
 
+def unnamed(fields: Sequence[types.StructField]) -> types.StructType:
+    """As `by_position` names them."""
+    return types.StructType(
+        [types.StructField(f"c{n}", f.dataType, f.nullable) for n, f in enumerate(fields)]
+    )
+
+
 def as_messages(frame: DataFrame) -> DataFrame:
     return by_position(frame).mapInArrow(shipped(rank.to_bytes_udf), MESSAGE_SCHEMA)
 
@@ -58,6 +65,5 @@ def as_dataframe(spark: SparkSession, table: pa.Table) -> DataFrame:
         return spark.createDataFrame(table, types.StructType(fields))
     step = max(table.num_rows * most // max(table.nbytes, most), 1)
     blobs = [table_to_bytes(table.slice(start, step)) for start in range(0, table.num_rows or 1, step)]
-    unnamed = types.StructType([types.StructField(f"c{n}", field.dataType) for n, field in enumerate(fields)])
-    frame = parallelized(spark, blobs).mapInArrow(shipped(rank.from_bytes_udf), unnamed)
+    frame = parallelized(spark, blobs).mapInArrow(shipped(rank.from_bytes_udf), unnamed(fields))
     return frame.select(*(sf.col(f"c{place}").alias(field.name) for place, field in enumerate(fields)))
