@@ -3,6 +3,7 @@
 import argparse
 import logging
 import os
+import re
 import sys
 import threading
 from collections.abc import Sequence
@@ -152,9 +153,12 @@ def _explained(words: list[str], options: Options) -> tuple[str, list[str]]:
 def _request(command: str, words: list[str], options: Options) -> "Request":
     from joincount import request
 
-    if not words and (options.query or options.tables):  # the config file is the whole job
-        command = "sql" if options.query else "rolling" if options.windows else "count"
-        words = [*filter(None, [options.query]), *options.tables]
+    if options.query and not any(map(request.is_select, words[:2])):
+        command, words = "sql", [options.query, *(words or options.tables)]
+    elif options.tables and not words:
+        if re.match(r"\w+=[^/]", options.tables[0]) and not os.path.exists(options.tables[0]):
+            raise InputError('without a query, the config file lists its tables: tables = ["a.csv", "b.csv"]')
+        command, words = "rolling" if options.windows else "count", list(options.tables)
     elif command == "explain":
         command, words = _explained(words, options)
     elif command == "sql" and len(words) == 1:

@@ -52,8 +52,11 @@ def tables_of(nodes: Sequence[Node], scope: Scope) -> set[int]:
 
 
 def has_measure(node: Node) -> bool:
-    names = (call.name.lower() for call in node.find_all(exp.Anonymous))
-    return any(_OTHER_NAMES.get(name, name) in DEFINITIONS for name in names)
+    return any(is_measure(call.name.lower()) for call in node.find_all(exp.Anonymous))
+
+
+def is_measure(function: str) -> bool:
+    return _OTHER_NAMES.get(function, function) in DEFINITIONS
 
 
 def read_aggregates(

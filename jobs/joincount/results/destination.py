@@ -7,6 +7,7 @@ import stat
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from itertools import chain
+from pathlib import Path
 from typing import IO, TypeAlias
 
 import pyarrow as pa
@@ -47,7 +48,7 @@ class Destination:
         if suffix in _DELIMITERS:
             self.delimiter = _DELIMITERS[suffix]
         elif not self.is_stream:
-            raise InputError(f"--output {path} must end in .csv, .tsv or .parquet (on Spark, or in /)")
+            raise InputError(f"--output {path} must end in .csv, .tsv or .parquet (a folder needs Spark)")
         if not self.is_stream:
             is_folder_writable = os.access(os.path.dirname(self.path) + "/", os.W_OK)
             if not is_folder_writable or (mode and not stat.S_ISREG(mode)):
@@ -58,7 +59,9 @@ class Destination:
         if mode and self.descriptor is None and not (mode & 0o222 and os.access(self.path, os.W_OK)):
             raise InputError(f"--output {path} is read-only; name another file, or make it writable")
         files = (file for table in tables for file in table.paths_read() if os.path.exists(file))
-        if os.path.exists(self.path) and any(os.path.samefile(self.path, file) for file in files):
+        # A cached DataFrame tells only the folder that it reads.
+        places = [self.path, *map(str, Path(self.path).parents)] if os.path.exists(self.path) else []
+        if places and any(os.path.samefile(place, file) for file in files for place in places):
             raise InputError(f"--output {path} is one of the inputs; name another file")
         for folder in inputs:
             if os.path.isdir(folder) and self.path.startswith(os.path.join(os.path.realpath(folder), "")):

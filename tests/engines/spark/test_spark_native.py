@@ -71,8 +71,8 @@ def test_a_column_that_either_table_could_mean_is_refused(any_spark, capfd):
     a, b = t1.alias("a"), t1.alias("b")
     for on, message in [
         (sf.col("a.nothing") == sf.col("b.id"), "UNRESOLVED_COLUMN"),
-        (sf.max("a.id") == sf.col("b.id"), "one value for each row"),
-        (sf.explode(sf.array("a.id")) == sf.col("b.id"), "(?i)one value for each row|generator"),
+        (sf.max("a.id") == sf.col("b.id"), "(?i)aggregate|unsupported"),
+        (sf.explode(sf.array("a.id")) == sf.col("b.id"), "(?i)generator|unsupported"),
         (sf.pow("a.id", "b.id") > 4, "calls pow"),
         ((sf.col("a.id") * sf.col("b.id")).cast("int") > 4, "mixes the tables"),
     ]:
@@ -150,3 +150,27 @@ def test_many_columns_of_one_type_come_through_unchanged(any_spark):
     for t2 in (wide, any_spark.range(20).selectExpr("id", "int(id % 2) as k")):
         found = joincount.count_per_row(wide, t2, ["k", "t2.id < t1.id"])
         assert_strictly_equal(found, wide.withColumn("matches", sf.coalesce(sf.expr("id div 2"), sf.lit(0))))
+
+
+def test_a_column_called_user_is_not_the_sessions_user(any_spark):
+    t1 = any_spark.sql("select * from values ('ann', 1), ('bo', 2) as t(buyer, id)")
+    t2 = any_spark.sql("select * from values ('ann', 1), ('ann', 2), ('cy', 2) as t(user, cid)")
+    for on in (
+        sf.col("buyer") == sf.lower("user"),
+        (sf.col("id") == sf.col("cid")) & (sf.col("user") != "ann"),
+        sf.expr("buyer = user"),
+    ):
+        assert joincount.count(t1, t2, on) == joincount.count(t2, t1, on) == t1.join(t2, on).count() > 0
+    with pytest.raises(joincount.InputError, match="could be of either"):
+        joincount.count(t2, t2.select("*"), sf.col("user") == sf.col("user"))
+    with pytest.raises(joincount.InputError, match="`user`"):
+        joincount.aggregate(t2, t1, sf.max("user"), on="cid = id")
+
+
+def test_columns_that_are_no_measure_and_no_time(any_spark):
+    frame = events(any_spark)
+    for measure in (sf.sum("id") / sf.count("*"), sf.round(sf.avg("id")), sf.sum("id").cast("int")):
+        with pytest.raises(joincount.InputError, match="is not one measure"):
+            joincount.rolling(frame, "user", "id", 5, select=measure)
+    with pytest.raises(joincount.InputError, match="one value for each row"):
+        joincount.rolling(frame, "user", frame.id.desc(), 5)

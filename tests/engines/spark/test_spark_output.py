@@ -102,6 +102,21 @@ def test_neither_an_input_nor_other_files_are_overwritten(any_spark, tmp_path, t
             joincount.count(
                 source, source, on="a", engine=any_spark, output=f"{tmp_path}/old/", overwrite=True
             )
-    (tmp_path / "old" / "notes.txt").write_text("mine")
-    with pytest.raises(joincount.InputError, match=r"notes\.txt, which Spark did not write"):
-        joincount.count(table, table, engine=any_spark, output=f"{tmp_path}/old/", overwrite=True)
+    for name in ("notes.txt", "_notes.txt", ".env", "part-list.csv"):
+        (mine := tmp_path / "old" / name).write_text("mine")
+        with pytest.raises(joincount.InputError, match=f"'{name}', which Spark did not write"):
+            joincount.count(table, table, engine=any_spark, output=f"{tmp_path}/old/", overwrite=True)
+        mine.unlink()
+
+
+def test_the_source_of_a_cached_dataframe_is_not_replaced(any_spark, tmp_path):
+    any_spark.range(3).selectExpr("id as a", "id as b").coalesce(1).write.parquet(f"{tmp_path}/z é")
+    (part,) = (tmp_path / "z é").glob("*.parquet")
+    for source in (part.parent, part):
+        cached = any_spark.read.parquet(str(source)).cache()
+        try:
+            for output in (f"{part.parent}/", part):
+                with pytest.raises(joincount.InputError, match=r"holds files of t1|is one of the inputs"):
+                    joincount.count_per_row(cached.select("*"), cached, output=output, overwrite=True)
+        finally:
+            cached.unpersist()

@@ -8,6 +8,7 @@ import threading
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout, suppress
 from typing import NamedTuple
+from urllib.parse import quote
 
 from pyspark.errors import AnalysisException
 from pyspark.sql import Column, DataFrame
@@ -80,10 +81,21 @@ class _Printed(io.StringIO):
         return super().write(text) if threading.get_ident() == self._thread else self._stdout.write(text)
 
 
-def described(frame: DataFrame) -> Described:
+def _explained(frame: DataFrame, mode: str) -> str:
     with _printing, redirect_stdout(_Printed()) as printed, suppress(Exception):  # a workspace may forbid it
-        frame.explain(mode="cost")
-    plan = printed.getvalue().partition("Optimized Logical Plan ==\n")[2]
+        frame.explain(mode=mode)
+    return printed.getvalue()
+
+
+def described(frame: DataFrame) -> Described:
+    plan = _explained(frame, "cost").partition("Optimized Logical Plan ==\n")[2]
     found = re.search(r"sizeInBytes=([\d.]+) ([KMGT]?)i?B", plan.partition("\n")[0])
     size = float(found[1]) * 1024 ** " KMGT".index(found[2] or " ") if found else float("inf")
     return Described(size, not plan or bool(re.search("Arrow|Pandas|Python", plan)))
+
+
+def sources_of(frame: DataFrame) -> list[str]:
+    """The URIs of its files. Under a cache Spark tells none, but its plan has the first path of each scan."""
+    plan = _explained(frame, "formatted")
+    paths = re.findall(r"(?m)^Location: \w+ \[(.*?)(?:, \.\.\. \d+ entries)?\]$", plan)
+    return [*frame.inputFiles(), *(quote(path, safe="/:@") for path in paths if "InMemoryRelation" in plan)]

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+import pyspark
 from pyspark.sql import Column
 
 from joincount_udfs.model.errors import EngineError
@@ -23,7 +24,7 @@ def parts_of(column: Column) -> Parts:
         if "_expr" in inside:
             return _on_connect(inside["_expr"], type(column))
         java = inside["_jc"]
-        return _of_node(java.node()) if "node" in dir(java) else _of_expression(java.expr())
+        return _of_expression(java.expr()) if pyspark.__version__.startswith("3.") else _of_node(java.node())
     except Exception as error:
         raise EngineError(f"this PySpark does not show what a Column holds ({error!r}); pass SQL") from error
 
@@ -52,9 +53,12 @@ def _of_node(node: Any) -> Parts:
     kind = node.getClass().getSimpleName()
     if kind == "Alias":
         return _of_node(node.child())._replace(is_aliased=True)
-    columns = [_column(child) for child in _listed(node.children()) if "origin" in dir(child)]
+    children = _listed(node.children())
     if kind == "UnresolvedFunction":
-        return Parts(node.functionName().lower(), columns, is_distinct=node.isDistinct())
+        return Parts(node.functionName().lower(), list(map(_column, children)), is_distinct=node.isDistinct())
+    columns = [
+        _column(child) for child in children if "origin" in dir(child)
+    ]  # a window's frame is no Column
     return Parts("", columns, node.expression() if kind == "SqlExpression" else "")
 
 
@@ -80,6 +84,4 @@ def _listed(sequence: Any) -> list[Any]:
 
 
 def _column(java: Any) -> Column:
-    from pyspark import SparkContext
-
-    return Column(SparkContext._jvm.org.apache.spark.sql.Column(java))  # type: ignore[union-attr]
+    return Column(pyspark.SparkContext._jvm.org.apache.spark.sql.Column(java))  # type: ignore[union-attr]

@@ -9,7 +9,7 @@ Only what joins the parts is spelled out:
 
 import re
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from pyspark.sql import Column, DataFrame, types
 from pyspark.sql import functions as sf
@@ -17,6 +17,7 @@ from pyspark.sql import functions as sf
 from joincount.engines.spark import analysis
 from joincount.engines.spark.column_parts import Parts, parts_of
 from joincount.engines.spark.dataframes import HIDDEN
+from joincount.query.measures import is_measure
 from joincount.query.quoting import quoted_name
 from joincount.sources.frames import library_of
 from joincount_udfs.model.datatypes import TABLES, fold
@@ -26,6 +27,7 @@ from joincount_udfs.model.plan import T1, T2
 _SPELLINGS = {"==": "=", "!=": "<>", "!": "not"}
 _INFIX = ("and", "or", "=", "<>", "<", "<=", ">", ">=", "<=>", "+", "-", "*", "/")
 _LONGEST_NAME = 80
+_KEYWORD = re.compile(r"user|(current|session|system)_\w+|grouping__id")
 
 
 def as_text(t1: object, t2: object, keyword: str, items: Sequence[Any]) -> tuple[Any, Any, list[Any]]:
@@ -41,27 +43,47 @@ def as_text(t1: object, t2: object, keyword: str, items: Sequence[Any]) -> tuple
     return speller.frames[T1], None if t2 is None else speller.frames[-1], texts
 
 
+class _Tree(NamedTuple):
+    column: Column
+    parts: Parts
+    branches: list["_Tree"]
+    tables: set[int]  # whose columns it names
+
+
 class _Speller:
     def __init__(self, tables: list[Any]) -> None:
         if not all(library_of(table) == "pyspark" and hasattr(type(table), "select") for table in tables):
             raise InputError("a Column needs Spark DataFrames for both tables; otherwise write it in SQL")
-        self.given: list[DataFrame] = tables
-        self.frames = list(self.given)
+        self.frames: list[DataFrame] = list(tables)
+        names = {name.lower() for table in tables for name in table.columns}
+        self._keywords = set(filter(_KEYWORD.fullmatch, names))
+        self.given = list(map(self._without_keywords, tables))
         self._hidden: list[tuple[int, Column, str]] = []
+
+    def _without_keywords(self, frame: DataFrame) -> DataFrame:
+        """Without a column `user`, Spark takes that for current_user(). Two make it an error again."""
+        lacking = self._keywords - {name.lower() for name in frame.columns}
+        return frame.select("*", *(sf.lit(None).alias(name) for name in [*lacking] * 2)) if lacking else frame
 
     def condition(self, column: Column) -> str:
         if len(self.given) == 1:
             raise _ambiguous(column)
-        return self._spelled(column, parts_of(column))
+        tree = self._tree(column)  # first, since Spark says less of how to mend an ambiguity
+        with analysis.refusing("t1 and t2"):
+            self.frames[T1].join(self.frames[T2], column).schema  # noqa: B018
+        return self._spelled(tree)
 
     def measure(self, column: Column) -> str:
         table, parts = len(self.given) - 1, parts_of(column)
         if parts.sql and not parts.is_aliased:
             return parts.sql
+        if not (parts.sql or is_measure(parts.function)):
+            raise InputError(
+                f"the Column {quoted(_text_of(column))} is not one measure, such as F.sum('x') or "
+                "F.count('*'); select those, and then cast, round or divide the answer's columns"
+            )
         with analysis.refusing("t2"):
             name = self.given[table].select(column).columns[0]
-        if not (parts.sql or parts.function):
-            raise InputError(f"the Column {quoted(name)} is no measure, such as F.sum('x') or F.count('*')")
         arguments = ", ".join(self._argument(part, table) for part in parts.columns)
         call = f"{parts.function}({'distinct ' * parts.is_distinct}{arguments})"
         return f"{parts.sql or call}\n as {quoted_name(name)}"
@@ -71,8 +93,9 @@ class _Speller:
             return "*"
         return self._number(column) or f"t2.{quoted_name(self.name_of(column, table))}"
 
-    def _spelled(self, column: Column, parts: Parts) -> str:
-        function, tables = _SPELLINGS.get(parts.function, parts.function), self._tables_in(column)
+    def _spelled(self, tree: _Tree) -> str:
+        column, parts, branches, tables = tree
+        function = _SPELLINGS.get(parts.function, parts.function)
         if not tables and (number := self._number(column)):
             return number
         if len(tables) < 2 and function != "and":
@@ -85,16 +108,19 @@ class _Speller:
                 f"the Column {quoted(_text_of(column))} mixes the tables inside one expression; give each "
                 "side of a comparison one table, or subtract one from the other"
             )
-        arguments = [self._spelled(part, parts_of(part)) for part in parts.columns]
+        arguments = list(map(self._spelled, branches))
         if function in _INFIX and len(arguments) == 2:
             return f"({f' {function} '.join(arguments)})"
         return f"({function}({', '.join(arguments)}))"
 
-    def _tables_in(self, column: Column) -> set[int]:
+    def _tree(self, column: Column) -> _Tree:
         """It goes by the leaves: DataFrames with one source may each take what is meant for the other."""
         parts = parts_of(column)
-        if parts.columns:
-            return set().union(*map(self._tables_in, parts.columns))
+        branches = list(map(self._tree, parts.columns))
+        tables = {table for branch in branches for table in branch.tables}
+        return _Tree(column, parts, branches, tables if branches else self._owners(column, parts))
+
+    def _owners(self, column: Column, parts: Parts) -> set[int]:
         owners = {table for table in (T1, T2) if analysis.resolves(self.given[table], column)}
         if len(owners) < 2:
             return owners or ({T1, T2} if parts.sql else set())
@@ -103,7 +129,7 @@ class _Speller:
         return set()
 
     def _nothing(self) -> DataFrame:
-        return self.given[T1].sparkSession.range(0).select()
+        return self._without_keywords(self.frames[T1].sparkSession.range(0).select())
 
     def _number(self, constant: Column) -> str | None:
         """A whole one is spelled out, since a difference can be divided only by a constant."""
@@ -130,7 +156,8 @@ class _Speller:
         name = " ".join(shown_as.split())[:_LONGEST_NAME].strip() or "column"
         while fold(name) in taken:
             name += "'"
-        if not analysis.resolves(given, sf.struct("*", column)):  # as for F.sum or F.explode
+        is_an_order = re.search(r"(ASC|DESC) NULLS (FIRST|LAST)$", _text_of(column))
+        if is_an_order or not analysis.resolves(given, sf.struct("*", column)):  # as for F.sum or F.explode
             raise InputError(f"the Column {quoted(shown_as)} does not give one value for each row")
         self.frames[table] = self.frames[table].select("*", column.alias(name, metadata={HIDDEN: shown_as}))
         self._hidden.append((table, column, name))

@@ -145,7 +145,7 @@ class SparkTable(Table):
 
     def files_read(self) -> list[str]:
         with jobs(self.frame.sparkSession, self.run, f"list {self.name}"):
-            return self.original.inputFiles()
+            return analysis.sources_of(self.original)
 
     @property
     def described(self) -> analysis.Described:

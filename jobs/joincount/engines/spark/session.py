@@ -39,6 +39,8 @@ _BROADCAST_FAILURES = (
 _QUIET_LOG = (Path(__file__).parent / "quiet.properties").as_uri()
 _BATCH_BYTES = "spark.sql.execution.arrow.maxBytesPerBatch"
 _USUAL_WIDTH = 200
+# 22 is SQL's class for these errors. Spark 3.5 does not print it, but names the setting.
+_BAD_VALUE = r"\[[A-Z_.]+\] [^\n]*?(?= SQLSTATE: 22|If necessary set \Wspark.sql.ansi)"
 BROADCAST_WAY_OUT = "use --strategy rank (or auto), which holds neither table in memory"
 
 
@@ -253,8 +255,8 @@ def _short(error: Exception) -> JoinCountError:
     if found := re.findall(r"(?ms)^joincount\.(\w+Error): (.*?)(?=\n\n|\n\s+(?:at |SQLSTATE)|\s*\Z)", text):
         kind, message = found[-1]
         return InputError(message) if kind == "InputError" else EngineError(message)
-    if found := re.findall(r"(\[[A-Z_.]+\] [^\n]*?) SQLSTATE: 22", text):  # SQL's class for bad values
-        return InputError(f"Spark cannot evaluate an expression: {found[-1]}")
+    if found := re.findall(_BAD_VALUE, text):
+        return InputError(f"Spark cannot evaluate an expression: {found[-1].strip()}")
     if any(failure in text for failure in _BROADCAST_FAILURES):
         return InputError(f"the smaller table is too large to broadcast; {BROADCAST_WAY_OUT}")
     if missing := re.search(r"No module named '(numpy|pyarrow|pandas)'", text):

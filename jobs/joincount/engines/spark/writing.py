@@ -1,10 +1,13 @@
 """--output on Spark: a folder that the executors write."""
 
 import os
+import re
 import shutil
 import uuid
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from itertools import filterfalse
+from pathlib import PurePosixPath
 from typing import NamedTuple, cast
 from urllib.parse import unquote, urlsplit
 
@@ -16,8 +19,9 @@ from joincount.engines.spark.dataframes import SparkTable
 from joincount.run import Run
 from joincount.sources.listing import is_url, without_secrets
 from joincount.sources.tables import Table
-from joincount_udfs.model.errors import EngineError, InputError, JoinCountError
+from joincount_udfs.model.errors import EngineError, InputError, JoinCountError, quoted
 
+_SPARKS_OWN = re.compile(r"\.?(part-\d{5,}-.+|_SUCCESS|_temporary|_(started|committed)_\w+)(\.crc)?")
 # So that the files read back as a file that joincount wrote would.
 _CSV_OPTIONS = {
     "header": "true",
@@ -32,6 +36,7 @@ _CSV_OPTIONS = {
 class _Disk(NamedTuple):
     rename: Callable[[str, str], object]
     remove: Callable[[str], object]
+    names_in: Callable[[str], list[str]]
 
 
 def is_for_executors(spark: SparkSession, path: str) -> bool:
@@ -51,20 +56,22 @@ class FolderWriter:
             files = hadoop.binary_files(spark, [hadoop.literal(self.path)] * 2).inputFiles()
             if not overwrites:
                 raise InputError(f"{self.label} exists already; add --overwrite, or name another")
-            self._require_an_old_answer(set(map(_real_path, files)), tables)
+            self._require_no_input(files, tables)
             self.disk = self._disk()
+            if other := min(filterfalse(_SPARKS_OWN.fullmatch, self.disk.names_in(self.path)), default=None):
+                raise InputError(
+                    f"{self.label} holds {quoted(other)}, which Spark did not write; name another"
+                )
 
-    def _require_an_old_answer(self, files: set[str], tables: Sequence[Table]) -> None:
+    def _require_no_input(self, files: list[str], tables: Sequence[Table]) -> None:
+        paths = {PurePosixPath(_real_path(file)) for file in files}
+        with_folders = {str(place) for path in paths for place in (path, *path.parents)}
         for table in tables:
             read = (
                 table.files_read() if isinstance(table, SparkTable) else [file.path for file in table.files]
             )
-            if files & set(map(_real_path, read)):
+            if with_folders & set(map(_real_path, read)):
                 raise InputError(f"{self.label} holds files of {table.name}; name another")
-        if other := next(
-            (file for file in sorted(files) if not os.path.basename(file).startswith("part-")), None
-        ):
-            raise InputError(f"{self.label} holds {other}, which Spark did not write; remove it yourself")
 
     def _disk(self) -> _Disk:
         """Spark's own overwrite would remove the old folder first, and no public call renames one."""
@@ -76,10 +83,13 @@ class FolderWriter:
                 if not files.rename(as_path(old), as_path(new)):
                     raise OSError(f"{without_secrets(old)} could not be renamed")
 
-            return _Disk(rename, lambda path: files.delete(as_path(path), True))
+            def names_in(path: str) -> list[str]:
+                return [status.getPath().getName() for status in files.listStatus(as_path(path))]
+
+            return _Disk(rename, lambda path: files.delete(as_path(path), True), names_in)
         if not os.path.isdir(self.path):
             raise InputError(f"{self.label} cannot be replaced safely from this session; remove it first")
-        return _Disk(os.rename, lambda path: shutil.rmtree(path, ignore_errors=True))
+        return _Disk(os.rename, lambda path: shutil.rmtree(path, ignore_errors=True), os.listdir)
 
     def __call__(self, answer: object, delimiter: str | None) -> None:
         frame = cast(DataFrame, answer)
