@@ -21,6 +21,11 @@ def test_the_compiled_sqlglot_reads_queries_alike():
     run_with("sqlglot-c", "-m", "pytest", "-q", "-p", "no:cacheprovider", str(spelling))
 
 
+def test_the_study_that_needs_numba():
+    tests = Path(__file__).parent / "benchmarking" / "with_numba.py"
+    assert "passed" in run_with("numba", "-m", "pytest", "-q", "-p", "no:cacheprovider", str(tests))
+
+
 def test_the_connect_client_alone_is_enough(connect_address, tmp_path):
     code = """
 import sys, joincount, pyspark

@@ -24,5 +24,5 @@ def fit(terms: ArrayLike, seconds: ArrayLike) -> Floats:
 
 def errors(predicted: ArrayLike, measured: ArrayLike) -> list[str]:
     """The median and the worst relative error, as text."""
-    relative = np.abs(np.divide(predicted, measured) - 1)
+    relative = np.abs((np.asarray(predicted) / np.asarray(measured)) - 1)
     return [f"{np.median(relative):.0%}", f"{relative.max():.0%}"]

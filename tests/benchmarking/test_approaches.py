@@ -46,16 +46,6 @@ def test_approach_agrees_with_a_nested_loop(name: str, shape: str, monkeypatch: 
         assert all(map(np.array_equal, (t1, t2), tables(shape, seed))), "the input was changed"
 
 
-@pytest.mark.parametrize("loop", ["branching", "branch_free"])
-def test_compiled_slot_hash_agrees_with_a_nested_loop(loop: str) -> None:
-    from benchmarks.study import slot_loops
-
-    for shape in SHAPES:
-        t1, t2 = tables(shape, 0)
-        probes, built = (pairwise.split(table, pairwise.SLOTS) for table in (t1, t2))
-        assert slots.match(getattr(slot_loops, loop), probes, built) == oracle(t1, t2)
-
-
 def test_slot_terms_tell_mixed_slots_from_one_key_slots() -> None:
     t1, t2 = np.array([0, 0, 1, 102]), np.array([0, 101, 1, 1, 1])
     assert slots.terms(np.bincount(t1), np.bincount(t2)) == [10, 2, 3]

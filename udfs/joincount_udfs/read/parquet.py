@@ -328,7 +328,8 @@ def _days_to_gregorian(days: Array) -> Array:
     """How far each Julian day has to move to keep its year, month and day: 2 in year 1, -10 in 1582."""
     year = (4 * (days.astype(np.int64) - _JULIAN_MARCH_OF_YEAR_0) + 3) // 1461  # one that starts in March
     dropped_leap_days = year // 100 - year // 400
-    return np.where(days < _FIRST_GREGORIAN_DAY, 2 - dropped_leap_days, 0)
+    moves: Array = np.where(days < _FIRST_GREGORIAN_DAY, 2 - dropped_leap_days, 0)
+    return moves
 
 
 def _spark_durations(notes: Mapping[bytes, bytes]) -> dict[str, pa.DataType]:

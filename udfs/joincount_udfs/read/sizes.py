@@ -37,7 +37,9 @@ def row_sizes(array: pa.Array, places: Array | None = None) -> Array:
         )
     lengths: Array
     if array.type in _OFFSETS:
-        offsets = np.frombuffer(array.buffers()[1], _OFFSETS[array.type], array.offset + len(array) + 1)
+        offsets: Array = np.frombuffer(
+            array.buffers()[1], _OFFSETS[array.type], array.offset + len(array) + 1
+        )
         offsets = offsets[array.offset :]
         lengths = offsets[1:].take(places, mode="clip") - offsets[:-1].take(places, mode="clip")
     elif array.type in VIEWS:
