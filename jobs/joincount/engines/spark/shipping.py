@@ -4,7 +4,6 @@ is left as it was. That also holds where `addArtifact` and `addPyFile` are forbi
 from __future__ import annotations  # the closures must not look names up on the executor
 
 import marshal
-import os
 import pickle
 import platform
 import re
@@ -50,7 +49,11 @@ def shipped(function: Callable[..., Any], *arguments: Any, is_generator: bool = 
         return type(kind, (RuntimeError,), {"__module__": "joincount"})(message)  # type: ignore[no-any-return]
 
     def load() -> Any:
+        import ctypes
         from importlib.machinery import ExtensionFileLoader, ModuleSpec, PathFinder
+
+        # From the C library, since a Python that was built for any Linux lacks os.memfd_create.
+        memfd_create = getattr(ctypes.CDLL(None), "memfd_create", None)
 
         class Finder:
             def __init__(self) -> None:
@@ -62,7 +65,7 @@ def shipped(function: Callable[..., Any], *arguments: Any, is_generator: bool = 
                     if (file := ("/".join(below) + ending).lstrip("/")) not in self.files:
                         continue
                     if ending == suffix:
-                        can_load = own_platform() == drivers_platform and hasattr(os, "memfd_create")
+                        can_load = own_platform() == drivers_platform and memfd_create
                         path = self.saved(file) if can_load else self.installed(file)
                         return ModuleSpec(name, ExtensionFileLoader(name, path), origin=path)
                     return ModuleSpec(name, self, origin=file, is_package="/" in ending)  # type: ignore[arg-type]
@@ -70,7 +73,7 @@ def shipped(function: Callable[..., Any], *arguments: Any, is_generator: bool = 
 
             def saved(self, file: str) -> str:
                 """In memory, and for good: the path must never come to stand for another library."""
-                number = os.memfd_create(package)
+                number = memfd_create(package.encode(), 1)  # type: ignore[misc]  # 1 closes it on exec
                 with open(number, "wb", closefd=False) as copy:
                     copy.write(self.files[file])
                 return f"/proc/self/fd/{number}"
