@@ -20,7 +20,7 @@ from pyarrow import csv
 from benchmarks.contenders.arrow import ARROW_TYPES
 from benchmarks.job import Files
 from benchmarks.workloads import Table
-from joincount.generate import bounded_zipf
+from joincount.cli.generate import bounded_zipf
 
 YEAR_START, YEAR_SECONDS = 1_704_067_200, 366 * 86_400  # 2024
 TICKS_A_SECOND = {"time-s": 1, "time-us": 10**6, "time-ns": 10**9}

@@ -17,7 +17,7 @@ from schedulers import PATIENCE
 import joincount
 from joincount.cli import main
 from joincount.engines.local import LocalEngine
-from joincount.options import parse_options
+from joincount.options.declared import parse_options
 
 pytestmark = pytest.mark.oldest
 

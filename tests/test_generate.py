@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from pyarrow import csv
 
-from joincount.generate import add_arguments, bounded_zipf, generate
+from joincount.cli.generate import add_arguments, bounded_zipf, generate
 from joincount_udfs.model.errors import InputError
 
 TINY = {"t1_size": 25, "t2_size": 10, "shard_rows": 10}
@@ -148,7 +148,7 @@ def test_flags_match_the_keywords_and_their_defaults():
 
 def test_the_options_need_neither_numpy_nor_arrow():
     script = (
-        "import argparse, sys, joincount.generate as g; g.add_arguments(argparse.ArgumentParser());"
+        "import argparse, sys, joincount.cli.generate as g; g.add_arguments(argparse.ArgumentParser());"
         "print(sorted({'numpy', 'pyarrow'} & set(sys.modules)))"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "[]"

@@ -7,9 +7,9 @@ import re
 import pytest
 
 import joincount
-from joincount import options
-from joincount.futures import CountFuture
-from joincount.keywords import AnyKeywords, ReadingKeywords
+from joincount.options import declared as options
+from joincount.options.keywords import AnyKeywords, ReadingKeywords
+from joincount.running.futures import CountFuture
 
 FUNCTIONS = [value for value in map(vars(joincount).get, joincount.__all__) if inspect.isfunction(value)]
 

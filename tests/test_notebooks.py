@@ -8,7 +8,7 @@ import matplotlib
 import nbclient
 import nbformat
 
-import joincount.generate
+import joincount.cli.generate
 
 NOTEBOOKS = Path(__file__).parents[1] / "notebooks"
 
@@ -26,7 +26,7 @@ def run_databricks_notebook(spark, **typed):
 
 def test_the_databricks_notebook_counts_paths(spark, tmp_path):
     assert (NOTEBOOKS / "databricks.py").read_text().startswith("# Databricks notebook source\n")
-    t1, t2 = joincount.generate.generate(tmp_path, t1_size=5000, t2_size=5000)
+    t1, t2 = joincount.cli.generate.generate(tmp_path, t1_size=5000, t2_size=5000)
     found, (figure, _, _) = run_databricks_notebook(spark, t1=str(t1), t2=str(t2))
     tables = f"read_csv('{t1}', names = ['a', 'b']) t1 join read_csv('{t2}', names = ['a', 'b']) t2"
     query = f"select count(*) from {tables} on t1.a = t2.a and t1.b > t2.b"

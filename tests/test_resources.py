@@ -18,8 +18,9 @@ import pytest
 from schedulers import JOINCOUNT, PATIENCE, staircase, started, wait_until
 
 import joincount
-from joincount import cli, resources
+from joincount import cli
 from joincount.engines import local
+from joincount.running import resources
 from joincount_udfs.shuffle.store import Store
 
 ROWS = 200_000
@@ -29,7 +30,7 @@ SMALL = "from joincount import cli, convert; convert.MIN_MEMORY = 1; cli.run()"
 
 @pytest.fixture
 def little_memory(monkeypatch, scratch):
-    monkeypatch.setattr("joincount.convert.MIN_MEMORY", 1)
+    monkeypatch.setattr("joincount.options.convert.MIN_MEMORY", 1)
     yield ["--memory-limit", "8MB", "--scratch", str(scratch), "--json"]
     assert list(scratch.iterdir()) == []
 

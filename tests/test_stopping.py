@@ -89,7 +89,7 @@ def test_the_command_leaves_a_server_that_stops_in_mid_count(
 
 
 def test_a_server_that_has_stopped_before_the_count(cluster, stairs, scratch, monkeypatch):
-    monkeypatch.setattr("joincount.guard.SILENCE_SECONDS", 1)
+    monkeypatch.setattr("joincount.running.guard.SILENCE_SECONDS", 1)
     with frozen(cluster.server.pid):
         command = [
             *JOINCOUNT,
@@ -128,7 +128,7 @@ def test_cancel_and_silence_end_a_future(cluster, web_server, held, stairs, scra
     wait_until(lambda: cancelled.progress)
     with frozen(cluster.server.pid):
         assert cancelled.cancel()
-        monkeypatch.setattr("joincount.guard.SILENCE_SECONDS", 1)
+        monkeypatch.setattr("joincount.running.guard.SILENCE_SECONDS", 1)
         with pytest.raises(joincount.EngineError, match="has not answered for 1 s"):
             silent.result(PATIENCE)
         wait_until(lambda: not list(scratch.iterdir()))

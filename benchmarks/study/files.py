@@ -8,7 +8,7 @@ import numpy as np
 from benchmarks.contenders import arrow
 from benchmarks.job import Files
 from benchmarks.study.tables import Table
-from joincount.generate import generate
+from joincount.cli.generate import generate
 
 LAYOUT = Files("", ".csv", {"a": "int", "b": "int"}, delimiter="\t", header=False, paths=())
 

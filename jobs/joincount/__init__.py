@@ -56,10 +56,10 @@ from joincount.api import (
     sql,
     submit,
 )
-from joincount.keywords import Keywords
+from joincount.options.keywords import Keywords
+from joincount.version import __version__ as __version__
 from joincount_udfs.model.errors import CountTimeoutError, EngineError, InputError, JoinCountError
 
-__version__ = "0.2.0"
 __all__ = [
     "CountTimeoutError",
     "EngineError",

@@ -8,13 +8,13 @@ from __future__ import annotations  # so that help() shows the aliases by name
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias, Unpack
 
-from joincount.keywords import AnyKeywords, Closed, Expression, Expressions, Keywords, Windows
+from joincount.options.keywords import AnyKeywords, Closed, Expression, Expressions, Keywords, Windows
 from joincount_udfs.model.errors import InputError
 
 if TYPE_CHECKING:
-    from joincount.futures import CountFuture
     from joincount.results.explanation import Explanation
-    from joincount.run import Run
+    from joincount.running.futures import CountFuture
+    from joincount.running.run import Run
 
 # Tables come from libraries that may not be installed, so no narrower type can name them all.
 Table: TypeAlias = object
@@ -253,7 +253,7 @@ def submit(
         >>> future.result()
         5
     """
-    from joincount.futures import CountFuture
+    from joincount.running.futures import CountFuture
 
     return CountFuture(lambda run: _answer("any", t1, t2, {**options, "on": on}, run))
 
@@ -274,8 +274,8 @@ def _guarded(
     explains: bool = False,
     fixed: Mapping[str, Any] | None = None,
 ) -> Any:
-    from joincount.guard import Guard
-    from joincount.run import Run
+    from joincount.running.guard import Guard
+    from joincount.running.run import Run
 
     guard = Guard()
     return guard.run(lambda: _answer(form, first, second, keywords, Run(guard), explains, fixed))
@@ -292,7 +292,7 @@ def _answer(
 ) -> object:
     """`fixed` are options that the function's name settles, whatever a config file says."""
     from joincount import driver, request
-    from joincount.options import parse_options
+    from joincount.options.declared import parse_options
 
     if form != "sql":
         first, second, keywords = request.without_spark_columns(first, second, keywords)

@@ -5,7 +5,7 @@ from contextlib import ExitStack
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from joincount.engines import Engine, Job, Strategy, open_engine
-from joincount.options import Options
+from joincount.options.declared import Options
 from joincount.planning import self_join, sizing
 from joincount.planning.estimates import Sample
 from joincount.planning.evidence import Evidence
@@ -15,7 +15,7 @@ from joincount.request import Request
 from joincount.results import notes
 from joincount.results.delivery import deliver
 from joincount.results.destination import Destination, Folder
-from joincount.run import Run
+from joincount.running.run import Run
 from joincount.sources import opening
 from joincount.sources.tables import FileTable, Table, make_units
 from joincount_udfs.model.errors import InputError

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any, NamedTuple
 
-from joincount.options import Options, flag
+from joincount.options.declared import Options, flag
 from joincount.query.condition import DEFAULT, Condition, HasColumn, Operand
 from joincount.query.formulas import Formulas
 from joincount.query.query import Query

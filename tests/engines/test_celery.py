@@ -209,7 +209,7 @@ def test_busy_workers_are_waited_for(idle_broker, web_server, held, stairs, scra
 
 
 def test_workers_of_another_version(on_celery, stairs, monkeypatch):
-    monkeypatch.setattr(joincount, "__version__", "0.0.1")
+    monkeypatch.setattr("joincount.engines.celery.__version__", "0.0.1")
     with pytest.raises(joincount.EngineError, match="install the same version"):
         joincount.count(stairs, stairs, **on_celery)
 

@@ -82,7 +82,7 @@ def test_cancel_ends_a_task_that_is_running(dask_client, web_server, stairs):
 
 
 def test_workers_of_another_version(dask_client, stairs, monkeypatch):
-    monkeypatch.setattr(joincount, "__version__", "0.0.1")
+    monkeypatch.setattr("joincount.engines.dask.__version__", "0.0.1")
     with pytest.raises(joincount.EngineError, match="install the same version"):
         joincount.count(stairs, stairs, engine=dask_client)
 

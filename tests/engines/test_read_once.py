@@ -8,8 +8,8 @@ import pytest
 from test_engines import engine, listed  # noqa: F401
 
 import joincount
-from joincount import guard
 from joincount.engines.staged import StagedEngine
+from joincount.running import guard
 from joincount.sources.batches import BatchSource
 from joincount.sources.spool import Spool
 

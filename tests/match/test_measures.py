@@ -61,7 +61,7 @@ def large_events(shape, rows=300_000):
 @pytest.mark.parametrize("shape", ["even", "zipf", "one key", "text"])
 def test_partitions_of_the_real_size_agree_with_duckdb(shape, memory, monkeypatch):
     if memory:
-        monkeypatch.setattr("joincount.convert.MIN_MEMORY", 1)
+        monkeypatch.setattr("joincount.options.convert.MIN_MEMORY", 1)
     events, width = large_events(shape), 300 * (1000 if shape == "even" else 10**9)
     select = "count(*) as n, sum(x) as total, min(x) as least" + ", count(distinct y) as kinds" * (
         shape == "zipf"

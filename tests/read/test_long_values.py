@@ -152,7 +152,7 @@ def test_a_long_extreme_that_many_rows_share_is_held_a_section_at_a_time(monkeyp
 
     held, states_of_page = [], finish.states_of_page
     monkeypatch.setattr(finish, "states_of_page", recording)
-    monkeypatch.setattr("joincount.convert.MIN_MEMORY", 1)
+    monkeypatch.setattr("joincount.options.convert.MIN_MEMORY", 1)
     t1 = pa.table({"a": [1] * 1000, "b": range(1000)})
     t2 = pa.table(
         {"a": [1] * 1000, "b": range(1000), "t": ["z" * 3000 if b == 301 else "y" for b in range(1000)]}

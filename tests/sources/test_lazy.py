@@ -155,7 +155,7 @@ def test_the_keys_of_a_lazy_frame_keep_their_type(keys):
 def test_a_source_larger_than_the_memory_limit(tmp_path):
     script = """if True:
         import sys, joincount, pyarrow as pa
-        from joincount.resources import peak_memory
+        from joincount.running.resources import peak_memory
         from joincount_udfs.model.arrays import to_arrow, np
 
         def batches():

@@ -9,11 +9,11 @@ from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar
 
 import pyarrow as pa
 
-from joincount.options import Options
+from joincount.options.declared import Options
 from joincount.planning.estimates import Sample
 from joincount.planning.sizing import Capacity, limits_for
 from joincount.query.query import Presentation, Query
-from joincount.run import Run
+from joincount.running.run import Run
 from joincount.sources.frames import library_of
 from joincount.sources.tables import SessionTable, Table
 from joincount_udfs.model.arrays import Column

@@ -14,13 +14,12 @@ from celery.canvas import Signature
 from celery.result import AsyncResult
 from kombu import Exchange, Queue
 
-import joincount
-from joincount import guard, resources
 from joincount.engines.staged import StagedEngine
-from joincount.engines.versions import require_version
-from joincount.options import Options
-from joincount.run import Run
+from joincount.options.declared import Options
+from joincount.running import guard, resources
+from joincount.running.run import Run
 from joincount.sources.listing import without_secrets
+from joincount.version import __version__, require_version
 from joincount_udfs.celery import mailbox
 from joincount_udfs.model.errors import EngineError, InputError, JoinCountError
 from joincount_udfs.read.remote import keeping_in
@@ -109,7 +108,7 @@ class CeleryEngine(StagedEngine[Path]):
         self.task_counts: dict[Path, int] = {}  # by stage
         self.folder = Path(self.private_folder())
         self.stack.push(self._release)
-        (self.folder / "version").write_text(joincount.__version__)
+        (self.folder / "version").write_text(__version__)
 
     def download_folder(self) -> str:
         """The workers keep theirs there too, so whoever reads a file first fetches it for all."""

@@ -13,14 +13,13 @@ from typing import Any, NamedTuple
 import distributed
 from distributed.comm import CommClosedError
 
-import joincount
-from joincount import resources
 from joincount.engines.staged import StagedEngine
-from joincount.engines.versions import require_version
-from joincount.options import Options
+from joincount.options.declared import Options
 from joincount.planning.sizing import limits_for
-from joincount.run import Run
+from joincount.running import resources
+from joincount.running.run import Run
 from joincount.sources.listing import without_secrets
+from joincount.version import __version__, require_version
 from joincount_udfs.model.errors import CountCancelledError, EngineError, InputError, JoinCountError
 from joincount_udfs.steps.tasks import Task, merge_outcomes
 
@@ -108,9 +107,7 @@ class DaskEngine(StagedEngine["Stage"]):
             parcels = [
                 self._submit("parcel", partial(_parcels_for, number), sender) for sender in senders or ()
             ]
-            stage.append(
-                self._submit(step, partial(_run, task, self.alive.name, joincount.__version__), *parcels)
-            )
+            stage.append(self._submit(step, partial(_run, task, self.alive.name, __version__), *parcels))
         return stage
 
     def merged(self, stage: Stage) -> Any:

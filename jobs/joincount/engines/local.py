@@ -9,12 +9,12 @@ from typing import NamedTuple, TypeVar
 
 import pyarrow as pa
 
-from joincount import resources
 from joincount.engines import Engine, Job, Reduced, Render, Rendered, Scanned
-from joincount.options import Options
-from joincount.run import Run, result_of
+from joincount.options.declared import Options
+from joincount.running import resources
+from joincount.running.run import Run, result_of
+from joincount.running.threads import Threads
 from joincount.sources.tables import MemoryTable
-from joincount.threads import Threads
 from joincount_udfs.model.plan import T1, Limits, Output, Per
 from joincount_udfs.model.report import Report
 from joincount_udfs.model.units import Unit

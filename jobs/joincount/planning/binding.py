@@ -70,9 +70,9 @@ class Binder:
         return self._bound[operand.id]
 
     def _bind(self, column: ColumnId, formula: Formula) -> _Bound:
-        from joincount.planning.typed_steps import steps_of  # a query without expressions loads none of them
+        from joincount.planning.typed_steps import Known, steps_of  # a plain query loads none of this
 
-        steps = steps_of(column, formula, self)
+        steps = steps_of(column, formula, Known(self.type_of, self.stored, self.semantics))
         result = steps[-1].result.types[0]
         members = [member for operand in formula.operands for member in self.members(operand)]
         texts = [member.csv_column for member in members if member.kind.family == Family.TEXT]

@@ -2,7 +2,7 @@
 
 from functools import cache
 
-from joincount.options import Options
+from joincount.options.declared import Options
 from joincount.planning.any_values import widths_for_any_values
 from joincount.planning.binding import Binder
 from joincount.planning.builder import build_plan

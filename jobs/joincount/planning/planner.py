@@ -8,7 +8,7 @@ import pyarrow as pa
 from joincount.planning.estimates import Sample, TableSample
 from joincount.planning.evidence import Evidence
 from joincount.planning.quoting import first_doubt
-from joincount.run import Run
+from joincount.running.run import Run
 from joincount.sources.tables import FileTable, Shard, Table
 from joincount_udfs.model.arrays import numbers_of, without_nulls
 from joincount_udfs.model.errors import InputError

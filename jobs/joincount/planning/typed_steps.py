@@ -1,15 +1,16 @@
 """One formula as steps: its arguments cast to the types that its function takes, and then the function."""
 
 import re
+from collections.abc import Callable
 from decimal import Decimal
 from functools import reduce
-from typing import TYPE_CHECKING
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from joincount.planning.domains import Member, read_constants
-from joincount.query.condition import NULL, NULL_SAFE, ColumnId, Constant, Value
+from joincount.query.condition import NULL, NULL_SAFE, ColumnId, Constant, Operand, Value
 from joincount.query.formulas import COMPARISONS, Formula, spelled
 from joincount_udfs.encode.expressions.casts import CASTS
 from joincount_udfs.encode.expressions.coercion import (
@@ -30,10 +31,15 @@ from joincount_udfs.model.errors import InputError, NoValueError, quoted
 from joincount_udfs.model.formulas import Step
 from joincount_udfs.read.csv.spellings import DECIMAL_DIGITS
 
-if TYPE_CHECKING:
-    from joincount.planning.binding import Binder
-
 _AS_THEY_COME = (*COMPARISONS, NULL_SAFE, "is null")
+
+
+class Known(NamedTuple):
+    """Of a formula's arguments."""
+
+    type_of: Callable[[Value], pa.DataType]
+    stored: Callable[[Operand], list[Member]]
+    semantics: Semantics
 
 
 def stored_type(members: list[Member], semantics: Semantics) -> pa.DataType:
@@ -65,17 +71,17 @@ def literal(constant: Constant, meets_decimal: bool = False) -> pa.Array:
     return pa.array([number], pa.decimal128(precision, scale))
 
 
-def steps_of(column: ColumnId, formula: Formula, binder: "Binder") -> list[Step]:
+def steps_of(column: ColumnId, formula: Formula, known: Known) -> list[Step]:
     def step(arguments: list[str | pa.Table], result: pa.DataType) -> Step:
         function, _, detail, is_try = formula
         schema = pa.schema([("", result)])
         return Step(
-            column.name, function, tuple(arguments), schema, column.label, detail, binder.semantics, is_try
+            column.name, function, tuple(arguments), schema, column.label, detail, known.semantics, is_try
         )
 
     if formula.function in _AS_THEY_COME and formula.operands:
         return [step([operand.column for operand in formula.operands], pa.bool_())]
-    caster = _Caster(column, formula, binder)
+    caster = _Caster(column, formula, known)
     signature = caster.signature()
     try:
         arguments = caster.arguments(signature)
@@ -84,16 +90,16 @@ def steps_of(column: ColumnId, formula: Formula, binder: "Binder") -> list[Step]
             raise
         in_microseconds = pa.timestamp("us", signature.result.tz)  # they hold 9999-12-31
         signature = Signature([pa.bool_(), in_microseconds, in_microseconds], in_microseconds)
-        caster = _Caster(column, formula, binder)
+        caster = _Caster(column, formula, known)
         arguments = caster.arguments(signature)
     return [*caster.steps, step(arguments, signature.result)]
 
 
 class _Caster:
-    def __init__(self, column: ColumnId, formula: Formula, binder: "Binder") -> None:
-        self.label, self.formula, self.binder = column.label, formula, binder
+    def __init__(self, column: ColumnId, formula: Formula, known: Known) -> None:
+        self.label, self.formula, self.known = column.label, formula, known
         self.steps: list[Step] = []
-        self.types = [binder.type_of(argument) for argument in formula.arguments]
+        self.types = [known.type_of(argument) for argument in formula.arguments]
         meets_decimal = formula.function != "if" and any(map(pa.types.is_decimal, self.types))
         self.cells = {
             one: literal(one, meets_decimal) for one in formula.arguments if isinstance(one, Constant)
@@ -105,7 +111,7 @@ class _Caster:
         if function.is_strict and formula.function != "cast" and pa.null() in types:
             return Signature(self.types, pa.null())
         try:
-            signature = function.signature(Typing(types, formula.detail, self.binder.semantics))
+            signature = function.signature(Typing(types, formula.detail, self.known.semantics))
             if formula.function == "cast" and not _can_cast(types[0], signature.result):
                 raise WrongTypesError(f"a type that can become {formula.detail}")
             if not all(map(_can_cast, self.types, signature.arguments)):
@@ -145,7 +151,7 @@ class _Caster:
             return pa.table([found.columns[cast.name]], names=["constant"])
         name = value.column
         if not value.id.is_computed:  # each shard may have a type of its own
-            is_uuid = any(member.kind.family == Family.UUID for member in self.binder.stored(value))
+            is_uuid = any(member.kind.family == Family.UUID for member in self.known.stored(value))
             self.steps.append(self._step("uuid text" if is_uuid else "cast", name, own))
             name = self.steps[-1].name
         if wanted != own:
@@ -156,7 +162,7 @@ class _Caster:
     def _step(self, function: str, name: str, result: pa.DataType) -> Step:
         schema = pa.schema([("", result)])
         return Step(
-            f"  {name} as {result}", function, (name,), schema, self.label, None, self.binder.semantics
+            f"  {name} as {result}", function, (name,), schema, self.label, None, self.known.semantics
         )
 
     def _wrong_types(self, wanted: str) -> InputError:
@@ -166,7 +172,7 @@ class _Caster:
             for argument, kind in zip(self.formula.arguments, self.types, strict=True)
         )
         stored = [operand for operand in self.formula.operands if not operand.id.is_computed]
-        is_csv = any(member.csv_column for operand in stored for member in self.binder.stored(operand))
+        is_csv = any(member.csv_column for operand in stored for member in self.known.stored(operand))
         hint = ". --type COLUMN=TYPE says how a CSV column is read" if is_csv else ""
         return InputError(f"{self.label} is given {given}, and takes {wanted}{hint}")
 

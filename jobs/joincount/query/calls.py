@@ -2,18 +2,16 @@
 
 import difflib
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple, Protocol
 
 from joincount.query import constants
-from joincount.query.condition import FALSE, NULL, Operand, Value
+from joincount.query.algebra import Algebra
+from joincount.query.condition import FALSE, NULL, Constant, Operand, Value
 from joincount.query.formulas import spelled
 from joincount.query.intervals import read_interval
 from joincount.query.syntax import Node, RefusalError
 from joincount_udfs.encode.expressions.clocks import DAYS_OF_WEEK, FIELDS, MONTHS_IN, PLACES_OF, SECONDS_IN
 from joincount_udfs.model.datatypes import Offset
-
-if TYPE_CHECKING:
-    from joincount.query.expressions import Reader
 
 _MANY = 10_000
 _TO_THE_END = constants.number(2**31 - 1)
@@ -24,10 +22,19 @@ _CASTS = {"date": "date", "to_date": "date", "to_timestamp": "timestamp", "times
 _CASTS |= {name: name for name in ("int", "bigint", "double", "float", "string")}
 
 
+class Reads(Protocol):
+    """What reads a call's arguments, which may be calls again."""
+
+    algebra: Algebra
+    now: Constant
+
+    def read(self, node: Node) -> Value: ...
+
+
 class _Call:
     """One call that is being read."""
 
-    def __init__(self, node: Node, name: str, nodes: Sequence[Node], reader: "Reader") -> None:
+    def __init__(self, node: Node, name: str, nodes: Sequence[Node], reader: Reads) -> None:
         self.node, self.name, self.nodes, self.reader = node, name, nodes, reader
         self.algebra = reader.algebra
         self._values: list[Value] = []
@@ -65,7 +72,7 @@ class _Form(NamedTuple):
     read: Callable[[_Call], Value]
 
 
-def read_call(node: Node, name: str, arguments: Sequence[Node], reader: "Reader") -> Value:
+def read_call(node: Node, name: str, arguments: Sequence[Node], reader: Reads) -> Value:
     if name not in _FORMS:
         close = difflib.get_close_matches(name, list(_FORMS), 1, 0.82)
         hint = f"the nearest name is {close[0]}" if close else "compute it into a column first"

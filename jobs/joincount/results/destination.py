@@ -13,10 +13,10 @@ from typing import IO, TypeAlias
 import pyarrow as pa
 import pyarrow.csv
 
-from joincount.guard import current_guard, remove
+from joincount.running.guard import current_guard, remove
+from joincount.running.streams import require_stdout
 from joincount.sources.listing import without_secrets
 from joincount.sources.tables import Table
-from joincount.streams import require_stdout
 from joincount_udfs.model.errors import CountTimeoutError, EngineError, InputError, printable, quoted
 from joincount_udfs.read.sizes import plain_bytes
 from joincount_udfs.read.typed import has_extreme_ticks, kind_of, plain

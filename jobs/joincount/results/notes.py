@@ -3,9 +3,9 @@
 import sys
 from typing import Any
 
-from joincount import resources
 from joincount.engines import Engine, Job, Reduced
-from joincount.options import Options
+from joincount.options.declared import Options
+from joincount.running import resources
 from joincount_udfs.model.datatypes import TABLES
 from joincount_udfs.model.errors import printable
 from joincount_udfs.model.report import Report

@@ -7,7 +7,7 @@ from typing import TypeAlias
 
 import pyarrow as pa
 
-from joincount.run import Run
+from joincount.running.run import Run
 from joincount.sources import frames
 from joincount.sources.frames import Frame
 from joincount.sources.host import Host

@@ -3,7 +3,7 @@
 from contextlib import ExitStack
 from typing import Protocol
 
-from joincount.run import Run
+from joincount.running.run import Run
 from joincount.sources.tables import Table
 from joincount_udfs.model.plan import Limits
 

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Sequence
 
-from joincount.run import Run
+from joincount.running.run import Run
 from joincount.sources import frames, lazy, listing, pipes, streams
 from joincount.sources.host import Host
 from joincount.sources.spooled import SpooledTable

@@ -9,7 +9,7 @@ from fnmatch import fnmatchcase
 from typing import TYPE_CHECKING
 from weakref import WeakKeyDictionary
 
-from joincount.run import Run
+from joincount.running.run import Run
 from joincount.sources import listing, logs
 from joincount.sources.listing import Entry
 from joincount.sources.names import TEXT_SUFFIXES

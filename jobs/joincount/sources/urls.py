@@ -6,10 +6,10 @@ import re
 from collections.abc import Sequence
 from functools import cache
 
-from joincount.run import Run, result_of
+from joincount.running.run import Run, result_of
+from joincount.running.threads import Threads
 from joincount.sources.listing import describe_file, without_secrets
 from joincount.sources.s3 import list_s3
-from joincount.threads import Threads
 from joincount_udfs.model.errors import InputError
 from joincount_udfs.model.report import BadDataError
 from joincount_udfs.model.units import FileShard

@@ -17,11 +17,11 @@ from joincount.engines.spark.crossing import Crossing
 from joincount.engines.spark.dataframes import SparkTable
 from joincount.engines.spark.delegation import delegated
 from joincount.engines.spark.schemas import arrow_schema, for_spark
-from joincount.options import Options
+from joincount.options.declared import Options
 from joincount.planning.estimates import Sample
 from joincount.planning.outputs import key_columns
 from joincount.query.query import Presentation, Query
-from joincount.run import Run
+from joincount.running.run import Run
 from joincount.sources import opening
 from joincount.sources.frames import library_of
 from joincount.sources.tables import SessionTable, Table

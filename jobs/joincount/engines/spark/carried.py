@@ -12,7 +12,7 @@ from pyspark.sql import functions as sf
 from joincount.engines.spark import hadoop
 from joincount.engines.spark.queries import union
 from joincount.engines.spark.session import jobs
-from joincount.run import Run
+from joincount.running.run import Run
 from joincount.sources import listing
 from joincount.sources.tables import FileTable, Shard
 from joincount_udfs.model.errors import InputError

@@ -10,7 +10,7 @@ from joincount.engines.spark import costs, session
 from joincount.engines.spark.crossing import hashed_keys
 from joincount.engines.spark.dataframes import SparkTable
 from joincount.engines.spark.queries import TICKS
-from joincount.options import Options
+from joincount.options.declared import Options
 from joincount.planning.estimates import Sample
 from joincount.query.query import Query
 from joincount.sources.tables import Table

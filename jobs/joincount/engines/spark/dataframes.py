@@ -12,7 +12,7 @@ from joincount.engines.spark import analysis
 from joincount.engines.spark.schemas import arrow_schema, require_arrow_type
 from joincount.engines.spark.session import jobs
 from joincount.engines.spark.transfer import by_position, collected
-from joincount.run import Run
+from joincount.running.run import Run
 from joincount.sources.frames import places_of_columns
 from joincount.sources.tables import Shard, Table
 from joincount_udfs.model.datatypes import CsvOptions, fold

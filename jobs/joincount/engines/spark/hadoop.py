@@ -8,7 +8,7 @@ from pyspark.errors import AnalysisException
 from pyspark.sql import DataFrame, DataFrameReader, SparkSession
 from pyspark.sql import functions as sf
 
-from joincount.run import Run
+from joincount.running.run import Run
 from joincount.sources import listing, logs
 from joincount.sources.listing import Entry
 from joincount.sources.names import DATA_SUFFIXES

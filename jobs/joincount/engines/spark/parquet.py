@@ -12,7 +12,7 @@ from joincount.engines.spark import hadoop
 from joincount.engines.spark.analysis import quoted_path
 from joincount.engines.spark.dataframes import SparkTable
 from joincount.engines.spark.session import jobs
-from joincount.run import Run
+from joincount.running.run import Run
 from joincount.sources.tables import Table
 from joincount_udfs.model.datatypes import fold
 from joincount_udfs.model.errors import InputError

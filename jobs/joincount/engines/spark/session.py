@@ -16,13 +16,13 @@ from pyspark.errors import PySparkException
 from pyspark.sql import SparkSession
 from pyspark.util import inheritable_thread_target
 
-from joincount import resources
-from joincount.guard import current_guard
-from joincount.options import Options
-from joincount.run import Run
+from joincount.options.declared import Options
+from joincount.running import resources
+from joincount.running.guard import current_guard
+from joincount.running.run import Run
+from joincount.running.streams import quiet_children
 from joincount.sources.frames import library_of
 from joincount.sources.listing import without_secrets
-from joincount.streams import quiet_children
 from joincount_udfs.encode.times import NAMES_OF_UTC
 from joincount_udfs.model.datatypes import Semantics
 from joincount_udfs.model.errors import EngineError, InputError, JoinCountError

@@ -16,7 +16,7 @@ from pyspark.sql import DataFrame, SparkSession
 
 from joincount.engines.spark import hadoop, session
 from joincount.engines.spark.dataframes import SparkTable
-from joincount.run import Run
+from joincount.running.run import Run
 from joincount.sources.listing import is_url, without_secrets
 from joincount.sources.tables import Table
 from joincount_udfs.model.errors import EngineError, InputError, JoinCountError, quoted

@@ -8,7 +8,7 @@ from concurrent.futures import Future, wait
 from contextlib import ExitStack, contextmanager, suppress
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
-from joincount.guard import Guard, current_guard
+from joincount.running.guard import Guard, current_guard
 from joincount_udfs.model.errors import CountTimeoutError, JoinCountError
 
 if TYPE_CHECKING:

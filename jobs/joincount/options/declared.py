@@ -4,8 +4,8 @@ import os
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
-from joincount import convert
-from joincount.convert import ENGINES, STRATEGIES, TYPES
+from joincount.options import convert
+from joincount.options.convert import ENGINES, STRATEGIES, TYPES
 from joincount_udfs.model.datatypes import TABLES, CsvOptions, fold
 from joincount_udfs.model.errors import InputError, quoted
 

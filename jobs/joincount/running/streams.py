@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from typing import TextIO
 
-from joincount.guard import Guard
+from joincount.running.guard import Guard
 from joincount_udfs.model.errors import EngineError, printable
 
 

@@ -14,8 +14,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from joincount.arguments import Once
-from joincount.guard import Guard, current_guard
+from joincount.cli.arguments import Once
+from joincount.running.guard import Guard, current_guard
 from joincount_udfs.model.errors import InputError, quoted
 
 if TYPE_CHECKING:
@@ -175,7 +175,7 @@ def _write_tables(folder: Path, tables: list[_Table], replaced: list[Path]) -> l
     import tempfile
     from concurrent.futures import ThreadPoolExecutor
 
-    from joincount.resources import usable_cores
+    from joincount.running.resources import usable_cores
 
     folder.mkdir(parents=True, exist_ok=True)
     shards = [(table, shard) for table in tables for shard in table.shards()]

@@ -13,8 +13,8 @@ from concurrent.futures import Future, InvalidStateError
 from contextlib import suppress
 from typing import Any, Literal
 
-from joincount.guard import Guard
-from joincount.run import Run
+from joincount.running.guard import Guard
+from joincount.running.run import Run
 from joincount_udfs.model.errors import EngineError
 
 _working: dict["CountFuture", threading.Event] = {}  # each is set when its files have gone

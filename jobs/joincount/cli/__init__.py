@@ -9,11 +9,13 @@ import threading
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
-from joincount import __version__, generate, streams
-from joincount.arguments import Once, YesOrNo
-from joincount.convert import parted
-from joincount.guard import GRACE_SECONDS, Guard
-from joincount.options import GENERAL, READING, Option, Options, flag, parse_options
+from joincount.cli import generate
+from joincount.cli.arguments import Once, YesOrNo
+from joincount.options.convert import parted
+from joincount.options.declared import GENERAL, READING, Option, Options, flag, parse_options
+from joincount.running import streams
+from joincount.running.guard import GRACE_SECONDS, Guard
+from joincount.version import __version__
 from joincount_udfs.model.errors import CountTimeoutError, InputError, JoinCountError
 
 if TYPE_CHECKING:
@@ -189,7 +191,7 @@ def _print(answer: object) -> None:
 
 def _answer(request: "Request", options: Options) -> None:
     from joincount.driver import execute
-    from joincount.run import Run
+    from joincount.running.run import Run
 
     answer, facts = execute(request, options, Run())
     if options.json:
@@ -205,7 +207,7 @@ def _explain(request: "Request", options: Options) -> None:
     import json
 
     from joincount.driver import explain
-    from joincount.run import Run
+    from joincount.running.run import Run
 
     explanation = explain(request, options, Run())
     _print(json.dumps(dataclasses.asdict(explanation)) if options.json else explanation)
