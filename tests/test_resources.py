@@ -108,7 +108,8 @@ def test_windows_over_a_hot_key_keep_to_the_limit(tmp_path):
 def test_keys_of_100_kb_keep_to_the_limit(tmp_path):
     numbers = np.arange(2000) % 700
     keys = pa.array([f"{number:x>100000}" for number in range(700)]).take(numbers)
-    pyarrow.parquet.write_table(pa.table({"a": keys, "b": np.arange(2000)}), path := tmp_path / "t.parquet")
+    table, path = pa.table({"a": keys, "b": np.arange(2000)}), tmp_path / "t.parquet"
+    pyarrow.parquet.write_table(table, path, write_batch_size=8)  # so that a page has about 1 MB
     done = subprocess.run(
         [*JOINCOUNT, "count", path, path, "--memory-limit", "200MB", "--json"], capture_output=True
     )

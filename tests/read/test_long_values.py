@@ -1,7 +1,6 @@
 """Batches, samples and answers are sized in bytes. The sizes here are scaled down, and none is timed."""
 
 import gc
-import random
 from collections import Counter
 
 import numpy as np
@@ -14,7 +13,6 @@ from joincount.sources.tables import MemoryTable
 from joincount_udfs.model.arrays import binary_of
 from joincount_udfs.model.units import FileShard
 from joincount_udfs.read import parquet, sizes, typed
-from joincount_udfs.read.pages import content, long_values
 from joincount_udfs.shuffle.blocks import Block, Role
 from joincount_udfs.shuffle.store import Store
 from joincount_udfs.steps import finish
@@ -60,31 +58,6 @@ def test_narrow_rows_come_in_full_batches_across_row_groups(tmp_path):
     table = pa.table({"a": repeated(SHORT, numbers % 3000), "b": numbers})
     pq.write_table(table, path := tmp_path / "t.parquet", row_group_size=50_000)
     assert [batch.num_rows for batch in batches_of(path)] == [sizes.BATCH_ROWS] * 2
-
-
-@pytest.mark.parametrize("version", ["1.0", "2.0"])
-@pytest.mark.parametrize("codec", ["none", "snappy", "zstd", "gzip"])
-@pytest.mark.parametrize("names", [["a"], ["n", "a", "required"]])
-def test_large_pages_are_read_a_value_at_a_time(names, codec, version, tmp_path, monkeypatch):
-    def recording(*arguments):
-        chunks.append(arguments[1].path_in_schema)
-        return read(*arguments)
-
-    chunks, read, chance = [], long_values.long_values, random.Random(0)
-    monkeypatch.setattr(long_values, "long_values", recording)
-    monkeypatch.setattr(long_values, "MOST_HELD_BYTES", 50_000)
-    monkeypatch.setattr(content, "_WHOLE_BYTES", 10_000)
-    monkeypatch.setattr(content, "_PIECE_BYTES", 1 << 16)
-    words = ["", *(chance.randbytes(chance.randrange(900)).hex() * 4 for _ in range(150))]
-    text = [words[1]] * 20 + [chance.choice(words) for _ in range(380)]
-    fields = [("n", pa.int64()), ("a", pa.string()), pa.field("required", pa.large_binary(), False)]
-    columns = [range(400), [None if chance.random() < 0.2 else word for word in text], text]
-    table = pa.table(list(map(list, columns)), schema=pa.schema(fields)).select(names)
-    options = {"dictionary_pagesize_limit": 100_000, "write_batch_size": 64, "data_page_version": version}
-    pq.write_table(table, path := tmp_path / "t.parquet", 200, compression=codec, **options)
-    assert pa.concat_tables(batches_of(path)[:1]).column_names == names
-    assert [row for batch in batches_of(path) for row in batch.to_pylist()] == table.to_pylist()
-    assert set(chunks) == set(names) - {"n"}
 
 
 @pytest.mark.parametrize("form", ["plain", "dictionary", "runs"])

@@ -1,4 +1,4 @@
-"""Parquet files, page by page, with times and dates as their writer meant them."""
+"""Parquet files in batches, with times and dates as their writer meant them."""
 
 import base64
 import json
@@ -13,19 +13,20 @@ import numpy as np
 import pyarrow as pa
 
 from joincount_udfs.model.arrays import Array, numbers_of, present, to_arrow
-from joincount_udfs.model.datatypes import Family
 from joincount_udfs.model.errors import quoted
 from joincount_udfs.model.report import BadDataError
 from joincount_udfs.model.units import FileShard
-from joincount_udfs.read.growth import Growth, Stretch, of_numbers
-from joincount_udfs.read.sizes import BATCH_BYTES, BATCH_ROWS, PROBE_ROW_BYTES, in_batches
-from joincount_udfs.read.typed import kind_of, with_infinities
+from joincount_udfs.read.sizes import BATCH_BYTES, BATCH_ROWS, PROBE_ROW_BYTES, in_batches, stored_bytes
+from joincount_udfs.read.typed import plain, with_infinities
 
 if TYPE_CHECKING:
     from pyarrow.parquet import ColumnChunkMetaData, FileMetaData, ParquetFile
 
 _BUFFER_BYTES = 1 << 20  # for each column, unless there are many
 _ALL_BUFFERS_BYTES = 16 << 20
+_DICTIONARY_BYTES = 1 << 19  # half of that at which writers give a dictionary up
+_FIRST_ROWS = 64  # of a batch that shows how long the rows are
+_TEXT = (pa.string(), pa.large_string(), pa.binary(), pa.large_binary())
 _DAY_SECONDS = 86400
 _FIRST_GREGORIAN_DAY = -141427  # 15 October 1582, in days since 1970
 _FIRST_DAY_OF_1900 = -25567  # before it, Java's old and new time zone rules differ
@@ -34,10 +35,10 @@ _TICKS_IN_A_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 
 
 class ParquetShard:
-    def __init__(self, shard: FileShard, file: IO[bytes], scratch: str | None = None) -> None:
+    def __init__(self, shard: FileShard, file: IO[bytes]) -> None:
         from pyarrow.parquet import ParquetSchema
 
-        self.shard, self.file, self.scratch = shard, file, scratch
+        self.shard, self.file = shard, file
         self.parquet = self._open("us")  # as nanoseconds, INT96 times would wrap round outside 1678-2261
         self.footer = footer = self.parquet.metadata
         self.leaves = ParquetSchema(footer)  # `footer.schema` makes a cycle, which would keep every footer
@@ -53,7 +54,6 @@ class ParquetShard:
         self.schema = pa.schema(fields)
         if (footer.created_by or "").startswith("DuckDB"):
             self.schema = with_infinities(self.schema)
-        self.dictionaries = {field.name for field in fields if pa.types.is_dictionary(field.type)}
         self.julian = {field.name for field in fields if self._is_julian(field)}
         file.seek(-8, os.SEEK_END)  # a plain footer of an encrypted file is followed by its signature
         self.is_encrypted = int.from_bytes(file.read(4), "little") > footer.serialized_size
@@ -107,22 +107,12 @@ class ParquetShard:
         if self.shard.probe:
             most_rows = max((self.shard.stop or 0) - self.shard.start, 256)
             most_bytes = min(most_rows * PROBE_ROW_BYTES, BATCH_BYTES)
-        names = self.schema.names if columns is None else columns
         leaves = self._leaves(columns)
         self._require_readable(leaves)
-        text = [leaf for leaf in leaves if self._is_text(leaf)]
-        has_dictionaries = not self.dictionaries.isdisjoint(names)  # which can be measured once they are read
-        for apart, run in groupby(self._groups(), partial(self._with_large_pages, text)):
-            groups = list(run)
-            others = [leaf for leaf in leaves if leaf not in apart]
-            tables = self._read(groups, others, most_rows, most_bytes)
-            for leaf in apart:
-                values = self._long_values(groups, leaf, most_bytes // len(apart))
-                tables = _with_column(tables, self._leaf_name(leaf), values)
-            for table in tables:
-                meant = self._as_meant(table.select(names) if apart else table)
-                for batch in in_batches(meant) if has_dictionaries else [meant]:
-                    yield batch
+        for as_dictionary, groups in groupby(self._groups(), partial(self._small_dictionaries, leaves)):
+            for table in self._read(list(groups), leaves, as_dictionary, most_rows, most_bytes):
+                for batch in in_batches(table, most_bytes) if table.num_columns else [table]:
+                    yield self._as_meant(self._spelled_out(batch, as_dictionary))
                     if self.shard.probe:
                         return
 
@@ -150,97 +140,67 @@ class ParquetShard:
     def _chunk(self, group: int, leaf: int) -> "ColumnChunkMetaData":
         return self.footer.row_group(group).column(leaf)
 
-    def _is_optional(self, leaf: int) -> bool:
-        return bool(self.leaves.column(leaf).max_definition_level)
+    def _has_entries(self, group: int, leaf: int) -> bool:
+        """Whether it has a dictionary of text, so that the footer does not tell how long its rows are."""
+        chunk = self._chunk(group, leaf)
+        return chunk.physical_type == "BYTE_ARRAY" and any("DICTIONARY" in name for name in chunk.encodings)
 
-    def _is_text(self, leaf: int) -> bool:
-        """Or binary; but neither nested, nor read as a dictionary."""
-        column = self.leaves.column(leaf)
-        if column.physical_type != "BYTE_ARRAY" or column.path != column.name:
-            return False
-        place = self.schema.get_field_index(column.name)  # -1 if several have the name
-        if place < 0 or column.name in self.dictionaries:
-            return False
-        return kind_of(self.schema.field(place).type).family in (Family.TEXT, Family.BINARY)
+    def _small_dictionaries(self, leaves: list[int], group: int) -> list[int]:
+        """These are read as they are stored, and measured before they are spelled out.
 
-    def _with_large_pages(self, text: list[int], group: int) -> list[int]:
-        if not text:
-            return []
-        from joincount_udfs.read.pages.long_values import has_large_pages
+        A larger chunk may go on without its dictionary, and Arrow would be slow to make one.
+        """
 
-        found = [
-            leaf
-            for leaf in text
-            if has_large_pages(self.file, self._chunk(group, leaf), self._is_optional(leaf))
-        ]
-        # Their columns are put back in place by name.
-        return found if found and len(set(self.schema.names)) == len(self.schema) else []
-
-    def _long_values(self, groups: list[int], leaf: int, batch_bytes: int) -> Iterator[pa.Array]:
-        from joincount_udfs.read.pages.long_values import long_values
-
-        kind = self.schema.field(self._leaf_name(leaf)).type
-        for group in groups:
+        def is_small(leaf: int) -> bool:
+            place = self.schema.get_field_index(
+                self._leaf_name(leaf)
+            )  # -1 if it is nested, or has a namesake
+            if place < 0 or self.schema.types[place] not in _TEXT or not self._has_entries(group, leaf):
+                return False
             chunk = self._chunk(group, leaf)
-            for values in long_values(self.file, chunk, self._is_optional(leaf), batch_bytes, self.scratch):
-                yield values.cast(kind)
+            return bool(chunk.total_uncompressed_size <= _DICTIONARY_BYTES + 2 * chunk.num_values)
+
+        return list(filter(is_small, leaves))
+
+    def _spelled_out(self, table: pa.Table, as_dictionary: list[int]) -> pa.Table:
+        for field in (self.schema.field(self._leaf_name(leaf)) for leaf in as_dictionary):
+            table = table.set_column(
+                table.schema.get_field_index(field.name), field, plain(table[field.name]).cast(field.type)
+            )
+        return table
 
     def _read(
-        self, groups: list[int], leaves: list[int], most_rows: int, most_bytes: int
+        self, groups: list[int], leaves: list[int], as_dictionary: list[int], most_rows: int, most_bytes: int
     ) -> Iterator[pa.Table]:
-        rows = sum(self.group_rows[group] for group in groups)
         if not leaves:
+            rows = sum(self.group_rows[group] for group in groups)
             lengths = (min(most_rows, rows - start) for start in range(0, rows, most_rows))
             return (pa.table({"": pa.nulls(length)}).select([]) for length in lengths)
-        expected = self._growth(groups, leaves, rows)
+        stored_row_bytes = max(self._row_bytes(group, leaves) for group in groups)
 
-        def rows_from(start: int) -> int:
-            return min(expected.rows_in(most_bytes, start), most_rows)
+        def rows_after(batch: pa.RecordBatch | None) -> int:
+            row_bytes = stored_bytes(pa.Table.from_batches([batch])) / batch.num_rows if batch else 0
+            return max(min(int(most_bytes / max(row_bytes, stored_row_bytes)), most_rows), 1)
 
-        has_many = len(leaves) * _BUFFER_BYTES > _ALL_BUFFERS_BYTES
-        parquet = self._open("us", self.footer, len(leaves)) if has_many else self.parquet
-        batches = _batches(parquet, groups, leaves, rows_from)
+        is_unknown = any(self._has_entries(groups[0], leaf) for leaf in leaves if leaf not in as_dictionary)
+        first_rows = min(rows_after(None), _FIRST_ROWS if is_unknown else most_rows)
+        needs_own = as_dictionary or len(leaves) * _BUFFER_BYTES > _ALL_BUFFERS_BYTES
+        parquet = self._open("us", self.footer, len(leaves), as_dictionary) if needs_own else self.parquet
+        batches = _batches(parquet, groups, leaves, first_rows, rows_after)
         tables: Iterator[pa.Table] = (pa.Table.from_batches([batch]) for batch in batches)
         # Arrow reads all of a file's INT96 columns in one unit, so those in nanoseconds are read apart.
         in_nanoseconds = [name for name, kind in self.int96.items() if kind.unit == "ns"]
         for leaf in self._leaves(in_nanoseconds) if in_nanoseconds else ():
             if leaf in leaves:
-                times = _batches(self._open("ns", self.footer), groups, [leaf], rows_from)
+                times = _batches(self._open("ns", self.footer), groups, [leaf], first_rows, rows_after)
                 tables = _with_column(tables, self._leaf_name(leaf), (batch.column(0) for batch in times))
         return tables
 
-    def _growth(self, groups: list[int], leaves: list[int], rows: int) -> Growth:
-        uneven, row_bytes = [], 0.0
-        for leaf in leaves:
-            column = self.leaves.column(leaf)
-            is_text = column.physical_type == "BYTE_ARRAY" and column.path not in self.dictionaries
-            if is_text or column.max_repetition_level:
-                uneven.append([stretch for group in groups for stretch in self._stretches(group, leaf)])
-            else:
-                first = of_numbers(
-                    self._chunk(groups[0], leaf), self.group_rows[groups[0]], max(column.length, 4)
-                )
-                row_bytes += first.nbytes / first.rows
-        return Growth(uneven, row_bytes, rows)
-
-    def _stretches(self, group: int, leaf: int) -> list[Stretch]:
-        from joincount_udfs.read.pages import widths  # a count of numbers loads none of this
-
-        chunk, rows = self._chunk(group, leaf), self.group_rows[group]
-        if self.leaves.column(leaf).max_repetition_level:
-            return [widths.of_lists(self.file, chunk, rows)]
-        return widths.of_text(self.file, chunk, rows, partial(self._peek, group, leaf))
-
-    def _peek(self, group: int, leaf: int, rows: int, as_dictionary: bool) -> Iterator[pa.Array]:
-        """The first rows of one of Parquet's own columns."""
-        parquet = self._open("us", self.footer, as_dictionary=[leaf] if as_dictionary else None)
-        if self.shard.probe:
-            rows = min(rows, BATCH_ROWS)
-        for batch in _batches(parquet, [group], [leaf], lambda start: min(rows - start, BATCH_ROWS)):
-            values = batch.column(0)
-            while pa.types.is_struct(values.type):
-                values = values.field(0)
-            yield values
+    def _row_bytes(self, group: int, leaves: list[int]) -> float:
+        """However well they are packed, values take 8 bytes or so once they are read."""
+        chunks = (self._chunk(group, leaf) for leaf in leaves)
+        nbytes = sum(max(chunk.total_uncompressed_size, 8 * chunk.num_values) for chunk in chunks)
+        return float(max(nbytes / self.group_rows[group], 1))
 
     def _groups(self) -> list[int]:
         """A shard has the row groups whose first row is as far through the file as one of its bytes."""
@@ -291,22 +251,19 @@ class ParquetShard:
 
 
 def _batches(
-    parquet: "ParquetFile", groups: list[int], leaves: list[int], rows_from: Callable[[int], int]
+    parquet: "ParquetFile",
+    groups: list[int],
+    leaves: list[int],
+    first_rows: int,
+    rows_after: Callable[[pa.RecordBatch], int],
 ) -> Iterator[pa.RecordBatch]:
-    """`rows_from` says how many rows the batch has that starts at a row, or 0 to stop there."""
-    start = 0
-    if not (rows := rows_from(start)):
-        return
-    for batch in parquet.reader.iter_batches(rows, groups, column_indices=leaves, use_threads=False):
+    for batch in parquet.reader.iter_batches(first_rows, groups, column_indices=leaves, use_threads=False):
+        parquet.reader.set_batch_size(rows_after(batch))
         yield batch
-        start += batch.num_rows
-        if (rows := rows_from(start)) <= 0:
-            return
-        parquet.reader.set_batch_size(rows)
 
 
 def _with_column(tables: Iterator[pa.Table], name: str, arrays: Iterator[pa.Array]) -> Iterator[pa.Table]:
-    """The tables with one column added or replaced. They are cut wherever one of its arrays ends."""
+    """The tables with one column replaced. They are cut wherever one of its arrays ends."""
     unused = pa.nulls(0)
     for table in tables:
         start = 0
@@ -314,13 +271,7 @@ def _with_column(tables: Iterator[pa.Table], name: str, arrays: Iterator[pa.Arra
             if not len(unused) and (unused := next(arrays, None)) is None:
                 raise EOFError(f"the column {quoted(name)} ends early")
             length = min(len(unused), table.num_rows - start)
-            part, values = table.slice(start, length), unused[:length]
-            if name in table.schema.names:
-                yield part.set_column(table.schema.names.index(name), name, values)
-            elif table.num_columns:
-                yield part.append_column(name, values)
-            else:
-                yield pa.table({name: values})
+            yield table.slice(start, length).set_column(table.schema.names.index(name), name, unused[:length])
             start, unused = start + length, unused[length:]
 
 

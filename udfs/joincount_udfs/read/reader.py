@@ -249,7 +249,7 @@ class Reader:
         return batch
 
     def _parquet(self, shard: FileShard, file: IO[bytes]) -> Iterator[Batch]:
-        parquet = ParquetShard(shard, file, self.scratch)
+        parquet = ParquetShard(shard, file)
         schema = parquet.schema
         self.seen.schemas.setdefault(schema.serialize().to_pybytes(), self.unit.number)
         folders = [name for name, _ in shard.folders if fold(name) not in map(fold, schema.names)]

@@ -91,10 +91,10 @@ def _spelled_out_bytes(array: pa.Array) -> int:
     return int(row_sizes(array).sum())
 
 
-def batch_bounds(table: pa.Table) -> list[int]:
+def batch_bounds(table: pa.Table, most_bytes: int = BATCH_BYTES) -> list[int]:
     """Batches end where the table's own chunks do, if those are large enough, so that none is copied."""
     row_bytes = max(stored_bytes(table) / max(table.num_rows, 1), 1)
-    bounds, end, most = [0], 0, min(math.ceil(BATCH_BYTES / row_bytes), BATCH_ROWS)
+    bounds, end, most = [0], 0, min(math.ceil(most_bytes / row_bytes), BATCH_ROWS)
     for chunk in table.column(0).chunks:
         end += len(chunk)
         start = bounds[-1]
@@ -103,11 +103,11 @@ def batch_bounds(table: pa.Table) -> list[int]:
     uneven = table.select([place for place, field in enumerate(table.schema) if _is_uneven(field.type)])
     if not uneven.num_columns:
         return bounds
-    return [0, *(stop for pair in pairwise(bounds) for stop in _fitting_stops(uneven, *pair))]
+    return [0, *(stop for pair in pairwise(bounds) for stop in _fitting_stops(uneven, *pair, most_bytes))]
 
 
-def in_batches(table: pa.Table) -> Iterator[pa.Table]:
-    for start, stop in pairwise(batch_bounds(table)):
+def in_batches(table: pa.Table, most_bytes: int = BATCH_BYTES) -> Iterator[pa.Table]:
+    for start, stop in pairwise(batch_bounds(table, most_bytes)):
         yield table.slice(start, stop - start)
 
 
@@ -119,12 +119,12 @@ def _even_stops(start: int, stop: int, parts: int) -> list[int]:
     return [start + (stop - start) * (part + 1) // parts for part in range(parts)]
 
 
-def _fitting_stops(table: pa.Table, start: int, stop: int) -> Iterator[int]:
+def _fitting_stops(table: pa.Table, start: int, stop: int, most_bytes: int) -> Iterator[int]:
     """Rows that are far longer than the table's mean are cut again."""
     nbytes = plain_bytes(table.slice(start, stop - start))
-    if nbytes <= 2 * BATCH_BYTES or stop - start == 1:
+    if nbytes <= 2 * most_bytes or stop - start == 1:
         yield stop
         return
-    parts = min(math.ceil(nbytes / BATCH_BYTES), stop - start)
+    parts = min(math.ceil(nbytes / most_bytes), stop - start)
     for pair in pairwise([start, *_even_stops(start, stop, parts)]):
-        yield from _fitting_stops(table, *pair)
+        yield from _fitting_stops(table, *pair, most_bytes)
