@@ -19,7 +19,7 @@ from joincount.running.run import Run
 from joincount.sources import opening
 from joincount.sources.tables import FileTable, Table, make_units
 from joincount_udfs.model.errors import InputError
-from joincount_udfs.model.plan import T1, T2, Per
+from joincount_udfs.model.plan import T1, T2
 from joincount_udfs.model.report import Report
 
 if TYPE_CHECKING:
@@ -38,7 +38,7 @@ def execute(request: Request, options: Options, run: Run) -> Result:
         if query.is_number:
             inputs.may_return_table = False
         destination = _destination(query, options, inputs)
-        if query.per == Per.ROW:
+        if query.shows_rows:
             inputs.show_rows(query, is_streamed=isinstance(destination, Destination))
         driver = _Driver(query, inputs)
         engine, planner = driver.engine, driver.planner
@@ -191,7 +191,7 @@ class _Driver:
     def _job(self, sample: Sample, strategy: Strategy, is_returned: bool) -> Job:
         capacity = self.engine.capacity
         plan = sizing.with_cuts(sample, capacity)
-        shows_files = plan.per == Per.ROW and isinstance(self.tables[T1], FileTable)
+        shows_files = plan.shows_rows and isinstance(self.tables[T1], FileTable)
         # A column that is read for t2's sake would be shown typed, and count_per_row keeps it as text.
         would_type_more = self.options.select is None and not set(self.query.columns(T2)) <= set(
             self.query.columns(T1)

@@ -15,15 +15,14 @@ from joincount.running import resources
 from joincount.running.run import Run, result_of
 from joincount.running.threads import Threads
 from joincount.sources.tables import MemoryTable
-from joincount_udfs.model.plan import T1, Limits, Output, Per
+from joincount_udfs.model.plan import T1, Limits, Output
 from joincount_udfs.model.report import Report
 from joincount_udfs.model.units import Unit
 from joincount_udfs.read.reader import Batch, read
 from joincount_udfs.shuffle import sieve
 from joincount_udfs.shuffle.blocks import Block
 from joincount_udfs.shuffle.store import Store
-from joincount_udfs.steps.finish import finish
-from joincount_udfs.steps.groups import group_rows, merge_all_groups
+from joincount_udfs.steps.answer import assembled, parts_of_unit, rendered
 from joincount_udfs.steps.partial import Partial, merge_as_they_come
 from joincount_udfs.steps.reduce import reduce
 from joincount_udfs.steps.scan import Sift, scan
@@ -68,7 +67,7 @@ class LocalEngine(Engine[_Stored]):
         plan = job.plan
         if all(isinstance(table, MemoryTable) and table.cost < _WORTH_A_THREAD for table in job.tables):
             self.pool = Threads(0)
-        stored = _Stored(self._store(1 if plan.per == Per.TOTAL else 2 / 3), {})
+        stored = _Stored(self._store(2 / 3 if plan.numbers_rows else 1), {})
         total, first_fault = Report(), len(job.units)
 
         def scan_unit(unit: Unit, sift: Sift | None) -> Report:
@@ -123,23 +122,16 @@ class LocalEngine(Engine[_Stored]):
         units = [unit for unit in job.units if unit.table == T1]
         self.run.steps = len(units)
 
-        def group_unit(unit: Unit) -> Iterable[Block]:
-            blocks = group_rows(read_again(unit, plan, output), unit.number, plan, answers, self._check)
-            return self._begun(blocks, lambda block: sum(column.nbytes for column in block.columns.values()))
-
-        def finish_unit(unit: Unit) -> Iterable[Rendered]:
+        def finish_unit(unit: Unit) -> Iterable[Rendered | Block]:
             if unit.number in kept:
                 rows: Iterable[pa.Table] = (shown(batch, plan, output) for batch in kept.pop(unit.number))
             else:
                 rows = read_again(unit, plan, output)
-            parts = map(render, finish(rows, unit.number, plan, output, answers, self._check))
-            return self._begun(parts, _size_of)
+            parts = parts_of_unit(rows, unit.number, plan, output, answers, self._check)
+            return self._begun(rendered(part, render) for part in parts)
 
-        if plan.per == Per.GROUP:
-            blocks = chain.from_iterable(self._map(group_unit, units, ahead=self.workers + 1))
-            yield from map(render, merge_all_groups(blocks, plan, output, self._check))
-        else:
-            yield from chain.from_iterable(self._map(finish_unit, units, ahead=self.workers + 1))
+        parts = chain.from_iterable(self._map(finish_unit, units, ahead=self.workers + 1))
+        yield from assembled(parts, plan, output, render, self._check)
 
     def _check(self) -> None:
         """Allocators keep freed memory for reuse, which a tight limit does not allow."""
@@ -148,12 +140,12 @@ class LocalEngine(Engine[_Stored]):
             pa.default_memory_pool().release_unused()
             pa.system_memory_pool().release_unused()  # NumPy's too
 
-    def _begun(self, parts: Iterator[T], size_of: Callable[[T], int]) -> Iterable[T]:
+    def _begun(self, parts: Iterator[Rendered | Block]) -> Iterable[Rendered | Block]:
         """Make as many of the parts now as may wait in memory. The rest are made as they are taken."""
         ready, nbytes = [], 0
         for part in parts:
             ready.append(part)
-            nbytes += size_of(part)
+            nbytes += _size_of(part)
             if nbytes > self.limits.partition_bytes // 4:
                 break
         return chain(ready, parts)
@@ -186,7 +178,9 @@ class LocalEngine(Engine[_Stored]):
             wait([future for future in pending if not future.cancel()])
 
 
-def _size_of(part: Rendered) -> int:
+def _size_of(part: Rendered | Block) -> int:
+    if isinstance(part, Block):
+        return sum(column.nbytes for column in part.columns.values())
     return int(part.get_total_buffer_size() if isinstance(part, pa.Table) else len(part))
 
 
@@ -194,7 +188,7 @@ def _small_table(job: Job) -> int | None:
     """One whose keys are worth sifting the other by. An answer per key needs all the keys of t1."""
     small, large = sorted(job.tables, key=lambda table: table.cost)
     is_lopsided = small.cost * 16 < large.cost and small.cost < 64 * sieve.MAX_ROWS
-    can_sift = job.plan.sides[T1].keys and not (job.plan.per == Per.KEY and large.number == T1)
+    can_sift = job.plan.sides[T1].keys and not (job.plan.lists_every_key and large.number == T1)
     return small.number if is_lopsided and can_sift else None
 
 

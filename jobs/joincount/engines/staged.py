@@ -3,12 +3,10 @@
 from collections.abc import Iterator, Sequence
 
 from joincount.engines import Engine, Held, Job, Reduced, Render, Rendered, Scanned
-from joincount_udfs.model.arrays import table_from_bytes
-from joincount_udfs.model.plan import T1, Output, Per
+from joincount_udfs.model.plan import T1, Output
 from joincount_udfs.model.report import Report
 from joincount_udfs.model.units import Unit
-from joincount_udfs.shuffle.blocks import from_parcel
-from joincount_udfs.steps.groups import merge_all_groups
+from joincount_udfs.steps.answer import assembled, part_from_bytes, rendered
 from joincount_udfs.steps.partial import Partial
 from joincount_udfs.steps.tasks import FinishTask, ReduceTask, ScanTask, Task
 
@@ -52,10 +50,8 @@ class StagedEngine(Engine[Held]):
         tasks = [FinishTask(unit, job.plan, output, reduced.partial) for unit in _t1_units(job)]
         self.run.steps = len(tasks)
         sent = self.sent_to_driver(self.start("finish", tasks, reduced.held)) if tasks else ()
-        if job.plan.per == Per.GROUP:
-            yield from map(render, merge_all_groups(map(from_parcel, sent), job.plan, output, self.run.check))
-        else:
-            yield from map(render, map(table_from_bytes, sent))
+        parts = (rendered(part_from_bytes(data, job.plan), render) for data in sent)
+        yield from assembled(parts, job.plan, output, render, self.run.check)
 
     def _reducers(self, job: Job) -> int:
         units = max(len(job.units), 1)

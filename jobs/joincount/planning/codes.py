@@ -10,7 +10,6 @@ from joincount.query.condition import ColumnId
 from joincount.query.query import Query
 from joincount_udfs.model.datatypes import Family, Kind, Reading
 from joincount_udfs.model.errors import InputError, quoted
-from joincount_udfs.model.plan import Per
 from joincount_udfs.model.report import Census
 from joincount_udfs.read.csv import spellings
 from joincount_udfs.read.csv.styles import has_two_styles
@@ -48,7 +47,7 @@ class Codes(NamedTuple):
 def find_codes(query: Query, uses: Uses) -> list[Codes]:
     labels = uses.under({operand.id for operand in query.by})
     self_compared = labels | uses.under(query.measured_by("count distinct"))
-    if query.per == Per.KEY or query.is_rolling:
+    if query.shown_keys or query.is_rolling:
         labels |= {equality.left.id for equality in query.condition.equalities}
     needs_numbers = set(uses.ordered)
     constants: dict[ColumnId, list[str]] = {}

@@ -7,7 +7,6 @@ from joincount.query.formulas import COMPARISONS
 from joincount.query.query import Query
 from joincount_udfs.model.datatypes import Reading
 from joincount_udfs.model.errors import InputError
-from joincount_udfs.model.plan import Per
 
 
 def refuse_shown_far_times(query: Query, readings: Mapping[ColumnId, Reading]) -> None:
@@ -15,8 +14,7 @@ def refuse_shown_far_times(query: Query, readings: Mapping[ColumnId, Reading]) -
     if not far:
         return
     shown = [*query.by, *(operand for operand in query.arguments if operand.id in query.quantities)]
-    if query.per == Per.KEY:
-        shown += [equality.left for equality in query.condition.equalities]
+    shown += query.shown_keys
     needed = {operand.id for operand in shown}
     needed |= {one.id for formula in query.formulas.needed_by(shown).values() for one in formula.operands}
     # In nanoseconds they are held on spare days, of which only comparisons know.

@@ -10,7 +10,6 @@ from joincount.query.condition import NULL_SAFE, ColumnId, Restriction
 from joincount.query.query import Query
 from joincount_udfs.model.datatypes import Family, Reading
 from joincount_udfs.model.errors import InputError, quoted
-from joincount_udfs.model.plan import Per
 from joincount_udfs.model.report import Census
 from joincount_udfs.read.csv import spellings
 
@@ -31,7 +30,7 @@ def refuse_doubtful_words(query: Query, uses: Uses, words: Mapping[ColumnId, tup
     for equality in query.condition.equated:
         left, right = equality.left.id, equality.right.id
         refuse(left, f"{right.label} has it too", words.get(right, ()).__contains__)
-        if query.per == Per.KEY:
+        if equality.left in query.shown_keys:
             refuse(left, "as text it would be a key of the answer")
         if (
             equality.operator == NULL_SAFE

@@ -19,8 +19,13 @@ _FROM_CSV = {"from": "csv"}
 _SPARKS_EXTRA_DIGITS = 10  # of a sum of decimals
 
 
-def key_columns(plan: Plan) -> list[str]:
-    return list(dict.fromkeys(key.column for key in plan.sides[T1].keys))
+def shown_columns(plan: Plan) -> list[str] | None:
+    """Those of t1 in an answer per key or row; None for all of them."""
+    t1 = plan.sides[T1]
+    return (
+        list(dict.fromkeys([key.column for key in t1.keys] if plan.per == Per.KEY else t1.source.kept))
+        or None
+    )
 
 
 def refuse_taken_names(shown: Iterable[str], plan: Plan) -> None:
@@ -70,12 +75,12 @@ def output_of(t1: Table, seen: TableReport, plan: Plan, measured: pa.Schema, is_
         read = pa.schema(dict.fromkeys(plan.grouping.stored, pa.null()))
         return Output(read if read.names else NOTHING, measured, False, checksums, labels)
     if t1.is_spark and not isinstance(t1, FileTable):
-        shown_by_name = t1.passed_through(key_columns(plan) if plan.per == Per.KEY else None)
+        shown_by_name = t1.passed_through(None if plan.shows_rows else shown_columns(plan))
         refuse_taken_names(shown_by_name.values(), plan)
         return Output(pa.schema(dict.fromkeys(shown_by_name, pa.null())), measured, verbatim=True)
     verbatim = is_text and plan.per == Per.ROW
     if plan.per == Per.KEY:
-        shown = [_field_of(column, t1, seen, plan.sides[T1]) for column in key_columns(plan)]
+        shown = [_field_of(column, t1, seen, plan.sides[T1]) for column in shown_columns(plan) or ()]
     else:
         shown = list(_fields_of_files(t1, seen, source, verbatim).values())
         places = places_of_columns([field.name for field in shown], T1, source.kept)

@@ -26,7 +26,7 @@ from joincount_udfs.model.datatypes import (
     Width,
 )
 from joincount_udfs.model.errors import InputError, quoted
-from joincount_udfs.model.plan import T1, Per
+from joincount_udfs.model.plan import T1
 
 _ROUNDED_KEY = (
     "t1.{} has keys that t2's floating-point keys cannot tell apart; cast one side, or count per row"
@@ -59,7 +59,7 @@ class Terms:
     def __init__(self, query: Query, columns: Columns) -> None:
         self._columns, self._groups = columns, count()
         self._members = columns.members
-        self.keys = self._keys(query.condition.equalities, is_shown=query.per == Per.KEY)  # of t1, and of t2
+        self.keys = self._keys(query.condition.equalities, is_shown=bool(query.shown_keys))  # of t1, then t2
         self.unequal = self._keys([query.condition.unequal] if query.condition.unequal else [])
         self.values: dict[Comparison, tuple[Value, Value]] = {}  # the two sides of each, in the ranges
         for group in connected({one.left.id, one.right.id} for one in query.ranged):

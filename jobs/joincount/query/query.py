@@ -95,6 +95,20 @@ class Query(NamedTuple):
         return [column.name for column in self.formulas.stored_under(self.operands) if column.table == table]
 
     @property
+    def shows_rows(self) -> bool:
+        return self.per == Per.ROW
+
+    @property
+    def shown_keys(self) -> list[Operand]:
+        """Those of t1 that the answer lists, apart from `by`."""
+        return [equality.left for equality in self.condition.equalities if self.per == Per.KEY]
+
+    @property
+    def needs_unmatched_rows(self) -> bool:
+        """Whether a row of t1 matters to the answer even if it has no match."""
+        return self.per != Per.TOTAL and not self.drops_unmatched
+
+    @property
     def said_to_be_filled(self) -> list[ColumnId]:
         """By `x is not null` in the condition."""
         filled = []

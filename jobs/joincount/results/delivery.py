@@ -53,7 +53,7 @@ class _Delivery:
         reduced: Reduced[Any],
         destination: Destination | Folder | None,
     ) -> None:
-        self.presentation, self.keep, self.engine = query.presentation, query.keep, engine
+        self.presentation, self.engine = query.presentation, engine
         self.destination = destination if isinstance(destination, Destination) else None
         self.folder = destination if isinstance(destination, Folder) else None
         self.job, self.plan, self.t1, self.reduced = job, job.plan, job.tables[T1], reduced
@@ -113,15 +113,14 @@ class _Delivery:
     def _beside_frame(self, t1: MemoryTable, measured: pa.Schema) -> object:
         """At most positions travel, so the frame's columns, types and index come back as they were."""
         plan, is_per_row = self.plan, self.plan.per == Per.ROW
-        rows = frames.kept_columns(t1.original, self.keep) if self.keep else t1.original
-        outputs.refuse_taken_names(
-            frames.column_names(rows) if is_per_row else outputs.key_columns(plan), plan
-        )
+        names = outputs.shown_columns(plan)
+        rows = frames.kept_columns(t1.original, names) if names and is_per_row else t1.original
+        outputs.refuse_taken_names(frames.column_names(rows) if is_per_row else names or [], plan)
         is_in_order = is_per_row and self.engine.keeps_order
         output = Output(NOTHING if is_in_order else _POSITIONS, measured)
         found = _concatenated(self._parts_in_order(output), output.schema)
         if not is_per_row:
-            rows = frames.first_rows(rows, outputs.key_columns(plan), numbers_of(found.column(0)))
+            rows = frames.first_rows(rows, names or [], numbers_of(found.column(0)))
         frame = frames.with_columns(rows, found.remove_column(0))
         if not self.destination:
             return frame
@@ -132,8 +131,7 @@ class _Delivery:
     def _beside_spool(self, t1: SpooledTable, measured: pa.Schema) -> object:
         """Here too only positions travel, and the rows are read back a piece at a time."""
         plan, spool = self.plan, t1.spool
-        needed = (self.keep or None) if plan.per == Per.ROW else outputs.key_columns(plan)
-        places = t1.source.places(spool.schema.names, needed)
+        places = t1.source.places(spool.schema.names, outputs.shown_columns(plan))
         no_rows = spool.read(places, 0, 0)
         outputs.refuse_taken_names(no_rows.column_names, plan)
 

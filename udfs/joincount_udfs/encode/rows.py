@@ -11,7 +11,7 @@ from joincount_udfs.encode.values import TooWideError
 from joincount_udfs.model.arrays import HIGHEST_VALUE, LOWEST_VALUE, Array, Column, as_int64, binary_of
 from joincount_udfs.model.columns import compare
 from joincount_udfs.model.datatypes import Nulls
-from joincount_udfs.model.plan import T1, T2, Grouping, Input, Per, Plan, Side
+from joincount_udfs.model.plan import T1, T2, Grouping, Input, Plan, Side
 from joincount_udfs.model.rows import Rows
 from joincount_udfs.read.reader import Batch
 
@@ -29,10 +29,10 @@ def encode_rows(batch: Batch, plan: Plan, table: int, first_row: int) -> tuple[R
     rows, flags = encode_batch(batch, plan, table)
     unequal = [encoded(batch, term) for term in plan.sides[table].unequal]
     rows = rows._replace(keys=(*rows.keys, *unequal))
-    if table == T1 and plan.per != Per.TOTAL:
+    if table == T1 and plan.numbers_rows:
         rows = rows._replace(numbers=np.arange(first_row, first_row + batch.rows))
     # An answer per key lists the keys of t1 whose rows match nothing too, so those rows go along, idle.
-    kept = flags.has_key if table == T1 and plan.per == Per.KEY else flags.can_match
+    kept = flags.has_key if table == T1 and plan.lists_every_key else flags.can_match
     rows = rows._replace(idle=_idle(batch, plan, table, None if kept is flags.can_match else flags.can_match))
     if wanted := plan.sides[T2 if plan.shares_rows else table].inputs:
         inputs, excluded = zip(*(_input(batch, one) for one in wanted), strict=True)
@@ -40,7 +40,7 @@ def encode_rows(batch: Batch, plan: Plan, table: int, first_row: int) -> tuple[R
     if table == T1:
         for term in plan.grouping.terms:
             encoded(batch, term)  # a value that needs a wider type has to be found in the scan
-        if plan.per == Per.GROUP and plan.has_text_extremes:
+        if plan.groups_share_long_extremes:
             rows = rows._replace(groups=first_row + _groups(batch, plan.grouping))
     if kept is not None:
         rows = rows.take(np.flatnonzero(kept))

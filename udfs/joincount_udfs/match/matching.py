@@ -13,7 +13,7 @@ from joincount_udfs.match.repeats import count_repeats
 from joincount_udfs.match.slices import Keyed, Order, Slices, is_worth_sorting, put_back
 from joincount_udfs.model.arrays import INT64_MAX, Array, as_int64
 from joincount_udfs.model.columns import take
-from joincount_udfs.model.plan import Operation, Per, Plan, Quantity, Selection, Window
+from joincount_udfs.model.plan import Operation, Plan, Quantity, Selection, Window
 from joincount_udfs.model.rows import Answers, Rows, State
 
 # Gives a quantity over some windows that compare the same values of t2, by the windows' numbers.
@@ -28,7 +28,7 @@ class Matched(NamedTuple):
 def match(t1_rows: Rows, t2_rows: Rows | None, plan: Plan, is_complete: bool) -> Matched:
     """If no other answer will be added to a row's, it `is_complete`, and its sums of doubles are rounded.
 
-    For a total, the states are in any order.
+    If the rows have no numbers, the states are in any order.
     """
     if t2_rows is None:
         return Matched(no_matches(plan, t1_rows.length), number_keys(t1_rows.keys, t1_rows.length))
@@ -48,7 +48,7 @@ def match(t1_rows: Rows, t2_rows: Rows | None, plan: Plan, is_complete: bool) ->
         state = signed(state, t1.rows)
         if is_complete and plan.folds[number].quantity.of_doubles:
             state = sums.rounded(state, t1.rows.length)
-        if order is not None and plan.per != Per.TOTAL:
+        if order is not None and t1_rows.numbers is not None:
             state = {name: put_back(part, order) for name, part in state.items()}
         states[number] = state
     return Matched(tuple(states), keys)

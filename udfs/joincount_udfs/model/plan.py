@@ -212,6 +212,24 @@ class Plan(NamedTuple):
     sorted_categories: dict[int, bytes] = {}  # noqa: RUF012  # of the answer's columns in ORDER BY, by place
 
     @property
+    def numbers_rows(self) -> bool:
+        """Whether answers find their way back to rows of t1, and are not just added up."""
+        return self.per != Per.TOTAL
+
+    @property
+    def shows_rows(self) -> bool:
+        return self.per == Per.ROW
+
+    @property
+    def lists_every_key(self) -> bool:
+        """Whether a key's rows are added up where they are matched, and it is listed even without a match."""
+        return self.per == Per.KEY
+
+    @property
+    def groups_share_long_extremes(self) -> bool:
+        return self.per == Per.GROUP and self.has_text_extremes
+
+    @property
     def orders(self) -> list[int | None]:
         """The values by which t2 has to be sorted."""
         return list(dict.fromkeys(value for window in self.windows for value in window.values))
@@ -245,7 +263,7 @@ class Plan(NamedTuple):
     def shares_rows(self) -> bool:
         """Whether a row of a table that is read once can also travel once, to be both t1's and t2's."""
         t1, t2 = self.sides
-        if not self.reads_once or self.per == Per.KEY or t1.filters or t2.filters or t2.nonempty:
+        if not self.reads_once or self.lists_every_key or t1.filters or t2.filters or t2.nonempty:
             return False
         compared = {term.column for term in (*t1.values, *t2.values)}
         if not set(t1.required) == set(t2.required) >= compared:
@@ -262,7 +280,7 @@ class Plan(NamedTuple):
     def may_pack(self) -> bool:
         """Whether this is the task's own question: a total, on one integer key and one comparison at most."""
         t1 = self.sides[T1]
-        if self.per != Per.TOTAL or len(self.folds) != 1 or len(self.windows) != 1:
+        if self.numbers_rows or len(self.folds) != 1 or len(self.windows) != 1:
             return False
         are_words = all(term.domain.is_word for term in (*t1.keys, *t1.values))
         return len(self.windows[0].bounds) <= 1 and len(t1.keys) <= 1 and are_words and not t1.unequal

@@ -33,7 +33,7 @@ from joincount_udfs.match.matching import fold_windows, idle_in, no_matches, sig
 from joincount_udfs.match.slices import Slices, earliest, latest
 from joincount_udfs.model.arrays import Array, Column, as_int64
 from joincount_udfs.model.columns import Columns, concatenate_columns, take
-from joincount_udfs.model.plan import Bound, Cuts, Per, Plan, Quantity, Selection, Window
+from joincount_udfs.model.plan import Bound, Cuts, Plan, Quantity, Selection, Window
 from joincount_udfs.model.rows import Rows, State, states_from_columns, states_to_columns
 from joincount_udfs.shuffle.blocks import Block, Role
 from joincount_udfs.shuffle.cells import Cells, Locator, cell_count, grids_of
@@ -162,7 +162,7 @@ def _spans(
 ) -> list[Block]:
     grids = grids_of(plan, cuts)
     spans: Columns = {}
-    is_spanning = np.full(rows.length, plan.per == Per.KEY)  # then each row has to bring its key somewhere
+    is_spanning = np.full(rows.length, plan.lists_every_key)  # then each row has to bring its key somewhere
     for number, window in enumerate(plan.windows):
         extents = [spanned[number, value] for value in window.values]
         is_spanning |= np.logical_and.reduce([stops > starts for starts, stops in extents])
@@ -172,7 +172,7 @@ def _spans(
             spans[f"stop {number} {place}"] = stops
     if not is_spanning.any():
         return []
-    keys = rows.keys if plan.per == Per.KEY else ()
+    keys = rows.keys if plan.lists_every_key else ()
     spans |= Rows(
         rows.length, keys, numbers=rows.numbers, negated=rows.negated, groups=rows.groups
     ).to_columns()

@@ -12,15 +12,15 @@ import pyarrow as pa
 
 from joincount_udfs.model.arrays import table_from_bytes, table_to_bytes
 from joincount_udfs.model.errors import EngineError
-from joincount_udfs.model.plan import T1, Output, Per, Plan
+from joincount_udfs.model.plan import T1, Output, Plan
 from joincount_udfs.model.report import Report
 from joincount_udfs.read.reader import Batch
 from joincount_udfs.shuffle.blocks import Block, Role, from_parcel, to_parcels
 from joincount_udfs.shuffle.store import Store
 from joincount_udfs.spark.feeds import Feed, Work, read_units, task_number
 from joincount_udfs.spark.messages import Content, Message, from_batches, in_fragments, to_batches
-from joincount_udfs.steps.finish import finish
-from joincount_udfs.steps.groups import group_rows, merge_all_groups
+from joincount_udfs.steps.answer import parts_of_unit
+from joincount_udfs.steps.groups import merge_all_groups
 from joincount_udfs.steps.partial import Partial, merge
 from joincount_udfs.steps.scan import scan
 from joincount_udfs.steps.shown import require_fit, require_unchanged, shown
@@ -173,15 +173,14 @@ def finish_udf(rows: Iterable[pa.RecordBatch], work: Work, receivers: int) -> It
 
 
 def finish_unit(
-    parts: Iterable[pa.Table], unit: int, plan: Plan, output: Output, answers: Store, receivers: int
+    shown: Iterable[pa.Table], unit: int, plan: Plan, output: Output, answers: Store, receivers: int
 ) -> Iterator[pa.RecordBatch]:
-    if plan.per != Per.GROUP:
-        return _unnamed(finish(parts, unit, plan, output, answers))
-    return to_batches(
-        Message(receiver, Content.BLOCK, parcel)
-        for block in group_rows(parts, unit, plan, answers)
-        for receiver, parcel in to_parcels(block, block.addresses % receivers)
-    )
+    for part in parts_of_unit(shown, unit, plan, output, answers):
+        if isinstance(part, Block):
+            parcels = to_parcels(part, part.addresses % receivers)
+            yield from to_batches(Message(receiver, Content.BLOCK, parcel) for receiver, parcel in parcels)
+        else:
+            yield from _unnamed([part])
 
 
 def merge_groups_udf(rows: Iterable[pa.RecordBatch], work: Work) -> Iterator[pa.RecordBatch]:

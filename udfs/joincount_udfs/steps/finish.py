@@ -13,7 +13,7 @@ from joincount_udfs.match.matching import has_matches, no_matches, states_by_gro
 from joincount_udfs.match.measures import measure_all
 from joincount_udfs.model.arrays import Array, to_arrow
 from joincount_udfs.model.columns import runs_within, text_bytes
-from joincount_udfs.model.plan import Output, Per, Plan
+from joincount_udfs.model.plan import Output, Plan
 from joincount_udfs.model.rows import UNIT_SHIFT, Answers, State, take_states
 from joincount_udfs.shuffle.blocks import Block, Role
 from joincount_udfs.shuffle.store import Partition, Store
@@ -43,7 +43,7 @@ def finish(
 ) -> Iterator[pa.Table]:
     """A unit's part of the answer. `shown` has its rows, in the order in which they were scanned."""
     last_row = None
-    if plan.per == Per.KEY:
+    if plan.lists_every_key:
         pages = np.array(list(answers), int)
         last_page = int(pages[units_of_pages(pages, plan) == unit].max(initial=-1))
         if last_page < 0:  # each of its keys came earlier, so the unit need not be read
@@ -54,11 +54,11 @@ def finish(
         check()
         if last_row is not None and section.first_row > last_row:
             return
-        if plan.per == Per.KEY and not section.answers.length:
+        if plan.lists_every_key and not section.answers.length:
             continue
         if page is None or not start:
             page = _Page(section.answers, plan, output)
-        yield page.beside_first_rows(table, start) if plan.per == Per.KEY else page.beside(table, start)
+        yield page.beside_first_rows(table, start) if plan.lists_every_key else page.beside(table, start)
 
 
 def by_section(
@@ -124,7 +124,7 @@ class _Page:
     def __init__(self, found: Partition, plan: Plan, output: Output) -> None:
         self.names = output.schema.names
         states, self.length = states_of_page(found, plan)
-        if plan.per == Per.KEY:
+        if plan.lists_every_key:
             is_first = np.zeros(self.length, bool)
             is_first[found.gather(Role.ANSWERS)["number"]] = True
             if plan.drops_unmatched:

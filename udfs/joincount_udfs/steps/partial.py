@@ -11,7 +11,7 @@ from joincount_udfs.match.matching import merge_groups, no_matches
 from joincount_udfs.match.packed import Tally
 from joincount_udfs.model.arrays import Array
 from joincount_udfs.model.columns import runs_within, spelled_out, text_bytes
-from joincount_udfs.model.plan import Operation, Per, Plan
+from joincount_udfs.model.plan import Operation, Plan
 from joincount_udfs.model.rows import Answers, State
 from joincount_udfs.shuffle.blocks import Block, Role
 
@@ -34,7 +34,7 @@ class Partial(NamedTuple):
         return (sums.parts_of_integer(self.join_size), *states[1:])
 
     def hot_key_answers(self, plan: Plan) -> list[Block]:
-        if plan.per != Per.KEY or not self.groups:
+        if not (plan.lists_every_key and self.groups):
             return []
         return list(answer_blocks(merge_groups(self.groups, plan), plan))
 

@@ -13,7 +13,7 @@ from joincount_udfs.match.matching import Matched, group, match, merge_groups, s
 from joincount_udfs.match.packed import Tally, tally_words
 from joincount_udfs.match.sorting import sort_rows
 from joincount_udfs.model.columns import Columns
-from joincount_udfs.model.plan import T1, Cuts, Per, Plan
+from joincount_udfs.model.plan import T1, Cuts, Plan
 from joincount_udfs.model.rows import LONG_ROW_BYTES, Answers, Rows
 from joincount_udfs.shuffle import hot_keys, packing
 from joincount_udfs.shuffle.blocks import Block, Role
@@ -45,7 +45,7 @@ def working_bytes(plan: Plan, row_bytes: float, t1_share: float, are_keys_whole:
 
 def _rounds_at_once(plan: Plan) -> bool:
     """Whether a row of a whole key has one answer, to which no other is added."""
-    return plan.per == Per.ROW and not plan.sides[T1].unequal
+    return plan.shows_rows and not plan.sides[T1].unequal
 
 
 def reduce(
@@ -79,13 +79,13 @@ class _Reducer:
         if partition.has(Role.SPANS):
             return self._spans(partition, cuts)
         t1_role, t2_role = (Role.BOTH, Role.BOTH) if partition.has(Role.BOTH) else (Role.T1, Role.T2)
-        if not partition.has(t1_role) or not (partition.has(t2_role) or self.plan.per == Per.KEY):
+        if not partition.has(t1_role) or not (partition.has(t2_role) or self.plan.lists_every_key):
             return []
         if partition.length <= self._rows_that_fit(partition, is_whole) or cuts.seed == _MOST_ROUNDS:
             groups = self._in_memory(partition, is_whole)
         else:
             groups = self._cut_again(partition, cuts.seed + 1, is_whole)
-        if self.plan.per == Per.KEY and (key := hot_keys.key_of_partition(cuts, number)):
+        if self.plan.lists_every_key and (key := hot_keys.key_of_partition(cuts, number)):
             return [answers._replace(keys=key) for answers in groups]
         return groups
 
@@ -118,16 +118,15 @@ class _Reducer:
         """From an answer for each row to what was asked for."""
         states, groups = matched
         self.pairs += sums.total_of(states[0])
-        if self.plan.per == Per.TOTAL:
+        if t1.numbers is None:
             if len(self.plan.folds) == 1:
                 return []
             total = states_by_group(states, Groups.one(t1.length), self.plan)
             return [Answers(np.zeros(1, np.int64), total).spelled_out()]
         if t1.groups is not None:
             states = folds.without_beaten_text(self.plan, states, number_keys([t1.groups], t1.length))
-        assert t1.numbers is not None
         answers = Answers(t1.numbers, states, t1.keys)
-        if self.plan.per == Per.KEY:
+        if self.plan.lists_every_key:
             answers = group(answers, groups, self.plan)
             if not is_whole:
                 return [answers.spelled_out()]
@@ -153,7 +152,7 @@ class _Reducer:
                     self._in_parts(piece, fitting // 2)
                 else:  # every key has the same hash
                     groups = self._in_memory(piece, is_whole)
-        if is_whole and self.plan.per == Per.KEY and groups:
+        if is_whole and self.plan.lists_every_key and groups:
             self.send(groups.pop())
         return groups
 

@@ -9,7 +9,7 @@ import pyarrow as pa
 from joincount_udfs.model.arrays import ArrowColumn, parts_of, pc, whole
 from joincount_udfs.model.datatypes import fold
 from joincount_udfs.model.errors import InputError, quoted
-from joincount_udfs.model.plan import T1, Output, Per, Plan
+from joincount_udfs.model.plan import T1, Output, Plan
 from joincount_udfs.model.report import Report
 from joincount_udfs.model.units import POSITION, TableShard, Unit
 from joincount_udfs.read.reader import Batch, Reader
@@ -32,7 +32,7 @@ def read_again(unit: Unit, plan: Plan, output: Output) -> Iterator[pa.Table]:
 def shows_originals(plan: Plan, output: Output) -> bool:
     if output.shown == NOTHING:
         return False
-    return plan.per == Per.ROW or output.verbatim or POSITION in output.shown.names
+    return plan.shows_rows or output.verbatim or POSITION in output.shown.names
 
 
 def require_unchanged(report: Report) -> None:
@@ -62,7 +62,7 @@ def shown(batch: Batch, plan: Plan, output: Output) -> pa.Table:
         name = fold(field.name)
         found = originals.get(name, [])[times_seen[name] :]
         times_seen[name] += 1
-        is_verbatim = found and (output.verbatim or (plan.per == Per.ROW and field.type == found[0].type))
+        is_verbatim = found and (output.verbatim or (plan.shows_rows and field.type == found[0].type))
         if name in batch.columns and not is_verbatim:
             column = batch.columns[name]
         else:

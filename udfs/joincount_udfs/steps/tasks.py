@@ -9,16 +9,15 @@ from contextlib import closing
 from functools import reduce as fold_left
 from typing import NamedTuple, TypeAlias
 
-from joincount_udfs.model.arrays import table_to_bytes
-from joincount_udfs.model.plan import Output, Per, Plan
+from joincount_udfs.model.plan import Output, Plan
 from joincount_udfs.model.report import Report
 from joincount_udfs.model.units import Unit
 from joincount_udfs.read.reader import read
 from joincount_udfs.read.remote import stopped_by
-from joincount_udfs.shuffle.blocks import Block, from_parcel, to_parcel, to_parcels
+from joincount_udfs.shuffle.blocks import Block, from_parcel, to_parcels
 from joincount_udfs.shuffle.store import Store
-from joincount_udfs.steps.finish import finish, units_of_pages
-from joincount_udfs.steps.groups import group_rows
+from joincount_udfs.steps.answer import part_to_bytes, parts_of_unit
+from joincount_udfs.steps.finish import units_of_pages
 from joincount_udfs.steps.partial import Partial, merge
 from joincount_udfs.steps.reduce import reduce
 from joincount_udfs.steps.scan import Check, never_stop, scan
@@ -62,7 +61,7 @@ class ReduceTask(NamedTuple):
 
 
 class FinishTask(NamedTuple):
-    """Sends its part of the answer to receiver 0, the driver: as Arrow streams, or as blocks of groups."""
+    """Sends its parts of the answer to receiver 0, the driver."""
 
     unit: Unit
     plan: Plan
@@ -75,12 +74,8 @@ class FinishTask(NamedTuple):
             for block in merged.hot_key_answers(plan):
                 answers.put(block)
             shown = read_again(unit, plan, output)
-            if plan.per == Per.GROUP:
-                for block in group_rows(shown, unit.number, plan, answers, check):
-                    send(0, to_parcel(block))
-            else:
-                for table in finish(shown, unit.number, plan, output, answers, check):
-                    send(0, table_to_bytes(table))
+            for part in parts_of_unit(shown, unit.number, plan, output, answers, check):
+                send(0, part_to_bytes(part))
 
 
 Task: TypeAlias = ScanTask | ReduceTask | FinishTask

@@ -19,7 +19,7 @@ from joincount.engines.spark.delegation import delegated
 from joincount.engines.spark.schemas import arrow_schema, for_spark
 from joincount.options.declared import Options
 from joincount.planning.estimates import Sample
-from joincount.planning.outputs import key_columns
+from joincount.planning.outputs import shown_columns
 from joincount.query.query import Presentation, Query
 from joincount.running.run import Run
 from joincount.sources import opening
@@ -109,7 +109,7 @@ class SparkEngine(Engine[Partial | None]):
 
     def scan(self, job: Job) -> Scanned[Partial | None]:
         plan, strategy = job.plan, job.strategy
-        if plan.per == Per.TOTAL and not strategy.is_hash_join and not plan.survey:
+        if not (plan.numbers_rows or strategy.is_hash_join or plan.survey):
             with self.run.phase("scan+count"), self._jobs(f"scan and count ({strategy.name})"):
                 return Scanned(*self._reduce_blocks(job, Work(plan), by_groups=strategy.name == "grouped"))
         if ((strategy.is_plain and strategy.is_hash_join) or job.is_lazy) and not plan.survey:
@@ -121,7 +121,7 @@ class SparkEngine(Engine[Partial | None]):
         return Scanned(_report_in(messages), None)
 
     def reduce(self, job: Job, held: Partial | None) -> Reduced[Partial | None]:
-        if held or job.plan.per != Per.TOTAL:
+        if held or job.plan.numbers_rows:
             return Reduced(held, None)
         work = Work(job.plan, None, job.strategy.hot_keys)
         with self.run.phase("scan+count"), self._jobs(f"{job.strategy.name} join"):
@@ -163,14 +163,14 @@ class SparkEngine(Engine[Partial | None]):
                         shown_fields[place] = t1.spark_field(label.column)
                         shown_fields[place].name = labelled.names[place]
             elif isinstance(t1, SparkTable):
-                shown_fields = t1.spark_fields(key_columns(job.plan) if job.plan.per == Per.KEY else None)
+                shown_fields = t1.spark_fields(None if job.plan.shows_rows else shown_columns(job.plan))
             else:
                 shown, shown_fields = for_spark(output.shown)
                 output = output._replace(shown=shown)
             work = Work(job.plan, output, job.strategy.hot_keys, is_first_reading=job.is_lazy)
             fields, frames = shown_fields + measured_fields, []
             if job.strategy.is_in_place:
-                crossing = Crossing(cast(Sequence[SparkTable], job.tables_read), job.plan.per == Per.ROW)
+                crossing = Crossing(cast(Sequence[SparkTable], job.tables_read), job.plan.shows_rows)
                 frames.append(queries.answered_in_place(crossing, work, self.workers, fields))
             elif job.strategy.is_hash_join:
                 frames.append(self._join_query(job, work, [field.dataType for field in shown_fields]))
@@ -206,7 +206,7 @@ class SparkEngine(Engine[Partial | None]):
     def _feeds(self, job: Job, only: Table | None = None) -> queries.Feeds:
         tables = [only] if only else job.tables_read
         units = [unit for unit in job.units if not only or unit.table == only.number]
-        shows_rows = job.plan.per == Per.ROW and not job.plan.survey
+        shows_rows = job.plan.shows_rows and not job.plan.survey
         return inputs.feeds_of(self.spark, tables, units, self.workers, shows_rows)
 
     def _reduce_blocks(self, job: Job, work: Work, by_groups: bool) -> tuple[Report, Partial]:

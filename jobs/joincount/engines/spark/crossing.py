@@ -15,7 +15,7 @@ from pyspark.sql import functions as sf
 
 from joincount.engines.spark.dataframes import SparkTable
 from joincount_udfs.model.datatypes import DomainKind, Nulls, Term
-from joincount_udfs.model.plan import T1, T2, Per, Plan
+from joincount_udfs.model.plan import T1, T2, Plan
 from joincount_udfs.spark.layout import IS_T2, Layout
 
 _FEWEST_IN_AN_ARRAY = 3
@@ -39,7 +39,7 @@ class Crossing:
     def as_they_lie(self) -> tuple[DataFrame, Layout]:
         return self._in_arrays(self._union())
 
-    def by_key(self, plan: Plan) -> tuple[DataFrame, Layout]:
+    def by_key(self, plan: Plan, is_sorted: bool) -> tuple[DataFrame, Layout]:
         """No number is given, so Spark sizes the tasks by what the shuffle turns out to hold."""
         keys, nulls = [], []
         for pair, kind in hashed_keys(plan, self.tables):
@@ -51,7 +51,7 @@ class Crossing:
             slots = (sf.col(f"s{self._slots[T1][name]}") for name in self.tables[T1].places)
             keys.append(sf.when(lacks_key, sf.hash(*slots)))
             rows = rows.where(~(sf.col(IS_T2) & lacks_key)) if len(self.tables) > 1 else rows
-        return self._in_arrays(rows.repartition(*keys), is_sorted=plan.per == Per.GROUP)
+        return self._in_arrays(rows.repartition(*keys), is_sorted)
 
     def _slot(self, side: int, term: Term) -> Column:
         return sf.col(f"s{self._slots[min(side, len(self.tables) - 1)][term.column]}")
@@ -77,7 +77,7 @@ class Crossing:
     def _in_arrays(self, rows: DataFrame, is_sorted: bool = False) -> tuple[DataFrame, Layout]:
         names, widths = rows.columns, []
         columns: list[Column] = []
-        if is_sorted:  # what the task gives is shuffled again, so a retry has to meet its rows in this order
+        if is_sorted:
             rows = rows.sortWithinPartitions(*names)
         for kind, alike in groupby(zip(self._kinds, names, strict=False), lambda slot: slot[0]):
             slots = [sf.col(name) for _, name in alike]

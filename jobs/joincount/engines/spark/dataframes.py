@@ -54,6 +54,10 @@ class SparkTable(Table):
         is_dotted = "." in name and name not in map(fold, self._stored_names)
         return is_dotted and analysis.resolves(self.original, _path(name))
 
+    def show(self, names: Sequence[str]) -> None:
+        """Narrow the columns of an answer per row."""
+        self._shown = places_of_columns(self._stored_names, self.number, names)
+
     def find(self, needed: list[str]) -> None:
         """The stored columns that a query names. This comes before any is added."""
         paths = list(filter(self._is_path, dict.fromkeys(needed)))
@@ -98,10 +102,6 @@ class SparkTable(Table):
     def select_for_both(self, second: Self, needed: list[str], needed_of_second: list[str]) -> None:
         self.select(list(dict.fromkeys(needed + needed_of_second)))
         second.follow(self)
-
-    def show(self, names: Sequence[str]) -> None:
-        """The columns of an answer per row."""
-        self._shown = places_of_columns(self._stored_names, self.number, names)
 
     def column(self, name: str) -> Column:
         return sf.col(f"c{self.places[name]}")

@@ -19,14 +19,14 @@ from joincount.query.algebra import Algebra
 from joincount.query.condition import BOTH, NULL, TRUE, Operand, Restriction, Value
 from joincount.query.query import Aggregate, Query
 from joincount_udfs.model.datatypes import fold
-from joincount_udfs.model.plan import T1, T2, Per
+from joincount_udfs.model.plan import T1, T2
 
 T = TypeVar("T")
 
 
 def delegated(query: Query, frames: Mapping[int, SparkTable], is_self_join: bool) -> Query:
     """`frames` are by their numbers. They gain the columns that the result names."""
-    keeps_t1 = query.per != Per.TOTAL and not query.drops_unmatched
+    keeps_t1 = query.needs_unmatched_rows
     if is_self_join and (keeps_t1 or not query.condition.restrictions):  # so that it is read just once
         delegator = _Delegator(query, dict.fromkeys(frames, frames[T1]), filtered=())
         query = delegator.query()

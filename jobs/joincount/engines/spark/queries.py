@@ -66,7 +66,8 @@ def answered_in_place(
     crossing: Crossing, work: Work, tasks: int, fields: Sequence[types.StructField]
 ) -> DataFrame:
     """`tasks` merge the groups, if there are any."""
-    rows, layout = crossing.by_key(work.plan)
+    # Groups are shuffled again, so a retried task has to meet its rows in the same order.
+    rows, layout = crossing.by_key(work.plan, is_sorted=work.plan.per == Per.GROUP)
     return _answered(rows, shipped(in_place.answer_udf, layout, work, tasks), work, tasks, fields)
 
 
