@@ -8,7 +8,7 @@ from joincount.engines import Engine, Job, Strategy, open_engine
 from joincount.options.declared import Options
 from joincount.planning import self_join, sizing
 from joincount.planning.estimates import Sample
-from joincount.planning.evidence import Evidence
+from joincount.planning.facts import Facts
 from joincount.planning.planner import Planner
 from joincount.query.query import Query
 from joincount.request import Request
@@ -179,8 +179,8 @@ class _Driver:
                 table.forget_types_if_empty(query.only_compared)
         probes = sizing.probe_count(t1.cost + t2.cost, self.engine.capacity)
         self.is_lazy = self.engine.is_lazy(query, self.tables)
-        evidence = Evidence(query, self.options, self.engine.semantics, for_any_values=self.is_lazy)
-        self.planner = Planner(self.tables, evidence, inputs.run, probes)
+        facts = Facts(query, self.options, self.engine.semantics, for_any_values=self.is_lazy)
+        self.planner = Planner(self.tables, facts, inputs.run, probes)
 
     def planned(self, is_returned: bool = False) -> tuple[Sample, Job]:
         while not (strategy := self.engine.strategy(sample := self.planner.sample(), self.tables)):

@@ -11,7 +11,8 @@ from input_cases import write_table
 
 import joincount
 from joincount.planning.planner import Planner
-from joincount_udfs.read.csv import numbers, tidying
+from joincount_udfs.read.csv import tidying
+from joincount_udfs.read.spelling import numbers
 
 pytestmark = pytest.mark.oldest
 

@@ -3,13 +3,14 @@
 from collections.abc import Iterator
 from fractions import Fraction
 
+import pyarrow as pa
+
 from joincount_udfs.encode.times import DAY
 from joincount_udfs.encode.values import TooWideError, encode
 from joincount_udfs.model.datatypes import DomainKind, Family, Filter, Kind, Term, Width
 from joincount_udfs.model.plan import T1, Plan, Side
-from joincount_udfs.read.typed import kind_of, plain
+from joincount_udfs.read.typed import INTEGERS, kind_of, plain
 
-_BITS_OF_DIGITS = {3: 8, 5: 16, 10: 32, 19: 64}
 _LATEST_SECOND = 100_000 * 366 * DAY  # a time beyond this is an error when the answer is computed
 _ROOM_FOR_SHIFTS = 2**62
 _MOST_PLACES_ADDED, _WIDE_DIGITS = 29, 68  # what `Width.DECIMAL` takes
@@ -57,7 +58,7 @@ def _width_for(kind: Kind, term: Term) -> Width:
     elif kind.family == Family.DECIMAL:
         largest = 10**kind.digits
     elif kind.family in (Family.INTEGER, Family.DURATION):
-        largest = 2 ** (_BITS_OF_DIGITS.get(kind.digits, 64) - 1)
+        largest = 2 ** (INTEGERS.get(kind.digits, pa.int64()).bit_width - 1)
     else:
         return Width.WORD
     reach: Fraction | int = largest * 10**added_places

@@ -20,7 +20,7 @@ from joincount.query.condition import (
     Value,
 )
 from joincount.query.differences import Difference, Move, difference_of
-from joincount_udfs.model.datatypes import Family
+from joincount_udfs.model.datatypes import TIMES, Family
 from joincount_udfs.model.errors import InputError
 from joincount_udfs.model.formulas import Crossing
 from joincount_udfs.model.plan import T1
@@ -28,7 +28,6 @@ from joincount_udfs.read.typed import kind_of
 
 _Test: TypeAlias = tuple[str, Value]  # an operator and a limit
 _Operation: TypeAlias = tuple[str, Value, bool]  # as in Crossing, with its argument
-_TIMES = (Family.DATE, Family.TIMESTAMP, Family.INSTANT)
 _OPERATIONS = {"+": "add", "-": "subtract", "*": "multiply", "/": "divide"}
 
 
@@ -98,7 +97,7 @@ class Mover:
         tests = [(difference.operator, difference.limit)]
         for inner, move in reversed(list(pairwise(moves))):
             tests = [undone for test in tests for undone in self._undo(move, inner.result, *test)]
-        if self._family(first.result) == Family.DURATION and self._family(tested) in _TIMES:
+        if self._family(first.result) == Family.DURATION and self._family(tested) in TIMES:
             tested, partner = self._on_one_clock(tested, partner, [limit for _, limit in tests])
         first = first._replace(partner=partner)
         return tested, [undone for test in tests for undone in self._undo(first, tested, *test, is_last=True)]

@@ -8,14 +8,13 @@ import pyarrow as pa
 from joincount.sources.frames import places_of_columns
 from joincount.sources.tables import FileTable, Table
 from joincount_udfs.match.measures import DEFINITIONS
-from joincount_udfs.model.datatypes import ZONES_APART, Source, fold
+from joincount_udfs.model.datatypes import DECIMAL_DIGITS, ZONES_APART, Source, fold
 from joincount_udfs.model.errors import InputError, quoted
 from joincount_udfs.model.plan import T1, T2, Measure, Operation, Output, Per, Plan, Side
 from joincount_udfs.model.report import Report, TableReport
-from joincount_udfs.read.csv.spellings import DECIMAL_DIGITS, arrow_type
+from joincount_udfs.read.spelling.spellings import arrow_type
 from joincount_udfs.steps.shown import NOTHING
 
-_FROM_CSV = {"from": "csv"}
 _SPARKS_EXTRA_DIGITS = 10  # of a sum of decimals
 
 
@@ -115,8 +114,8 @@ def _fields_of_files(
     def text_field(name: str) -> pa.Field:
         reading = readings.get(fold(name))
         if reading and not (verbatim or reading.has_far_times):
-            return pa.field(name, arrow_type(reading), True, _FROM_CSV)
-        return pa.field(name, pa.large_string(), True, _FROM_CSV)
+            return pa.field(name, arrow_type(reading))
+        return pa.field(name, pa.large_string())
 
     layouts = seen.headers | seen.bare
     shapes = [list(map(text_field, names)) for names in sorted(layouts, key=layouts.__getitem__)]

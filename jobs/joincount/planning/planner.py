@@ -5,12 +5,13 @@ from itertools import count
 
 import pyarrow as pa
 
+from joincount.planning.csv.quoting import first_doubt
 from joincount.planning.estimates import Sample, TableSample
-from joincount.planning.evidence import Evidence
-from joincount.planning.quoting import first_doubt
+from joincount.planning.facts import Facts, plan_from
 from joincount.running.run import Run
 from joincount.sources.tables import FileTable, Shard, Table
 from joincount_udfs.model.arrays import numbers_of, without_nulls
+from joincount_udfs.model.datatypes import Source
 from joincount_udfs.model.errors import InputError
 from joincount_udfs.model.plan import Plan, Side
 from joincount_udfs.model.report import Fault, Report
@@ -26,25 +27,42 @@ _SAMPLE_SHARE = 64  # of the memory, for the sample of one table
 
 
 class Planner:
-    def __init__(self, tables: Sequence[Table], evidence: Evidence, run: Run, probes: int) -> None:
-        self.tables, self.evidence, self.run, self.probe_count = tables, evidence, run, probes
+    def __init__(self, tables: Sequence[Table], facts: Facts, run: Run, probes: int) -> None:
+        self.tables, self.facts, self.run, self.probe_count = tables, facts, run, probes
         self.report = Report()
         self._plans, self._has_scanned = 0, False
+        self._clash: InputError | None = None
+        self._last: tuple[object, Plan] | None = None  # with the facts that it follows from
+
+    def _plan(self) -> Plan:
+        """If the columns have no common type, one that only reads; the rest of the rows may give them one."""
+        sources = self.facts.sources()
+        grounds = None if self.facts.csv.censuses else (sources, dict(self.facts.widths))
+        if grounds and self._last and self._last[0] == grounds:
+            return self._last[1]
+        try:
+            plan, self._clash = plan_from(self.facts, sources), None
+        except InputError as clash:
+            if self.facts.csv.are_all_typed:
+                raise
+            plan, self._clash = _only_reading(sources), clash
+        self._last = grounds, plan
+        return plan
 
     def sample(self) -> Sample:
         """The sample teaches types only until a whole scan has; after that it serves the cuts alone."""
         self._plans += 1
         if self._plans > _MAX_PLANS:
             raise InputError("the input kept changing during the run; count again when it is complete")
-        plan = self.evidence.plan() if self._has_scanned else self.evidence.reading_plan()
+        plan = self._plan() if self._has_scanned else _only_reading(self.facts.sources())
         most = 1  # the first guesses at the types are cheaper to correct on one probe of each table
         for attempt in count():
             probes = [table.probes(self.probe_count) for table in self.tables]
             batches, reports = zip(*(self._read(t, probes[t][:most], plan) for t in (0, 1)), strict=True)
-            # A fault under one reading can hide the rows that chose it, round and round. A scan settles that.
+            # The attempts are limited, since two readings can each fail on the rows that led to the other.
             if not self._has_scanned and attempt < _MAX_PLANS:
                 were_misread = self._learn(reports)
-                read_with, plan = plan, self.evidence.plan()
+                read_with, plan = plan, self._plan()
                 if were_misread or _readings(plan) != _readings(read_with):
                     continue
             if most < max(map(len, probes)):
@@ -57,8 +75,8 @@ class Planner:
             ]
             if not report.overflows:
                 break
-            self.evidence.learn_types(Report(overflows=report.overflows))
-            plan = self.evidence.plan()
+            self.facts.learn(Report(overflows=report.overflows))
+            plan = self._plan()
         plan = plan._replace(sides=tuple(map(_with_small_columns, plan.sides, batches)))
         self.sample_has_faults = not all(report.fits for report in reports)
         seen = [reports[table].tables[table] for table in (0, 1)]
@@ -78,9 +96,9 @@ class Planner:
         self.run.check()
         report = Report()
         unit = Unit(table, table, self.run.checking(shards))
-        most_bytes = min((self.evidence.options.memory_limit or _ROOMY_BYTES), _ROOMY_BYTES) // _SAMPLE_SHARE
+        most_bytes = min((self.facts.options.memory_limit or _ROOMY_BYTES), _ROOMY_BYTES) // _SAMPLE_SHARE
         batches, nbytes = [], 0
-        for batch in Reader(unit, plan.sides[table].source, report, self.evidence.options.scratch).batches():
+        for batch in Reader(unit, plan.sides[table].source, report, self.facts.options.scratch).batches():
             batches.append(batch)
             nbytes += sum(column.nbytes for column in batch.columns.values())
             if nbytes > most_bytes:  # every probe has a row, however long that is
@@ -93,23 +111,23 @@ class Planner:
             is_real = report.fault and not report.fault.start
             if is_real and isinstance(table, FileTable) and not table.is_spark:
                 self._read_heads(table, report)
-            if self.evidence.learn_headers(report):
-                self.evidence.forget()
+            if self.facts.csv.learn_headers(report):
+                self.facts.forget()
                 return True
         for report in reports:
-            self.evidence.learn_types(report)
+            self.facts.learn(report)
         return False
 
     def _read_heads(self, table: FileTable, report: Report) -> None:
         """Fail at once, unless a shard that was not sampled has the header that explains the fault."""
-        plan, heads = self.evidence.plan(), Report()
+        plan, heads = self._plan(), Report()
         for number, head in enumerate(table.heads()):
             found = self._read(table.number, [head], plan)[1]
             found.fault = found.fault and found.fault._replace(unit=number)
             heads.add(found)
         headers = heads.tables[table.number].headers
         report.tables[table.number].headers.update(headers)
-        if heads.fault and (self.evidence.headers[table.number] or not headers):
+        if heads.fault and (self.facts.csv.headers[table.number] or not headers):
             self._raise(heads.fault)
 
     def accept(self, plan: Plan, report: Report) -> bool:
@@ -120,20 +138,22 @@ class Planner:
             self._plans -= 1  # this can happen only once for each file
         for table in file_tables:
             table.uncuttable |= report.uncuttable
-        if self.evidence.learn_headers(report) or report.uncuttable:
-            self.evidence.forget()
+        if self.facts.csv.learn_headers(report) or report.uncuttable:
+            self.facts.forget()
             self._has_scanned = False
             return False
         self._has_scanned = True
         if not report.fault:
-            self.evidence.learn_types(report)
-            if report.overflows or _types(self.evidence.plan()) != _types(plan):
+            self.facts.learn(report)
+            if report.overflows or _types(self._plan()) != _types(plan):
                 return False
         doubts = (first_doubt(seen) for seen in report.tables if not report.fault)
         if fault := report.fault or next(filter(None, doubts), None) or report.misfit:
             self._raise(fault)
             return False
-        self.evidence.confirm(report)
+        if self._clash:
+            raise self._clash
+        self.facts.csv.confirm(report)
         return True
 
     def _raise(self, fault: Fault) -> None:
@@ -145,6 +165,10 @@ class Planner:
         if line is not None:
             place = fault.path + (f", line {line}" if line else "")
             raise InputError(f"{place}: {fault.message}" if place else fault.message)
+
+
+def _only_reading(sources: Sequence[Source]) -> Plan:
+    return Plan(tuple(map(Side, sources)), survey=True)
 
 
 def _with_small_columns(side: Side, batches: list[Batch]) -> Side:

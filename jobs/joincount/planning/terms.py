@@ -5,8 +5,9 @@ from fractions import Fraction
 from itertools import count
 from typing import NamedTuple
 
-from joincount.planning import null_words
-from joincount.planning.domains import Member, categories_of, choose_domain, class_of, read_constants
+from joincount.planning.constants import read_constants
+from joincount.planning.csv import null_words
+from joincount.planning.domains import Member, categories_of, choose_domain, class_of
 from joincount.planning.uses import connected
 from joincount.planning.zones import zone_of_calendar, zone_of_local_times
 from joincount.query.condition import NULL_SAFE, ColumnId, Comparison, Operand, Restriction

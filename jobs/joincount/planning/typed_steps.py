@@ -9,13 +9,13 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from joincount.planning.domains import Member, read_constants
+from joincount.planning.constants import read_constants
+from joincount.planning.domains import Member
 from joincount.query.condition import NULL, NULL_SAFE, ColumnId, Constant, Operand, Value
 from joincount.query.formulas import COMPARISONS, Formula, spelled
 from joincount_udfs.encode.expressions.casts import CASTS
 from joincount_udfs.encode.expressions.coercion import (
     TEXT,
-    TIMES,
     WrongTypesError,
     common_type,
     family_of,
@@ -26,10 +26,9 @@ from joincount_udfs.encode.expressions.coercion import (
 from joincount_udfs.encode.expressions.evaluation import Evaluated
 from joincount_udfs.encode.expressions.functions import FUNCTIONS
 from joincount_udfs.encode.expressions.signatures import Signature, Typing
-from joincount_udfs.model.datatypes import Family, Semantics
+from joincount_udfs.model.datatypes import DECIMAL_DIGITS, TIMES, Family, Semantics
 from joincount_udfs.model.errors import InputError, NoValueError, quoted
 from joincount_udfs.model.formulas import Step
-from joincount_udfs.read.csv.spellings import DECIMAL_DIGITS
 
 _AS_THEY_COME = (*COMPARISONS, NULL_SAFE, "is null")
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from joincount.engines import Job
-from joincount.planning.csv_types import kind_of_reading
+from joincount.planning.csv.types import kind_of_reading
 from joincount.planning.estimates import Sample
 from joincount.query.query import Query
 from joincount.sources.tables import Table

@@ -6,8 +6,7 @@ import pyarrow as pa
 from joincount_udfs.encode.times import DAY
 from joincount_udfs.loops import rounding
 from joincount_udfs.model.arrays import Array, Column, as_int64, empty, numbers_of, parts_of, to_arrow
-
-_UNITS = {0: "s", 3: "ms", 6: "us", 9: "ns"}
+from joincount_udfs.model.datatypes import TIME_UNITS
 
 
 def to_doubles(encoded: Array) -> Array:
@@ -37,8 +36,8 @@ def decode(encoded: Column, scale: int, as_type: pa.DataType) -> pa.Array:
             as_type
         )
     if types.is_timestamp(as_type):
-        return ticks.view(pa.timestamp(_UNITS[scale], as_type.tz)).cast(as_type)
-    in_unit = ticks.view(pa.duration(_UNITS[scale])).cast(pa.duration(as_type.unit)).view(pa.int64())
+        return ticks.view(pa.timestamp(TIME_UNITS[scale], as_type.tz)).cast(as_type)
+    in_unit = ticks.view(pa.duration(TIME_UNITS[scale])).cast(pa.duration(as_type.unit)).view(pa.int64())
     return in_unit.cast(f"int{as_type.bit_width}").view(as_type)
 
 

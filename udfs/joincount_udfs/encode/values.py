@@ -11,6 +11,7 @@ import pyarrow as pa
 from joincount_udfs.encode import times
 from joincount_udfs.encode.text import encode_bytes, holds_doubtful_word, holds_uuids
 from joincount_udfs.loops import rounding
+from joincount_udfs.model import far_times
 from joincount_udfs.model.arrays import (
     INT64_MAX,
     INT64_MIN,
@@ -24,8 +25,7 @@ from joincount_udfs.model.arrays import (
 )
 from joincount_udfs.model.categories import places_in
 from joincount_udfs.model.columns import compare
-from joincount_udfs.model.datatypes import DomainKind, Family, Filter, Kind, Offset, Term, Width
-from joincount_udfs.read.csv import far_times
+from joincount_udfs.model.datatypes import TIMES, DomainKind, Family, Filter, Kind, Offset, Term, Width
 from joincount_udfs.read.typed import kind_of, plain
 
 _NAN = 0x7FF8 << 48  # one NaN, above every number
@@ -105,7 +105,7 @@ def _exact(values: pa.Array, term: Term, scale: int) -> _Sum:
     if term.domain.has_far_times:
         return _with_far_times(ticks, kind, term, amount)
     addends = [(ticks, 10 ** (scale - kind.scale))]
-    is_time = kind.family in (Family.DATE, Family.TIMESTAMP, Family.INSTANT)
+    is_time = kind.family in TIMES
     if is_time and (offset.months or _zone_of(kind.family, term)):
         addends.append((_calendar_shift(ticks // 10**kind.scale, kind.family, term, amount), 10**scale))
     return _Sum(addends, int(amount * 10**scale))

@@ -9,6 +9,8 @@ if TYPE_CHECKING:  # the command reads its options before it loads Arrow
     import pyarrow as pa
 
 TABLES = ("t1", "t2")
+DECIMAL_DIGITS = 38
+TIME_UNITS = {0: "s", 3: "ms", 6: "us", 9: "ns"}  # by their places
 ZONES_APART = " and "  # in the zone of computed times that have several, and so no calendar
 
 
@@ -28,6 +30,9 @@ class Family(StrEnum):
     TIME_OF_DAY = "time of day"
     NULL = "null"  # no value has been seen
     OTHER = "other"  # cannot be compared
+
+
+TIMES = (Family.DATE, Family.TIMESTAMP, Family.INSTANT)
 
 
 class DomainKind(StrEnum):
@@ -53,7 +58,7 @@ class Kind(NamedTuple):
     label: str = ""
     zone: str = ""  # of an instant: a name, or an offset such as -05:00
     digits: int = 0  # the most that an exact number has; for CSV's nanoseconds, the places that are in use
-    has_far_times: bool = False  # see read/csv/far_times.py
+    has_far_times: bool = False  # see model/far_times.py
     categories: bytes = b""  # of an ordered category or an enum; see model/categories.py
 
     def compares_like(self, other: "Kind") -> bool:
@@ -74,7 +79,7 @@ class Reading(NamedTuple):
     is_code: bool = False  # leading zeros may matter, so the census must notice them
     shows_spelling: bool = False  # the census needs every cell's zeros or offset, which Arrow's parse hides
     thousands: str = ""  # the mark that other cells show to be meant in 1,234 or 1.234
-    has_far_times: bool = False  # see read/csv/far_times.py
+    has_far_times: bool = False  # see model/far_times.py
     places: int = 0  # of times in nanoseconds: 7 if none is finer than that, or else 9
 
     @property
@@ -154,7 +159,7 @@ class Domain(NamedTuple):
     spells_uuids: bool = False  # UUIDs meet text, and are compared as text
     has_bytes_and_text: bool = False
     has_ends: bool = False  # some of its terms are open ends
-    has_far_times: bool = False  # see read/csv/far_times.py
+    has_far_times: bool = False  # see model/far_times.py
     categories: bytes = b""  # if set, a value is compared as its place among them
 
     @property

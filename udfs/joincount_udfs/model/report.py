@@ -47,7 +47,7 @@ class Census:
 
     counts: Counter[str] = field(default_factory=Counter)
     most: Counter[str] = field(default_factory=Counter)  # the largest of each measure; 1 for a spelling seen
-    styles: dict[tuple[str, str], int] = field(default_factory=dict)  # see read/csv/styles.py
+    styles: dict[tuple[str, str], int] = field(default_factory=dict)  # see read/spelling/styles.py
 
     def note(self, spelling: str, cells: int) -> None:
         if cells:

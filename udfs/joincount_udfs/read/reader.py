@@ -28,7 +28,7 @@ from joincount_udfs.read.csv.chunks import (
 )
 from joincount_udfs.read.csv.columns import ChunkParser
 from joincount_udfs.read.csv.records import not_in_encoding
-from joincount_udfs.read.csv.text_arrays import count_lines
+from joincount_udfs.read.csv.text_arrays import count_lines, empty_as_null
 from joincount_udfs.read.parquet import ParquetShard
 from joincount_udfs.read.sizes import batch_bounds
 from joincount_udfs.read.text import tidied
@@ -211,7 +211,7 @@ class Reader:
                     chunk, BadDataError(not_in_encoding(damaged[0], self.source.options.encoding))
                 )
             as_read = parser.as_text(parsed) if self.source.keeps_text else parsed.columns
-            originals = [(name, as_read[place]) for place, name in shown.items()]
+            originals = [(name, empty_as_null(as_read[place])) for place, name in shown.items()]
         return self._with_folders(Batch(parsed.rows, columns, originals), chunk.shard, layout.names)
 
     def _shows(self, name: str) -> bool:
@@ -236,7 +236,7 @@ class Reader:
                 cell = text_from([text])
                 everywhere = to_arrow(np.zeros(batch.rows, np.int32))
                 if self.wants_originals:
-                    batch.originals.append((name, cell.take(everywhere)))
+                    batch.originals.append((name, empty_as_null(cell).take(everywhere)))
                 if fold(name) in self.source.readings:
                     if shard.is_parquet and (text == "\\N" or tidied(cell) != cell):
                         raise BadDataError(

@@ -7,16 +7,17 @@ import pyarrow as pa
 
 from joincount_udfs.model import categories
 from joincount_udfs.model.arrays import numbers_of, pc, present, to_arrow, whole, without_nulls
-from joincount_udfs.model.datatypes import Family, Kind, fold
+from joincount_udfs.model.datatypes import TIME_UNITS, TIMES, Family, Kind, fold
 from joincount_udfs.model.errors import quoted
 from joincount_udfs.model.report import BadDataError
 from joincount_udfs.read.csv.header import unknown_column
 from joincount_udfs.read.sizes import VIEWS, views_of
 
 _FROM_DUCKDB = {b"written by": b"DuckDB"}
-_SCALES = {"s": 0, "ms": 3, "us": 6, "ns": 9}
+_SCALES = {unit: scale for scale, unit in TIME_UNITS.items()}
+INTEGERS = {3: pa.int8(), 5: pa.int16(), 10: pa.int32(), 19: pa.int64()}  # by their digits
 # An unsigned integer counts as the next signed one, which Spark reads it as.
-_DIGITS = {pa.int8(): 3, pa.int16(): 5, pa.int32(): 10, pa.int64(): 19}
+_DIGITS = {kind: digits for digits, kind in INTEGERS.items()}
 _DIGITS |= {pa.uint8(): 5, pa.uint16(): 10, pa.uint32(): 19, pa.uint64(): 20}
 _WIDE_TYPES = {
     Family.TEXT: pa.large_string(),
@@ -62,9 +63,8 @@ def _kind_of_plain(arrow_type: pa.DataType) -> Kind:
 
 def with_infinities(schema: pa.Schema) -> pa.Schema:
     """For DuckDB's dates and times, whose greatest value and its opposite stand for infinity."""
-    times = (Family.DATE, Family.TIMESTAMP, Family.INSTANT)
     return pa.schema(
-        [f.with_metadata(_FROM_DUCKDB) if kind_of(f.type).family in times else f for f in schema]
+        [f.with_metadata(_FROM_DUCKDB) if kind_of(f.type).family in TIMES else f for f in schema]
     )
 
 

@@ -3,10 +3,9 @@
 from collections import Counter
 from collections.abc import Iterator
 
-import numpy as np
 import pyarrow as pa
 
-from joincount_udfs.model.arrays import ArrowColumn, parts_of, pc, whole
+from joincount_udfs.model.arrays import ArrowColumn
 from joincount_udfs.model.datatypes import fold
 from joincount_udfs.model.errors import InputError, quoted
 from joincount_udfs.model.plan import T1, Output, Plan
@@ -67,8 +66,6 @@ def shown(batch: Batch, plan: Plan, output: Output) -> pa.Table:
             column = batch.columns[name]
         else:
             column = found[0] if found else pa.nulls(batch.rows, field.type)
-        if column.type == pa.large_string() and field.metadata:  # it is from CSV
-            column = _empty_as_null(whole(column))
         try:
             columns.append(column if field.type in (column.type, pa.null()) else column.cast(field.type))
         except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
@@ -77,9 +74,3 @@ def shown(batch: Batch, plan: Plan, output: Output) -> pa.Table:
                 f"{described} cannot be shown whole as {field.type}; drop or cast it first"
             ) from None
     return pa.Table.from_arrays(columns, names=output.shown.names)
-
-
-def _empty_as_null(text: pa.Array) -> pa.Array:
-    if np.diff(parts_of(text)[0]).all():
-        return text
-    return pc.if_else(pc.binary_length(text).cast(pa.bool_()), text, pa.scalar(None, text.type))

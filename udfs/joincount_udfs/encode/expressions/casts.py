@@ -13,16 +13,15 @@ from joincount_udfs.encode.expressions.coercion import (
     FLOATING,
     NUMBERS,
     TEXT,
-    TIMES,
     family_of,
     scale_of,
 )
 from joincount_udfs.encode.expressions.strings import each_distinct
 from joincount_udfs.encode.values import as_doubles
 from joincount_udfs.model.arrays import Array, flags_of, numbers_of, pc, to_arrow
-from joincount_udfs.model.datatypes import Domain, DomainKind, Family, Term
-from joincount_udfs.read.csv import dates, spellings
-from joincount_udfs.read.csv.forms import Forms
+from joincount_udfs.model.datatypes import TIMES, Domain, DomainKind, Family, Term
+from joincount_udfs.read.spelling import dates, spellings
+from joincount_udfs.read.spelling.forms import Forms
 
 _Cast = Callable[[Call, pa.Array], pa.Array]
 _BLANKS = "".join(map(chr, range(33))) + "\x7f"

@@ -2,16 +2,21 @@
 
 import pyarrow as pa
 
-from joincount_udfs.model.datatypes import ZONES_APART, Family, Kind, Semantics
-from joincount_udfs.read.csv.spellings import DECIMAL_DIGITS, TIME_UNITS
-from joincount_udfs.read.typed import kind_of
+from joincount_udfs.model.datatypes import (
+    DECIMAL_DIGITS,
+    TIME_UNITS,
+    TIMES,
+    ZONES_APART,
+    Family,
+    Kind,
+    Semantics,
+)
+from joincount_udfs.read.typed import INTEGERS, kind_of
 
 TEXT = pa.large_string()
 EXACT = (Family.INTEGER, Family.DECIMAL)
 FLOATING = (Family.DOUBLE, Family.FLOAT)
 NUMBERS = EXACT + FLOATING
-TIMES = (Family.DATE, Family.TIMESTAMP, Family.INSTANT)
-_INTEGERS = {3: pa.int8(), 5: pa.int16(), 10: pa.int32(), 19: pa.int64()}
 _SIMPLE = {
     Family.DOUBLE: pa.float64(),
     Family.FLOAT: pa.float32(),
@@ -40,8 +45,8 @@ def scale_of(kind: pa.DataType) -> int:
 
 def standard_type(kind: Kind, semantics: Semantics) -> pa.DataType:
     """The type in which a stored column enters an expression."""
-    if kind.family == Family.INTEGER and kind.digits in _INTEGERS:
-        return _INTEGERS[kind.digits]
+    if kind.family == Family.INTEGER and kind.digits in INTEGERS:
+        return INTEGERS[kind.digits]
     if kind.family in EXACT:
         digits = min(kind.digits - min(kind.scale, 0), DECIMAL_DIGITS)
         return pa.decimal128(digits, min(max(kind.scale, 0), digits))

@@ -11,7 +11,6 @@ from joincount_udfs.encode.expressions.coercion import (
     FLOATING,
     NUMBERS,
     TEXT,
-    TIMES,
     WrongTypesError,
     common_type,
     decimal_type,
@@ -23,9 +22,8 @@ from joincount_udfs.encode.expressions.coercion import (
     unit_for,
 )
 from joincount_udfs.encode.values import places_of
-from joincount_udfs.model.datatypes import Family, Offset, Semantics
+from joincount_udfs.model.datatypes import DECIMAL_DIGITS, TIMES, Family, Offset, Semantics
 from joincount_udfs.model.formulas import Detail
-from joincount_udfs.read.csv.spellings import DECIMAL_DIGITS
 
 CAST_TYPES = {
     "tinyint": pa.int8(),

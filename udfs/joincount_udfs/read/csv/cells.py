@@ -17,17 +17,17 @@ from joincount_udfs.model.arrays import (
     to_arrow,
     without_nulls,
 )
-from joincount_udfs.model.datatypes import CsvOptions, Family, Reading
+from joincount_udfs.model.datatypes import TIMES, CsvOptions, Family, Reading
 from joincount_udfs.model.errors import quoted
 from joincount_udfs.model.report import Census
-from joincount_udfs.read.csv import dates, numbers, spellings, zeros
-from joincount_udfs.read.csv.forms import Forms, matches
+from joincount_udfs.read.csv import zeros
 from joincount_udfs.read.csv.parsing import has_long_doubles, trusted_type
-from joincount_udfs.read.csv.spellings import CODES, SPELLINGS
-from joincount_udfs.read.csv.styles import note_styles
+from joincount_udfs.read.spelling import dates, numbers, spellings
+from joincount_udfs.read.spelling.forms import Forms, matches
+from joincount_udfs.read.spelling.spellings import CODES, SPELLINGS
+from joincount_udfs.read.spelling.styles import note_styles
 from joincount_udfs.read.text import tidied, trimmed
 
-TIME_FAMILIES = (Family.DATE, Family.TIMESTAMP, Family.INSTANT)
 _OTHER_SPELLINGS = [
     (spellings.NULL_WORD, spellings.NULL_PATTERN),
     (spellings.PLACEHOLDER, spellings.PLACEHOLDER_PATTERN),
@@ -62,7 +62,7 @@ _ADVICE[spellings.LIKE_A_TIME] = _ADVICE[spellings.SPELLED]
 _ACCEPTED = {
     Family.BOOLEAN: ("true or false", [spellings.BOOLEAN]),
     Family.TIME_OF_DAY: ("a time of day", [spellings.CLOCK]),
-    **dict.fromkeys(TIME_FAMILIES, ("a date", [*spellings.DATES, spellings.INFINITY])),
+    **dict.fromkeys(TIMES, ("a date", [*spellings.DATES, spellings.INFINITY])),
 }
 _NUMBERS = ("a number", [*spellings.NUMBERS, *spellings.GROUPED, spellings.INFINITY])
 _CELLS_TO_TRY = 8  # Arrow's cast goes on after a failure, slowly
@@ -201,13 +201,13 @@ def _parsed_by_arrow(values: pa.Array, reading: Reading, census: Census) -> pa.A
         is_whole = doubles == np.rint(doubles)
         fraction = None if is_whole.all() else doubles[is_whole.argmin()]
     filled = len(values) - values.null_count
-    if reading.scale == 9 and reading.family in TIME_FAMILIES:
+    if reading.scale == 9 and reading.family in TIMES:
         dates.note_places(values, census)
     if fraction is not None:
         census.note(spellings.POINT_OR_THOUSANDS, filled)  # Arrow does not tell 1.5 from 1.500
         census.measure(places=1)
     else:
-        census.note(spellings.DATE if reading.family in TIME_FAMILIES else spellings.WHOLE, filled)
+        census.note(spellings.DATE if reading.family in TIMES else spellings.WHOLE, filled)
     if reading.family != Family.INTEGER or values.type != pa.float64():
         return values
     if fraction is not None:
@@ -241,7 +241,7 @@ def _classify(
 
     if reading.declared and reading.family == Family.BOOLEAN:
         codes[matches(cells, "(?i:[tfyn01]|yes|no)")] = CODES[spellings.BOOLEAN]
-    if not (reading.declared and reading.family in TIME_FAMILIES):  # where 20240131 is no number
+    if not (reading.declared and reading.family in TIMES):  # where 20240131 is no number
         mark(numeric, numbers.patterns(options, delimiter))
     times = None if codes.all() else dates.parse(forms, options.date_format, reading.day_first)
     if times:

@@ -9,11 +9,11 @@ import pyarrow as pa
 import pyarrow.csv
 
 from joincount_udfs.model.arrays import numbers_of, parts_of, whole, without_nulls
-from joincount_udfs.model.datatypes import CsvOptions, Family, Reading, Width
+from joincount_udfs.model.datatypes import TIMES, CsvOptions, Family, Reading, Width
 from joincount_udfs.read.csv.quotes import Dialect, Quoted
-from joincount_udfs.read.csv.spellings import LONG_NUMBER, USUAL_NULLS, arrow_type
 from joincount_udfs.read.csv.text_arrays import bytes_of, highest_byte, is_among, line_at
 from joincount_udfs.read.csv.zeros import may_hide_zeros
+from joincount_udfs.read.spelling.spellings import LONG_NUMBER, USUAL_NULLS, arrow_type
 
 TEXT = pa.large_string()
 Columns: TypeAlias = dict[int, pa.Array]  # by their place in a row
@@ -91,7 +91,7 @@ def trusted_type(reading: Reading, delimiter: bytes, options: CsvOptions) -> pa.
         return TEXT
     if any(character.isdigit() for null in options.null for character in null):
         return TEXT  # Arrow would take a padded -999 for a number
-    if reading.family in (Family.DATE, Family.TIMESTAMP, Family.INSTANT):
+    if reading.family in TIMES:
         has_doubt = bool(options.date_format) or (reading.scale == 9 and _wraps_nanoseconds())
         return TEXT if has_doubt else arrow_type(reading)
     if reading.family == Family.DOUBLE or (

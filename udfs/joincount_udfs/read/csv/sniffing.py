@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 
 from joincount_udfs.model.report import BadDataError
 from joincount_udfs.read.csv.records import Record
-from joincount_udfs.read.csv.spellings import USUAL_NULLS
+from joincount_udfs.read.spelling.spellings import USUAL_NULLS
 
 DELIMITERS = {b"\x01": "Ctrl-A", b"\t": "tab", b";": "semicolon", b"|": "bar", b",": "comma", b" ": "spaces"}
 FIGURE = re.compile(

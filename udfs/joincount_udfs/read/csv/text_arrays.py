@@ -87,3 +87,9 @@ def trailing(cells: pa.Array, characters: bytes) -> Array:
 def highest_byte(data: bytes) -> int:
     """Quicker than any method of bytes, and it lets other threads run."""
     return int(bytes_of(data).max(initial=0))
+
+
+def empty_as_null(text: pa.Array) -> pa.Array:
+    if text.type != pa.large_string() or np.diff(parts_of(text)[0]).all():
+        return text
+    return pc.if_else(pc.binary_length(text).cast(pa.bool_()), text, pa.scalar(None, text.type))

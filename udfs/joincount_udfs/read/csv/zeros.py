@@ -8,9 +8,9 @@ import pyarrow as pa
 
 from joincount_udfs.model.arrays import Array, numbers_of, parts_of, pc
 from joincount_udfs.model.report import Census
-from joincount_udfs.read.csv import spellings
-from joincount_udfs.read.csv.forms import matches
 from joincount_udfs.read.csv.text_arrays import lengths_of
+from joincount_udfs.read.spelling import spellings
+from joincount_udfs.read.spelling.forms import matches
 
 _PARTS = r"^[+-]?(?P<whole>\d*)[.,]?(?P<fraction>\d*)"
 _REGULAR = r"-?\d+(?:\.\d+)?"

@@ -1,35 +1,41 @@
-"""What is known of the tables' types so far."""
+"""From the censuses of some columns, and from their uses, to how each is read."""
 
-from functools import cache
+from collections.abc import Mapping, Sequence
 
 from joincount.options.declared import Options
-from joincount.planning.any_values import widths_for_any_values
-from joincount.planning.binding import Binder
-from joincount.planning.builder import build_plan
-from joincount.planning.codes import find_codes, read_as_codes, refuse_lost_spellings, refuse_two_spellings
-from joincount.planning.csv_types import choose_reading, kinds_of_column
+from joincount.planning.csv.codes import (
+    find_codes,
+    read_as_codes,
+    refuse_lost_spellings,
+    refuse_two_spellings,
+)
+from joincount.planning.csv.far_times import refuse_shown_far_times
+from joincount.planning.csv.null_words import doubtful_words, refuse_doubtful_words
+from joincount.planning.csv.quoting import proven_escaping
+from joincount.planning.csv.types import choose_reading, kinds_of_column
 from joincount.planning.domains import Member, class_of
-from joincount.planning.far_times import refuse_shown_far_times
-from joincount.planning.null_words import doubtful_words, refuse_doubtful_words
-from joincount.planning.plain_ranges import with_plain_ranges
-from joincount.planning.quoting import proven_escaping
-from joincount.planning.terms import Columns, Terms
 from joincount.planning.uses import Uses
 from joincount.query.condition import ColumnId, Operand
 from joincount.query.query import Query
-from joincount_udfs.model.datatypes import TABLES, Family, Kind, Reading, Semantics, Sign, Source, Width, fold
+from joincount_udfs.model.datatypes import Family, Kind, Reading, Sign, fold
 from joincount_udfs.model.errors import InputError, quoted
-from joincount_udfs.model.plan import Plan, Side
 from joincount_udfs.model.report import Census, Report
-from joincount_udfs.read.csv import spellings
+from joincount_udfs.read.spelling import spellings
+
+Readings = dict[ColumnId, Reading]
 
 
-class Evidence:
-    def __init__(self, query: Query, options: Options, semantics: Semantics, for_any_values: bool) -> None:
-        """`for_any_values` says that no scan will tell of a value that is too wide."""
-        self.for_any_values = for_any_values
-        self.query, self.options, self.semantics = query, options, semantics
-        self.uses = Uses(query)
+class Inference:
+    def __init__(
+        self,
+        query: Query,
+        uses: Uses,
+        options: Options,
+        typed: Mapping[ColumnId, Sequence[Kind]],
+        has_session: bool,
+    ) -> None:
+        """`typed` has the types of those columns that bring their own, and grows as they are seen."""
+        self.query, self.uses, self.typed, self.has_session = query, uses, typed, has_session
         self.columns = [ColumnId(table, column) for table in (0, 1) for column in query.columns(table)]
         self.declared = {
             ColumnId(table, fold(column)): Family(name)
@@ -43,15 +49,10 @@ class Evidence:
             codes for codes in find_codes(query, self.uses) if not self.declared.keys() & codes.columns
         ]
         self.headers: list[tuple[tuple[str, ...], ...]] = [(), ()]
-        self.clash: InputError | None = None
-        self._last: tuple[object, Plan] | None = None  # with what it was made from, unless that is a census
         self.forget()
 
     def forget(self) -> None:
-        """Drop what was learnt from rows that turn out to have been misread."""
         self.censuses: dict[ColumnId, Census] = {}
-        self.kinds: dict[ColumnId, list[Kind]] = {}
-        self.widths: dict[int, Width] = {}
         self.escaping: list[Sign | None] = [None, None]
 
     def learn_headers(self, report: Report) -> bool:
@@ -66,7 +67,7 @@ class Evidence:
             self.headers[table] = headers
         return matters
 
-    def learn_types(self, report: Report) -> None:
+    def learn(self, report: Report) -> None:
         for table, seen in enumerate(report.tables):
             if Sign.TWO_ESCAPES in seen.signs:
                 self.escaping[table] = proven_escaping(seen) or self.escaping[table]
@@ -74,71 +75,10 @@ class Evidence:
                 # Arrow's own parse does not tell how cells were spelled, so what was seen stays seen.
                 earlier = self.censuses.get(ColumnId(table, column), Census())
                 self.censuses[ColumnId(table, column)] = Census(census.counts, census.most | earlier.most)
-            for column, kinds in seen.kinds.items():
-                known = self.kinds.setdefault(ColumnId(table, column), [])
-                for kind in sorted(kinds):
-                    # An expression also depends on how wide its numbers are.
-                    is_exact = ColumnId(table, column) in self.uses.in_formulas
-                    if kind not in known and (is_exact or not any(map(kind.compares_like, known))):
-                        known.append(kind)
-        for group in report.overflows:
-            self.widths[group] = Width(self.widths.get(group, Width.WORD) + 1)
-
-    def reading_plan(self) -> Plan:
-        """One that only reads."""
-        readings = self._readings()
-        sources = (
-            Source(
-                TABLES[table],
-                {column: reading for (t, column), reading in readings.items() if t == table},
-                {column: tuple(kinds) for (t, column), kinds in self.kinds.items() if t == table},
-                self.options.csv[table],
-                self.headers[table],
-                escaping=self.escaping[table],
-                ordered=tuple(sorted(name for t, name in self.uses.ordered | self.uses.sorted if t == table)),
-                kept=self.query.keep,
-            )
-            for table in (0, 1)
-        )
-        return Plan(tuple(map(Side, sources)), survey=True)
-
-    def plan(self) -> Plan:
-        """If the columns have no common type, a plan that only reads; the rest of the rows may give one."""
-        reading_plan = self.reading_plan()
-        grounds = reading_plan.sides, dict(self.widths)
-        if self.censuses or not self._last or self._last[0] != grounds:
-            self._last = None if self.censuses else grounds, self._built(reading_plan)
-        return self._last[1]
-
-    def _built(self, reading_plan: Plan) -> Plan:
-        sources = [side.source for side in reading_plan.sides]
-        readings = {column: sources[column.table].readings[column.name] for column in self.columns}
-        try:
-            self.clash = None
-            binder = Binder(
-                self.query.formulas, cache(lambda one: self._members(one, readings)), self.semantics
-            )
-            query = with_plain_ranges(self.query, binder)
-            widths = {column: reading.width for column, reading in readings.items()}
-            columns = Columns(
-                binder.members, lambda one: widths.get(one, Width.WORD), self.widths, self.semantics
-            )
-            while True:
-                plan = build_plan(query, sources, Terms(query, columns), binder)
-                if not (wider := widths_for_any_values(plan) if self.for_any_values else {}):
-                    return plan
-                self.widths.update(wider)
-        except InputError as clash:
-            if self._are_all_typed:
-                raise
-            self.clash = clash
-            return reading_plan
 
     def confirm(self, report: Report) -> None:
         """Refuse what a whole scan without a fault has shown cannot be answered."""
-        if self.clash:
-            raise self.clash
-        readings = self._readings()
+        readings = self.readings()
         # Only this scan's censuses are sure to hold every cell, and no misread one.
         censuses = {
             ColumnId(table, column): census
@@ -155,12 +95,12 @@ class Evidence:
         refuse_shown_far_times(self.query, readings)
 
     @property
-    def _are_all_typed(self) -> bool:
-        return not self.censuses and len(self.kinds) == len(self.columns)
+    def are_all_typed(self) -> bool:
+        return not self.censuses and len(self.typed) == len(self.columns)
 
-    def _readings(self) -> dict[ColumnId, Reading]:
+    def readings(self) -> Readings:
         readings = {column: self._own_reading(column) for column in self.columns}
-        if self._are_all_typed and not self.declared:
+        if self.are_all_typed and not self.declared:
             return readings  # which are for cells of text
         for operand, _, constants in self.uses.restrictions:
             family, words = readings[operand.id].family, {one.text.strip().lower() for one in constants}
@@ -176,7 +116,7 @@ class Evidence:
             for meeting in self.uses.meetings:
                 self._agree(meeting.columns, readings)
         for codes in self.codes:
-            typed = [kind for column in codes.columns for kind in self.kinds.get(column, [])]
+            typed = [kind for column in codes.columns for kind in self.typed.get(column, [])]
             readings |= read_as_codes(codes, readings, self.censuses, typed)
         for column in self._columns_whose_zone_matters(readings):
             if readings[column].family == Family.INSTANT:
@@ -190,7 +130,7 @@ class Evidence:
         is_ordered = column in self.uses.ordered
         return choose_reading(census, self.declared.get(column), prefers_decimal, is_ordered)
 
-    def _agree(self, group: list[ColumnId], readings: dict[ColumnId, Reading]) -> None:
+    def _agree(self, group: list[ColumnId], readings: Readings) -> None:
         """Let columns that could be read in two ways follow those that they are compared with."""
         kinds = [kind for column in group for kind in self._kinds(column, readings)]
         is_text = any(class_of(kind) == "text" for kind in kinds)
@@ -215,8 +155,8 @@ class Evidence:
             spellings.INFINITY
         }
 
-    def _columns_whose_zone_matters(self, readings: dict[ColumnId, Reading]) -> set[ColumnId]:
-        if self.semantics.has_session:
+    def _columns_whose_zone_matters(self, readings: Readings) -> set[ColumnId]:
+        if self.has_session:
             return set()
         found = {restriction.operand.id for restriction in self.uses.restrictions} | self.uses.in_formulas
         for group, _ in self.uses.meetings:
@@ -227,15 +167,18 @@ class Evidence:
                     found.add(operand.id)
         return found
 
-    def _kinds(self, column: ColumnId, readings: dict[ColumnId, Reading]) -> list[Kind]:
-        return [member.kind for member in self._members(Operand(column.table, column.name), readings)]
+    def _kinds(self, column: ColumnId, readings: Readings) -> list[Kind]:
+        return [
+            *self.typed.get(column, ()),
+            *(member.kind for member in self.members(Operand(*column), readings)),
+        ]
 
-    def _members(self, operand: Operand, readings: dict[ColumnId, Reading]) -> list[Member]:
+    def members(self, operand: Operand, readings: Readings) -> list[Member]:
+        """None, unless some of the column is CSV."""
         column = operand.id
-        members = [Member(column.label, kind, operand.offset) for kind in self.kinds.get(column, [])]
-        if column in self.censuses:
-            census, reading = self.censuses[column], readings[column]
-            words = doubtful_words(census, reading)
-            for kind in kinds_of_column(reading, census):
-                members.append(Member(column.label, kind, operand.offset, column.name, words))
-        return members
+        if column not in self.censuses:
+            return []
+        census, reading = self.censuses[column], readings[column]
+        words = doubtful_words(census, reading)
+        kinds = kinds_of_column(reading, census)
+        return [Member(column.label, kind, operand.offset, column.name, words) for kind in kinds]

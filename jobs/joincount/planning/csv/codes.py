@@ -11,9 +11,9 @@ from joincount.query.query import Query
 from joincount_udfs.model.datatypes import Family, Kind, Reading
 from joincount_udfs.model.errors import InputError, quoted
 from joincount_udfs.model.report import Census
-from joincount_udfs.read.csv import spellings
-from joincount_udfs.read.csv.styles import has_two_styles
 from joincount_udfs.read.csv.zeros import Shape, shapes
+from joincount_udfs.read.spelling import spellings
+from joincount_udfs.read.spelling.styles import has_two_styles
 
 _NUMBER_FAMILIES = (Family.INTEGER, Family.DECIMAL, Family.DOUBLE)
 _WORDS = (spellings.TEXT_WORD, spellings.QUANTITY, spellings.LIKE_A_TIME, spellings.BOOLEAN)

@@ -2,7 +2,7 @@
 
 import pyarrow as pa
 
-from joincount_udfs.model.datatypes import Family, Reading, Width
+from joincount_udfs.model.datatypes import DECIMAL_DIGITS, TIME_UNITS, Family, Reading, Width
 from joincount_udfs.model.report import Census
 
 WHOLE = "whole"
@@ -71,8 +71,6 @@ PLACEHOLDER_PATTERN = (
     rf"[-.?\x{{2013}}\x{{2014}}]+|#[A-Z/0]+[!?]|(?i:none|n\.a\.?)|{_FULL_WIDTH_NUMBER}|{PRINTED_NULL_PATTERN}"
 )
 LONG_NUMBER = 2**52  # from here on a double, offset a little, merges distinct whole numbers
-DECIMAL_DIGITS = 38
-TIME_UNITS = {0: "s", 3: "ms", 6: "us", 9: "ns"}
 
 
 def note_detail(census: Census, subject: str, detail: str) -> None:

@@ -18,12 +18,12 @@ from joincount_udfs.model.arrays import (
     text_from,
     to_arrow,
 )
-from joincount_udfs.model.datatypes import CsvOptions, Family, Reading, Width
+from joincount_udfs.model.datatypes import DECIMAL_DIGITS, CsvOptions, Family, Reading, Width
 from joincount_udfs.model.report import Census
-from joincount_udfs.read.csv import spellings
-from joincount_udfs.read.csv.forms import Forms, matches
-from joincount_udfs.read.csv.spellings import CODES, DECIMAL_DIGITS, LONG_NUMBER, arrow_type
-from joincount_udfs.read.csv.styles import note_styles
+from joincount_udfs.read.spelling import spellings
+from joincount_udfs.read.spelling.forms import Forms, matches
+from joincount_udfs.read.spelling.spellings import CODES, LONG_NUMBER, arrow_type
+from joincount_udfs.read.spelling.styles import note_styles
 
 _EXPONENT = r"(?:[eE][+-]?\d{1,3})?"
 _THOUSANDS = r"[+-]?[1-9]\d{0,2}%s\d{3}"

@@ -9,13 +9,14 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from joincount_udfs.model import far_times
 from joincount_udfs.model.arrays import Array, numbers_of, parts_of, pc, to_arrow, without_nulls
 from joincount_udfs.model.datatypes import Family, Reading
 from joincount_udfs.model.errors import InputError, quoted
 from joincount_udfs.model.report import Census
-from joincount_udfs.read.csv import far_times, spellings
-from joincount_udfs.read.csv.forms import Forms, matches
-from joincount_udfs.read.csv.spellings import CODES, arrow_type
+from joincount_udfs.read.spelling import spellings
+from joincount_udfs.read.spelling.forms import Forms, matches
+from joincount_udfs.read.spelling.spellings import CODES, arrow_type
 
 MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 WEEKDAYS = ("mon", "tue", "wed", "thu", "fri", "sat", "sun")

@@ -11,7 +11,7 @@ from joincount.query.query import Query
 from joincount_udfs.model.datatypes import Family, Reading
 from joincount_udfs.model.errors import InputError, quoted
 from joincount_udfs.model.report import Census
-from joincount_udfs.read.csv import spellings
+from joincount_udfs.read.spelling import spellings
 
 _TESTS = {"=": eq, "in": eq, "<>": ne, "<": lt, "<=": le, ">": gt, ">=": ge}
 

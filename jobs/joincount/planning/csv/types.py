@@ -4,10 +4,9 @@ the sample nor the order of shards has a say."""
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 
-from joincount_udfs.model.datatypes import Family, Kind, Reading, Width
+from joincount_udfs.model.datatypes import DECIMAL_DIGITS, TIME_UNITS, TIMES, Family, Kind, Reading, Width
 from joincount_udfs.model.report import Census
-from joincount_udfs.read.csv import spellings
-from joincount_udfs.read.csv.cells import TIME_FAMILIES
+from joincount_udfs.read.spelling import spellings
 
 _READ_IN_TWO_WAYS = {  # with the mark that is in doubt
     spellings.COMMA_OR_THOUSANDS: ",",
@@ -86,13 +85,13 @@ def _meaning(spelling: str, reading: Reading) -> bool | None:
 
 
 def kind_of_reading(reading: Reading) -> Kind:
-    if reading.family in TIME_FAMILIES:
+    if reading.family in TIMES:
         label, zone = (
             ("timestamp with zone", "UTC") if reading.family == Family.INSTANT else (str(reading.family), "")
         )
         return Kind(reading.family, reading.scale, label, zone, reading.places, reading.has_far_times)
     fits_word = reading.family == Family.INTEGER and reading.width == Width.WORD
-    digits = 19 if fits_word else spellings.DECIMAL_DIGITS
+    digits = 19 if fits_word else DECIMAL_DIGITS
     return Kind(reading.family, reading.scale, str(reading.family), digits=digits)
 
 
@@ -126,7 +125,7 @@ def _numbers(census: Census, declared: Family | None, prefers_decimal: bool) -> 
         family = Family.DECIMAL if seen["long"] or prefers_decimal else Family.DOUBLE
     scale = seen["places"] if family == Family.DECIMAL else 0
     width = Width.WORD
-    if family != Family.DOUBLE and seen["digits"] + scale > spellings.DECIMAL_DIGITS:
+    if family != Family.DOUBLE and seen["digits"] + scale > DECIMAL_DIGITS:
         width = Width.UNBOUNDED
     elif family == Family.INTEGER and seen["past_int64"]:
         width = Width.DECIMAL
@@ -154,7 +153,7 @@ def _thousands_mark(census: Census) -> str:
 
 def _scale(census: Census) -> int:
     """Of the coarsest unit that holds every time."""
-    return min(scale for scale in spellings.TIME_UNITS if scale >= census.most["second_places"])
+    return min(scale for scale in TIME_UNITS if scale >= census.most["second_places"])
 
 
 def _times(census: Census, declared: Family | None) -> Reading:
