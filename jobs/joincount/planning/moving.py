@@ -104,9 +104,8 @@ class Mover:
 
     def _without_idle_cast(self, operand: Operand) -> Operand:
         """So that `datediff(t2.day, t1.day)` and `t2.day < t1.day` are one range."""
-        cast = self.formulas.of(operand)
-        is_idle = cast and cast.is_call("cast", "date") and self._family(cast.arguments[0]) == Family.DATE
-        return cast.operands[0] if cast and is_idle and cast.operands else operand
+        cast = self.formulas.cast_to_date(operand)
+        return cast if cast and self._family(cast) == Family.DATE else operand
 
     def _on_one_clock(self, tested: Operand, partner: Value, limits: list[Value]) -> tuple[Operand, Value]:
         """As `elapsed` in encode/expressions/signatures.py takes them."""

@@ -92,6 +92,11 @@ class Formulas:
         """None for a constant, a stored column, or anything with an offset."""
         return self._by_column.get(value.id) if isinstance(value, Operand) and not value.offset else None
 
+    def cast_to_date(self, operand: Operand) -> Operand | None:
+        """What it casts, if it is such a cast. That changes nothing if it casts a date."""
+        cast = self.of(operand)
+        return cast.operands[0] if cast and cast.is_call("cast", "date") and cast.operands else None
+
     def needed_by(self, operands: Iterable[Operand]) -> dict[ColumnId, Formula]:
         """In an order in which they can be computed."""
         wanted = {operand.id for operand in operands}

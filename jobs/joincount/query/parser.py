@@ -221,12 +221,7 @@ class Parts:
             if not difference:
                 tests.append(ranges.Test(comparison.left.id, comparison.operator, comparison.right.id))
                 continue
-            cast = self.formulas.of(difference.tested)
-            tested = (
-                cast.operands[0]
-                if cast and cast.is_call("cast", "date") and cast.operands
-                else difference.tested
-            )
+            tested = self.formulas.cast_to_date(difference.tested) or difference.tested
             for operator in ("<=", ">=") if difference.has_abs else (difference.inner_operator,):
                 if tested.table == T1:
                     tests.append(ranges.Test(tested.id, operator, (comparison, operator)))

@@ -15,7 +15,7 @@ import pyarrow.csv
 
 from joincount.running.guard import current_guard, remove
 from joincount.running.streams import require_stdout
-from joincount.sources.listing import without_secrets
+from joincount.sources.listing import is_url, without_secrets
 from joincount.sources.tables import Table
 from joincount_udfs.model.errors import CountTimeoutError, EngineError, InputError, printable, quoted
 from joincount_udfs.read.sizes import plain_bytes
@@ -63,9 +63,7 @@ class Destination:
         places = [self.path, *map(str, Path(self.path).parents)] if os.path.exists(self.path) else []
         if places and any(os.path.samefile(place, file) for file in files for place in places):
             raise InputError(f"--output {path} is one of the inputs; name another file")
-        for folder in inputs:
-            if os.path.isdir(folder) and self.path.startswith(os.path.join(os.path.realpath(folder), "")):
-                raise InputError(f"--output {path} is inside {folder}, and would be read as input next time")
+        _refuse_inside(path, inputs)
 
     def render(self, table: pa.Table) -> Rendered:
         if self.delimiter is None:
@@ -124,15 +122,20 @@ class Folder:
     def __init__(self, path: str, write: Callable[[object, str | None], None], inputs: Sequence[str]) -> None:
         self.delimiter = _DELIMITERS.get(os.path.splitext(path.rstrip("/"))[1].lower())
         self._write = write
-        for folder in inputs:
-            if path.startswith(folder.rstrip("/") + "/"):
-                names = map(without_secrets, (path, folder))
-                raise InputError(
-                    "--output {} is inside {}, and would be read as input next time".format(*names)
-                )
+        _refuse_inside(path, inputs)
 
     def write(self, answer: object) -> None:
         self._write(answer, self.delimiter)
+
+
+def _refuse_inside(path: str, inputs: Sequence[str]) -> None:
+    def real(name: str) -> str:
+        return name.rstrip("/") if is_url(name) else os.path.realpath(os.path.expanduser(name))
+
+    for folder in inputs:
+        if real(path).startswith(real(folder).rstrip("/") + "/"):
+            names = map(without_secrets, (path, folder))
+            raise InputError("--output {} is inside {}, and would be read as input next time".format(*names))
 
 
 def _descriptor_named(path: str) -> int | None:

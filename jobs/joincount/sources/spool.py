@@ -16,6 +16,7 @@ import pyarrow as pa
 from joincount.sources import frames
 from joincount_udfs.model.arrays import Array, pc
 from joincount_udfs.model.errors import scratch_error
+from joincount_udfs.read.sizes import held_bytes
 
 PIECE_BYTES = 2 << 20
 _CHUNK_BYTES = 512  # what Arrow spends on an array, however short it is
@@ -60,7 +61,7 @@ class Spool:
         self.schema = table.schema
         if not table.num_rows:
             return
-        nbytes = _size_of(table)
+        nbytes = held_bytes(table)
         if nbytes < 2 * PIECE_BYTES or table.num_rows == 1:
             self._waiting.append(table)
             self._waiting_bytes += nbytes + _CHUNK_BYTES * table.num_columns
@@ -83,7 +84,7 @@ class Spool:
         self._keep(piece)
 
     def _keep(self, piece: pa.Table) -> None:
-        sizes = np.array([_size_of(column) for column in piece.columns])
+        sizes = np.array([held_bytes(column) for column in piece.columns])
         self._sizes.append(sizes)
         self.null_counts.update(dict(enumerate(column.null_count for column in piece.columns)))
         self.starts.append(self.rows + piece.num_rows)
@@ -154,13 +155,6 @@ def _write(piece: pa.Table, file: IO[bytes]) -> Array:
         offsets.append(offsets[-1] + file.write(sink.getvalue()))
     file.flush()
     return np.array(offsets)
-
-
-def _size_of(rows: pa.Table | pa.ChunkedArray) -> int:
-    try:
-        return int(rows.nbytes)
-    except pa.ArrowException:  # before pyarrow 22, of views inside a list or a struct
-        return int(rows.get_total_buffer_size())
 
 
 def with_used_values(table: pa.Table, small_bytes: int = _SMALL_DICTIONARY_BYTES) -> pa.Table:

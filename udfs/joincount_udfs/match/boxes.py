@@ -13,7 +13,8 @@ import numpy as np
 from joincount_udfs.encode.keys import Groups
 from joincount_udfs.loops import folding
 from joincount_udfs.match import sums
-from joincount_udfs.match.slices import Order, Slices, inverse
+from joincount_udfs.match.slices import Order, Slices
+from joincount_udfs.match.sorting import inverse
 from joincount_udfs.model.arrays import Array, as_int64
 from joincount_udfs.model.rows import State
 

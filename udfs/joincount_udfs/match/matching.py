@@ -10,7 +10,8 @@ from joincount_udfs.loops import folding
 from joincount_udfs.match import folds, sums
 from joincount_udfs.match.boxes import TwoOrders
 from joincount_udfs.match.repeats import count_repeats
-from joincount_udfs.match.slices import Keyed, Order, Slices, is_worth_sorting, put_back
+from joincount_udfs.match.slices import Keyed, Order, Slices, is_worth_sorting
+from joincount_udfs.match.sorting import put_back
 from joincount_udfs.model.arrays import INT64_MAX, Array, as_int64
 from joincount_udfs.model.columns import take
 from joincount_udfs.model.plan import Operation, Plan, Quantity, Selection, Window

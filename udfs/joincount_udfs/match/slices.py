@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from joincount_udfs.encode.keys import Groups
-from joincount_udfs.loops import moving, ordering
-from joincount_udfs.match.sorting import as_integers, sort_rows
-from joincount_udfs.model.arrays import Array, Column, bytes_of, empty
+from joincount_udfs.loops import ordering
+from joincount_udfs.match.sorting import as_integers, inverse, sort_rows
+from joincount_udfs.model.arrays import Array
 from joincount_udfs.model.columns import take
 from joincount_udfs.model.plan import Bound, Window
 from joincount_udfs.model.rows import Rows
@@ -94,16 +94,3 @@ def latest(places: Sequence[Array]) -> Array:
 
 def earliest(places: Sequence[Array]) -> Array:
     return reduce(np.minimum, places)
-
-
-def inverse(order: Array) -> Array:
-    return put_back(np.arange(len(order), dtype=np.int32), order)
-
-
-def put_back(column: Column, places: Array) -> Column:
-    """Each row at its place."""
-    if not isinstance(column, np.ndarray):
-        return take(column, inverse(places))
-    moved = empty(column.shape, column.dtype)
-    moving.scatter(bytes_of(column), column[:1].nbytes, places, bytes_of(moved))
-    return moved

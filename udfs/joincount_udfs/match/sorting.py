@@ -7,8 +7,19 @@ import numpy as np
 import pyarrow as pa
 
 from joincount_udfs.encode.keys import Groups
-from joincount_udfs.loops import ordering
-from joincount_udfs.model.arrays import HIGHEST_VALUE, LOWEST_VALUE, Array, Column, as_int64, numbers_of, pc
+from joincount_udfs.loops import moving, ordering
+from joincount_udfs.model.arrays import (
+    HIGHEST_VALUE,
+    LOWEST_VALUE,
+    Array,
+    Column,
+    as_int64,
+    bytes_of,
+    empty,
+    numbers_of,
+    pc,
+)
+from joincount_udfs.model.columns import take
 
 
 class Sorted(NamedTuple):
@@ -62,3 +73,16 @@ def as_integers(columns: Sequence[Column]) -> list[Array]:
         return list(map(as_int64, columns))
     ranks, _ = ranked(pa.concat_arrays(columns))
     return np.split(ranks, np.cumsum([len(column) for column in columns[:-1]], dtype=int))
+
+
+def inverse(order: Array) -> Array:
+    return put_back(np.arange(len(order), dtype=np.int32), order)
+
+
+def put_back(column: Column, places: Array) -> Column:
+    """Each row at its place."""
+    if not isinstance(column, np.ndarray):
+        return take(column, inverse(places))
+    moved = empty(column.shape, column.dtype)
+    moving.scatter(bytes_of(column), column[:1].nbytes, places, bytes_of(moved))
+    return moved

@@ -64,10 +64,14 @@ def _stored_bytes(column: pa.ChunkedArray) -> int:
         return int(len(column) * column.type.index_type.byte_width)
     if column.type in VIEWS:  # they share their text in the same way
         return 16 * len(column)
+    return held_bytes(column)
+
+
+def held_bytes(rows: pa.Table | pa.ChunkedArray) -> int:
     try:
-        return int(column.nbytes)
-    except pa.ArrowException:  # before pyarrow 22, of a nested view
-        return int(column.get_total_buffer_size())
+        return int(rows.nbytes)
+    except pa.ArrowException:  # before pyarrow 22, of views inside a list or a struct
+        return int(rows.get_total_buffer_size())
 
 
 def plain_bytes(table: pa.Table) -> int:

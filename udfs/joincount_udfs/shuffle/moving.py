@@ -8,7 +8,7 @@ import numpy as np
 
 from joincount_udfs.encode.keys import Groups
 from joincount_udfs.loops import moving
-from joincount_udfs.match.slices import put_back
+from joincount_udfs.match.sorting import put_back
 from joincount_udfs.model.arrays import Array, Column, binary_of, bytes_of, empty, parts_of
 from joincount_udfs.model.columns import Columns, length_of
 

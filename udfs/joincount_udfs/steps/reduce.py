@@ -1,7 +1,7 @@
 """Step 2: match the rows of one partition. One that is too large for memory is cut again first."""
 
-from collections.abc import Callable, Iterator
-from contextlib import closing
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing, contextmanager
 from functools import partial
 from functools import reduce as fold_left
 
@@ -12,7 +12,7 @@ from joincount_udfs.match import folds, sums
 from joincount_udfs.match.matching import Matched, group, match, merge_groups, states_by_group
 from joincount_udfs.match.packed import Tally, tally_words
 from joincount_udfs.match.sorting import sort_rows
-from joincount_udfs.model.columns import Columns
+from joincount_udfs.model.columns import Columns, concatenate_columns
 from joincount_udfs.model.plan import T1, Cuts, Plan
 from joincount_udfs.model.rows import LONG_ROW_BYTES, Answers, Rows
 from joincount_udfs.shuffle import hot_keys, packing
@@ -62,6 +62,10 @@ def reduce(
         return Partial(tallies=((number, reducer.tally(partition)),))
     groups = reducer.reduce(partition, number, plan.cuts, is_whole=True)
     return Partial(reducer.pairs, groups=tuple(groups))
+
+
+def _pieces(partition: Partition, fitting: int) -> int:
+    return min(max(2 * partition.length // fitting + 1, _FEWEST_PIECES), _MOST_PIECES)
 
 
 class _Reducer:
@@ -141,9 +145,10 @@ class _Reducer:
         """The sample was unlucky, or the input is too large for one round of cuts."""
         fitting = self._rows_that_fit(partition, is_whole)
         groups: list[Answers] = []
-        with closing(Store(self.limits.partition_bytes // 4, self.limits.scratch)) as store:
-            cuts = self._cuts_of(partition, fitting, seed)
-            self._route(partition, fitting, cuts, store)
+        cuts = self._cuts_of(partition, fitting, seed)
+        with self._divided(
+            partition, fitting, lambda columns, role: route(Rows.from_columns(columns), role, self.plan, cuts)
+        ) as store:
             for number in store.addresses():
                 piece = store[number]
                 if piece.length < partition.length or number >= cuts.hashed:
@@ -157,21 +162,28 @@ class _Reducer:
         return groups
 
     def _cuts_of(self, partition: Partition, fitting: int, seed: int) -> Cuts:
-        pieces = min(max(2 * partition.length // fitting + 1, _FEWEST_PIECES), _MOST_PIECES)
-        samples = []
+        pieces, samples = _pieces(partition, fitting), []
         for role in filter(partition.has, _ROLES_OF_ROWS):
-            parts = self._checked(partition.sample(role, pieces * _SAMPLED_FOR_A_PIECE, fitting // 2))
-            rows = Rows.concatenate([Rows.from_columns(part) for part in parts])
+            rows = Rows.from_columns(self._sample(partition, role, fitting))
             samples += [Sampled(side, rows, 1.0) for side in (Role.T1, Role.T2) if role in (side, Role.BOTH)]
         sampled = sum(sample.rows.length for sample in samples)
         cuts = choose_cuts(samples, self.plan, pieces, sampled / pieces / 2, seed)
         return cuts._replace(spanning=min(cuts.spanning, 1))
 
-    def _route(self, partition: Partition, fitting: int, cuts: Cuts, store: Store) -> None:
-        for role in filter(partition.has, _ROLES_OF_ROWS):
-            for columns in self._checked(partition.groups(role, fitting // 2)):
-                for block in route(Rows.from_columns(columns), role, self.plan, cuts):
-                    store.put(block)
+    def _sample(self, partition: Partition, role: Role, fitting: int) -> Columns:
+        wanted = _pieces(partition, fitting) * _SAMPLED_FOR_A_PIECE
+        return concatenate_columns(list(self._checked(partition.sample(role, wanted, fitting // 2))))
+
+    @contextmanager
+    def _divided(
+        self, partition: Partition, fitting: int, blocks_of: Callable[[Columns, Role], Iterable[Block]]
+    ) -> Iterator[Store]:
+        with closing(Store(self.limits.partition_bytes // 4, self.limits.scratch)) as store:
+            for role in filter(partition.has, (*_ROLES_OF_ROWS, Role.WORDS)):
+                for columns in self._checked(partition.groups(role, fitting // 2)):
+                    for block in blocks_of(columns, role):
+                        store.put(block)
+            yield store
 
     def _in_parts(self, partition: Partition, some: int) -> None:
         for part in parts_of_question(partition, self.plan, some, self.check):
@@ -183,13 +195,11 @@ class _Reducer:
         assert self.plan.cuts.packing
         fitting = self.limits.partition_bytes // 16 + 2
         if partition.length > fitting:
-            pieces = min(max(2 * partition.length // fitting + 1, _FEWEST_PIECES), _MOST_PIECES)
-            parts = self._checked(partition.sample(Role.WORDS, pieces * _SAMPLED_FOR_A_PIECE, fitting // 2))
-            sample = np.concatenate([part["word"] for part in parts])
-            cuts = quantiles(sample, np.ones(len(sample)), pieces)
-            with closing(Store(self.limits.partition_bytes // 4, self.limits.scratch)) as store:
-                for columns in self._checked(partition.groups(Role.WORDS, fitting // 2)):
-                    store.put(packing.route_words(columns["word"], cuts, 0))
+            sample = self._sample(partition, Role.WORDS, fitting)["word"]
+            cuts = quantiles(sample, np.ones(len(sample)), _pieces(partition, fitting))
+            with self._divided(
+                partition, fitting, lambda columns, _: [packing.route_words(columns["word"], cuts, 0)]
+            ) as store:
                 if len(numbers := sorted(store.addresses())) > 1:
                     return fold_left(Tally.then, (self.tally(store[number]) for number in numbers))
         words = partition.gather(Role.WORDS)["word"]

@@ -116,11 +116,9 @@ class _Delegator:
         """So that `datediff(t2.day, t1.day)` and `t2.day < t1.day` stay one range."""
         if operand.table not in self.frames:
             return operand
-        cast = self.formulas.of(operand)
-        if cast and cast.is_call("cast", "date") and cast.operands:
-            is_idle = self.translators[operand.table].has_type(cast.operands[0], types.DateType)
-            operand = cast.operands[0] if is_idle else operand
-        return self._compared(operand)
+        cast = self.formulas.cast_to_date(operand)
+        is_idle = cast and self.translators[operand.table].has_type(cast, types.DateType)
+        return self._compared(cast if cast and is_idle else operand)
 
     def _stored(self, operand: Operand, guards: list[Value]) -> Operand:
         if operand.table not in self.frames or not operand.id.is_computed:
