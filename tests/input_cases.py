@@ -6,6 +6,7 @@ import io
 import uuid
 import zipfile
 from typing import NamedTuple
+from unittest import mock
 
 import pyarrow as pa
 import pyarrow.csv
@@ -13,6 +14,7 @@ import pyarrow.parquet
 import pytest
 
 import joincount
+from joincount.options import wording
 from joincount_udfs.model.errors import InputError
 
 MANY = 60_000  # rows; far more than are sampled
@@ -350,7 +352,8 @@ def check_case(case, folder, **keywords):
         count = joincount.count(*tables, **keywords)
         assert count == case.expected, f"counted {count}, not {case.expected}"
         return
-    with pytest.raises(InputError) as refusal:
+    # The cases are in the command's words, so the message is left in them.
+    with pytest.raises(InputError) as refusal, mock.patch.object(wording, "in_keywords", str):
         joincount.count(*tables, **keywords)
     message = str(refusal.value).replace(str(folder), "")
     assert all(word in message for word in case.expected), f"{message!r} lacks one of {case.expected}"

@@ -25,7 +25,7 @@ def test_flights_agree_with_duckdb(on, options, expected):
 
 def test_missing_tail_numbers_are_not_taken_for_one_aircraft():
     on = "t1.tailnum = t2.tailnum and t1.time_hour > t2.time_hour"
-    with pytest.raises(joincount.InputError, match=r"t1\.tailnum has 'NA'.*--null NA"):
+    with pytest.raises(joincount.InputError, match=r"t1\.tailnum has 'NA'.*null='NA'"):
         joincount.count(flights_path(), flights_path(), on)
 
 

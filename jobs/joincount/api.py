@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias, Unpack
 
 from joincount.options.keywords import AnyKeywords, Closed, Expression, Expressions, Keywords, Windows
-from joincount_udfs.model.errors import InputError
+from joincount_udfs.model.errors import InputError, JoinCountError
 
 if TYPE_CHECKING:
     from joincount.results.explanation import Explanation
@@ -292,14 +292,20 @@ def _answer(
 ) -> object:
     """`fixed` are options that the function's name settles, whatever a config file says."""
     from joincount import driver, request
-    from joincount.options.declared import parse_options
+    from joincount.options import declared, wording
 
-    if form != "sql":
-        first, second, keywords = request.without_spark_columns(first, second, keywords)
-    options = parse_options(keywords)._replace(**(fixed or {}))
-    if form == "rolling":
-        asked = request.rolling_request(first, options)
-    else:
-        make = {"join": request.join_request, "sql": request.sql_request, "any": request.any_request}[form]
-        asked = make(first, second, options)
-    return driver.explain(asked, options, run) if explains else driver.execute(asked, options, run).answer
+    try:
+        if form != "sql":
+            first, second, keywords = request.without_spark_columns(first, second, keywords)
+        options = declared.parse_options(keywords)._replace(**(fixed or {}))
+        if form == "rolling":
+            asked = request.rolling_request(first, options)
+        else:
+            make = {"join": request.join_request, "sql": request.sql_request, "any": request.any_request}[
+                form
+            ]
+            asked = make(first, second, options)
+        return driver.explain(asked, options, run) if explains else driver.execute(asked, options, run).answer
+    except JoinCountError as error:
+        error.args = (wording.in_keywords(str(error)),)
+        raise

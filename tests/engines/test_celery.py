@@ -215,7 +215,7 @@ def test_workers_of_another_version(on_celery, stairs, monkeypatch):
 
 
 def test_a_scratch_folder_is_required(celery_broker, stairs):
-    with pytest.raises(joincount.InputError, match="--scratch SHARED_FOLDER"):
+    with pytest.raises(joincount.InputError, match="scratch='SHARED_FOLDER'"):
         joincount.count(stairs, stairs, engine=celery_broker.app)
 
 

@@ -101,7 +101,7 @@ def test_no_workers_and_then_a_closed_client(stairs, monkeypatch):
         ) as idle,
         Client(idle, set_as_default=False) as client,
     ):
-        with pytest.raises(joincount.EngineError, match=r"has had no workers .* --timeout"):
+        with pytest.raises(joincount.EngineError, match=r"has had no workers .* `timeout`"):
             joincount.count(stairs, stairs, engine=client)
         with pytest.raises(joincount.CountTimeoutError):
             joincount.count(stairs, stairs, engine=client, timeout=0.7)

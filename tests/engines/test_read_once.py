@@ -42,5 +42,5 @@ def test_a_worker_that_cannot_see_the_copy(dask_client, pipe, scratch, monkeypat
         return scan(*arguments)
 
     monkeypatch.setattr(StagedEngine, "scan", scan_without_the_folder)
-    with pytest.raises(joincount.InputError, match=rf"^{pipe} was copied .* give --scratch a folder"):
+    with pytest.raises(joincount.InputError, match=rf"^{pipe} was copied .* give `scratch` a folder"):
         joincount.count(pipe, pipe, engine=dask_client, scratch=scratch)

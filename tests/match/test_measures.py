@@ -198,7 +198,7 @@ def test_what_cannot_be_measured_is_refused_with_the_right_form(select, keywords
 @pytest.mark.parametrize("keywords", [{"select": "count(word)"}, {"select": "count(*)", "by": "word"}])
 def test_a_null_word_in_a_measured_or_grouped_column_is_refused(keywords, tmp_path):
     (path := tmp_path / "t.csv").write_text("a,b,word\n1,1,NA\n1,2,oak\n1,3,elm\n")
-    with pytest.raises(joincount.InputError, match="--null NA"):
+    with pytest.raises(joincount.InputError, match="null='NA'"):
         joincount.aggregate(path, path, **keywords)
 
 

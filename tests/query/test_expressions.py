@@ -216,7 +216,7 @@ def test_csv_columns_are_read_as_their_expressions_need(csv, on, expected):
 @pytest.mark.parametrize("on", ["t1.c is null", "lower(t1.c) = t2.c", "t1.c <=> t2.d", "t1.c not in ('fr')"])
 def test_na_in_csv_text_has_to_be_settled_for_an_expression(csv, on):
     path = csv("c,d\nfr,fr\nNA,de\n")
-    with pytest.raises(joincount.InputError, match="--null NA"):
+    with pytest.raises(joincount.InputError, match="null='NA'"):
         joincount.count(path, path, on)
     assert joincount.count(path, path, "t1.c in ('fr', 'de')") == 2
 

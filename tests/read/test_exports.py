@@ -83,13 +83,13 @@ def test_far_times_are_shown_as_written_and_never_measured(periods, tmp_path):
 
 def test_advice_that_keeps_the_rows_comes_first(tmp_path):
     path = write_table("a,b\n1,1\n1,2\n1,X\n", tmp_path)
-    with pytest.raises(joincount.InputError, match=r"'X' is not a number.*--type 'b=text'.*Only if.*--null"):
+    with pytest.raises(joincount.InputError, match=r"'X' is not a number.*type='b=text'.*Only if.*`null`"):
         joincount.count(path, path)
 
 
 def test_a_column_that_is_shown_has_to_be_in_the_encoding(tmp_path):
     path = write_table(b"a,note,b\n3,x,25\n4,caf\xe9,12\n", tmp_path)
-    with pytest.raises(joincount.InputError, match="is not UTF-8 text; --encoding"):
+    with pytest.raises(joincount.InputError, match="is not UTF-8 text; `encoding`"):
         joincount.count_per_row(path, path)
 
 

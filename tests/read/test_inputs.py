@@ -47,7 +47,8 @@ def test_millions_of_trailing_commas_take_little_memory(top, tmp_path):
         write_table(top + "3,25" + "," * 15_000_000 + "\n4,12\n", tmp_path / "t1"),
         write_table(T2, tmp_path / "t2"),
     )
-    code = "from joincount.running.resources import peak_memory; print(joincount.count(*sys.argv[1:]), peak_memory())"
+    code = "from joincount.running.resources import peak_memory\n"
+    code += "print(joincount.count(*sys.argv[1:]), peak_memory())"
     count, peak = run_python(code, *tables, ARROW_DEFAULT_MEMORY_POOL="system").split()
     assert count == "3"
     assert int(peak) < 250e6

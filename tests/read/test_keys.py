@@ -47,7 +47,7 @@ def test_plain_numbers_are_not_taken_for_padded_ones(layout, tmp_path):
 
 def test_a_null_word_cannot_be_a_key_of_the_answer_unless_it_is_stated_to_be_text(tmp_path):
     t1, t2 = write_table(COUNTRIES, tmp_path), pa.table({"a": ["ZA"]})
-    with pytest.raises(joincount.InputError, match="--null NA"):
+    with pytest.raises(joincount.InputError, match="null='NA'"):
         joincount.count_per_key(t1, t2, "t1.a = t2.a")
     as_text = joincount.count_per_key(t1, t2, "t1.a = t2.a", type={"a": "text"})
     assert as_text.to_pydict() == {"a": ["NA", "ZA"], "matches": [0, 1]}
@@ -60,7 +60,7 @@ def test_a_frames_text_is_compared_as_csv_is_and_comes_back_as_it_was(kind, tmp_
     path = write_table(COUNTRIES + "José,4\n", tmp_path)
     found = joincount.count_per_row(kind(data), path, "t1.a = t2.a", null="NA")
     assert found.equals(kind(data | {"matches": [1, 1, 0, 0]}))
-    with pytest.raises(joincount.InputError, match="--null NA"):
+    with pytest.raises(joincount.InputError, match="null='NA'"):
         joincount.count(kind(data), path, "t1.a = t2.a")
 
 

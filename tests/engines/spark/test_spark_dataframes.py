@@ -128,7 +128,7 @@ def test_text_that_meets_csv_is_read_as_that_is(spark, tmp_path):
     table = column(spark, "string", "'ann '", "'e\u0301'", "'NA'")
     for strategy in ("rank", "broadcast"):
         assert joincount.count(table, path, EQUAL, null="NA", strategy=strategy) == 2
-    with pytest.raises(joincount.InputError, match="--null NA"):
+    with pytest.raises(joincount.InputError, match="null='NA'"):
         joincount.count(table, path, EQUAL, strategy="broadcast")
 
 

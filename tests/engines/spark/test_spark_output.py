@@ -72,7 +72,7 @@ def failing(spark):
 
 def test_a_folder_that_exists_is_refused_before_any_work(any_spark, tmp_path):
     (tmp_path / "out").mkdir()
-    with pytest.raises(joincount.InputError, match="exists already; add --overwrite"):
+    with pytest.raises(joincount.InputError, match="exists already; add overwrite=True"):
         joincount.count(failing(any_spark), failing(any_spark), output=f"{tmp_path}/out/")
 
 

@@ -95,7 +95,7 @@ def test_the_grouped_counter_cuts_a_hot_key_and_gathers_small_ones(spark):
 
 def test_a_broadcast_that_cannot_fit_is_refused(spark):
     large = spark.range(20_000_000).selectExpr("id as a", "id as b")
-    with pytest.raises(joincount.InputError, match=r"too many for the driver to broadcast.*--strategy rank"):
+    with pytest.raises(joincount.InputError, match=r"too many for the driver to broadcast.*strategy='rank'"):
         joincount.count(large, large, strategy="broadcast")
 
 

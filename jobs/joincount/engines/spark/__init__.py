@@ -27,7 +27,7 @@ from joincount.sources.frames import library_of
 from joincount.sources.tables import SessionTable, Table
 from joincount_udfs.model.arrays import table_from_bytes
 from joincount_udfs.model.errors import InputError, quoted
-from joincount_udfs.model.plan import T1, T2, Output, Per
+from joincount_udfs.model.plan import T1, T2, Output
 from joincount_udfs.model.report import Report
 from joincount_udfs.spark.feeds import Work
 from joincount_udfs.spark.messages import Content
