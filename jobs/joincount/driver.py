@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from contextlib import ExitStack
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from joincount.engines import Engine, Job, Strategy, open_engine
+from joincount.engines import Engine, Job, open_engine
 from joincount.options.declared import Options
 from joincount.planning import self_join, sizing
 from joincount.planning.estimates import Sample
@@ -42,8 +42,6 @@ def execute(request: Request, options: Options, run: Run) -> Result:
             inputs.show_rows(query, is_streamed=isinstance(destination, Destination))
         driver = _Driver(query, inputs)
         engine, planner = driver.engine, driver.planner
-        for table in engine.needs_no_sample_of(query, driver.tables):
-            table.is_sampled = False
         while True:
             with run.phase("plan"):
                 sample, job = driver.planned(is_returned=not destination)
@@ -65,7 +63,7 @@ def explain(request: Request, options: Options, run: Run) -> "Explanation":
         inputs = _Inputs(request, options, run, stack)
         driver = _Driver(request.query(inputs.has_column), inputs)
         engine, planner = driver.engine, driver.planner
-        planner.probe_count = max(planner.probe_count, 128)
+        planner.make_thorough()
         sample, job = driver.planned()
         while sample.plan.survey or planner.sample_has_faults:  # only the whole input can tell
             report, held = engine.scan(job._replace(plan=job.plan._replace(survey=True)))
@@ -168,7 +166,8 @@ class _Driver:
         self.options, self.engine, self.tables = inputs.options, inputs.engine(), inputs.tables()
         t1, t2 = self.tables
         with inputs.run.phase("list"):
-            self.query = query = self.engine.remainder_of(query, self.tables, inputs.is_self_join)
+            query, is_lazy = self.engine.remainder_of(query, self.tables, inputs.is_self_join)
+            self.query = query
             self.is_self_join = inputs.is_self_join and t2.is_read_with(t1)
             if self.is_self_join:
                 t1.select_for_both(t2, query.columns(T1), query.columns(T2))
@@ -178,17 +177,11 @@ class _Driver:
             for table in self.tables:
                 table.forget_types_if_empty(query.only_compared)
         probes = sizing.probe_count(t1.cost + t2.cost, self.engine.capacity)
-        self.is_lazy = self.engine.is_lazy(query, self.tables)
-        facts = Facts(query, self.options, self.engine.semantics, for_any_values=self.is_lazy)
+        facts = Facts(query, self.options, self.engine.semantics, for_any_values=is_lazy)
         self.planner = Planner(self.tables, facts, inputs.run, probes)
 
     def planned(self, is_returned: bool = False) -> tuple[Sample, Job]:
-        while not (strategy := self.engine.strategy(sample := self.planner.sample(), self.tables)):
-            for table in self.tables:
-                table.is_sampled = True
-        return sample, self._job(sample, strategy, is_returned)
-
-    def _job(self, sample: Sample, strategy: Strategy, is_returned: bool) -> Job:
+        sample, strategy = self.engine.choose(self.planner)
         capacity = self.engine.capacity
         plan = sizing.with_cuts(sample, capacity)
         shows_files = plan.shows_rows and isinstance(self.tables[T1], FileTable)
@@ -196,17 +189,12 @@ class _Driver:
         would_type_more = self.options.select is None and not set(self.query.columns(T2)) <= set(
             self.query.columns(T1)
         )
-        # A row that is shuffled by its key can serve for both tables only if both have that key.
-        keys, other_keys = ([key.column for key in side.keys] for side in plan.sides)
-        must_part = strategy.is_hash_join or (strategy.is_in_place and keys != other_keys)
-        if self.is_self_join and not must_part and not (shows_files and would_type_more):
+        if self.is_self_join and not strategy.reads_each_side and not (shows_files and would_type_more):
             plan = self_join.reading_once(plan)
         read = [table for table in self.tables[: 1 if plan.reads_once else 2] if not table.is_spark]
         units = make_units(read, sizing.unit_bytes(sum(table.cost for table in read), capacity))
         shuffled_bytes = sample.routed_rows * sample.row_bytes
-        return Job(
-            plan, self.tables, units, strategy, shuffled_bytes, self.is_lazy, is_returned and shows_files
-        )
+        return sample, Job(plan, self.tables, units, strategy, shuffled_bytes, is_returned and shows_files)
 
     def accepts(self, sample: Sample, job: Job, report: Report | None) -> bool:
         if report is None:

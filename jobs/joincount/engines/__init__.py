@@ -5,21 +5,22 @@ import sys
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
 from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar
 
 import pyarrow as pa
 
 from joincount.options.declared import Options
 from joincount.planning.estimates import Sample
+from joincount.planning.planner import Planner
 from joincount.planning.sizing import Capacity, limits_for
 from joincount.query.query import Presentation, Query
 from joincount.running.run import Run
 from joincount.sources.frames import library_of
 from joincount.sources.tables import SessionTable, Table
-from joincount_udfs.model.arrays import Column
 from joincount_udfs.model.datatypes import Semantics
 from joincount_udfs.model.errors import EngineError, InputError, quoted
-from joincount_udfs.model.plan import T2, Output, Plan
+from joincount_udfs.model.plan import Output, Plan
 from joincount_udfs.model.report import Report
 from joincount_udfs.model.units import Unit
 from joincount_udfs.steps.partial import Partial
@@ -27,27 +28,26 @@ from joincount_udfs.steps.partial import Partial
 _ENGINE_OF_LIBRARY = {"pyspark": "spark", "distributed": "dask", "celery": "celery"}
 _CLASSES = {"local": "LocalEngine", "spark": "SparkEngine", "dask": "DaskEngine", "celery": "CeleryEngine"}
 
-HASH_JOINS = ("broadcast", "shuffle-hash")
-
 Held = TypeVar("Held")  # what an engine keeps on its workers from one step to the next
 Rendered: TypeAlias = pa.Table | pa.Buffer
 Render: TypeAlias = Callable[[pa.Table], Rendered]  # the part of writing an answer that any thread may do
 WriteFolder: TypeAlias = Callable[[object, str | None], None]  # takes an answer and a delimiter
 
 
-class Strategy(NamedTuple):
-    """Only Spark has more than one."""
+@dataclass(frozen=True)
+class Strategy:
+    """How an engine will run a plan. Only Spark has more than one way."""
 
     name: str = "rank"
     reason: str = "sorting costs the same however many pairs there are"
-    built: int = T2  # the table that a hash join holds in memory
-    is_plain: bool = False  # Spark can compare the columns as they are
-    is_in_place: bool = False  # Spark shuffles the rows by key, and each task matches whole keys
-    hot_keys: tuple[Column, ...] = ()  # which a hash join leaves to the grouped counter
+    reads_each_side: bool = False  # even of a table that is joined with itself
 
-    @property
-    def is_hash_join(self) -> bool:
-        return self.name in HASH_JOINS
+
+class Remainder(NamedTuple):
+    """What is left of a query, once the engine has taken on the expressions that it evaluates itself."""
+
+    query: Query
+    is_lazy: bool = False  # nothing is read until the answer is used, so the plan must hold for any values
 
 
 class Job(NamedTuple):
@@ -56,9 +56,8 @@ class Job(NamedTuple):
     plan: Plan
     tables: Sequence[Table]
     units: Sequence[Unit]  # of the tables that Python reads
-    strategy: Strategy = Strategy()
+    strategy: Strategy
     shuffled_bytes: float = 0  # an estimate
-    is_lazy: bool = False  # nothing is read until the answer is used, so the plan holds for any values
     returns_rows: bool = False  # all of t1 is returned in memory, so it may be kept instead of read again
 
     @property
@@ -102,20 +101,12 @@ class Engine(Generic[Held]):
         """A table that only this engine can read."""
         return None
 
-    def remainder_of(self, query: Query, tables: Sequence[Table], is_self_join: bool) -> Query:
-        """What is left to do, if the engine evaluates some expressions and filters itself."""
-        return query
+    def remainder_of(self, query: Query, tables: Sequence[Table], is_self_join: bool) -> Remainder:
+        return Remainder(query)
 
-    def is_lazy(self, query: Query, tables: Sequence[Table]) -> bool:
-        return False
-
-    def needs_no_sample_of(self, query: Query, tables: Sequence[Table]) -> list[Table]:
-        """Tables that are costly to sample, if there may be a strategy without that."""
-        return []
-
-    def strategy(self, sample: Sample, tables: Sequence[Table]) -> Strategy | None:
-        """None if every table has to be sampled after all."""
-        return Strategy()
+    def choose(self, planner: Planner) -> tuple[Sample, Strategy]:
+        """Take a sample, and decide from it how to run its plan."""
+        return planner.sample(), Strategy()
 
     def scan(self, job: Job) -> Scanned[Held]:
         raise NotImplementedError

@@ -40,6 +40,7 @@ def _build(query: Query, sources: list[Source], terms: Terms, binder: Binder, wi
                 [operand for operand in query.operands if operand.table == table], terms.tests
             ),
             unequal=tuple(terms.unequal[table]),
+            watches=tuple(dict.fromkeys(terms.watches[table])),
         )
         for table in (T1, T2)
     ]

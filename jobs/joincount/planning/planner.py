@@ -22,6 +22,7 @@ from joincount_udfs.shuffle.blocks import Role
 from joincount_udfs.steps.scan import encoded_rows
 
 _MAX_PLANS = 12  # types only widen, so more than this means that the input keeps changing
+_THOROUGH_PROBES = 128
 _ROOMY_BYTES = 2 << 30
 _SAMPLE_SHARE = 64  # of the memory, for the sample of one table
 
@@ -29,10 +30,14 @@ _SAMPLE_SHARE = 64  # of the memory, for the sample of one table
 class Planner:
     def __init__(self, tables: Sequence[Table], facts: Facts, run: Run, probes: int) -> None:
         self.tables, self.facts, self.run, self.probe_count = tables, facts, run, probes
-        self.report = Report()
+        self.report, self.is_thorough = Report(), False
         self._plans, self._has_scanned = 0, False
         self._clash: InputError | None = None
         self._last: tuple[object, Plan] | None = None  # with the facts that it follows from
+
+    def make_thorough(self) -> None:
+        """For when the sample's estimates are themselves the answer."""
+        self.probe_count, self.is_thorough = max(self.probe_count, _THOROUGH_PROBES), True
 
     def _plan(self) -> Plan:
         """If the columns have no common type, one that only reads; the rest of the rows may give them one."""

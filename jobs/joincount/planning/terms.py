@@ -20,10 +20,12 @@ from joincount_udfs.model.datatypes import (
     DomainKind,
     Family,
     Filter,
+    Hazard,
     Kind,
     Nulls,
     Semantics,
     Term,
+    Watch,
     Width,
 )
 from joincount_udfs.model.errors import InputError, quoted
@@ -60,6 +62,7 @@ class Terms:
     def __init__(self, query: Query, columns: Columns) -> None:
         self._columns, self._groups = columns, count()
         self._members = columns.members
+        self.watches: tuple[list[Watch], ...] = ([], [])  # of t1, then t2
         self.keys = self._keys(query.condition.equalities, is_shown=bool(query.shown_keys))  # of t1, then t2
         self.unequal = self._keys([query.condition.unequal] if query.condition.unequal else [])
         self.values: dict[Comparison, tuple[Value, Value]] = {}  # the two sides of each, in the ranges
@@ -111,9 +114,12 @@ class Terms:
         has_typed_text = any(member.kind.family == Family.TEXT and not member.csv_column for member in own)
         zone = zone_of_calendar(own, self._columns.semantics) if domain.zoned and operand.offset else None
         tidies = meets_csv and has_typed_text
-        is_binary = domain.has_bytes_and_text and any(member.kind.family == Family.BINARY for member in own)
-        refusal = _UNTYPED_UUIDS.format(operand.id.label) if is_binary else ""
-        return Term(operand.column, domain, group, operand.offset, refusal, zone, tidies, end=operand.end)
+        term = Term(operand.column, domain, group, operand.offset, zone, tidies, end=operand.end)
+        if domain.has_bytes_and_text and any(member.kind.family == Family.BINARY for member in own):
+            self.watches[operand.table].append(
+                Watch(Hazard.UUIDS, term, _UNTYPED_UUIDS.format(operand.id.label))
+            )
+        return term
 
     def _pair(self, left: Operand, right: Operand, *, is_ordered: bool = False) -> tuple[Term, Term]:
         group, both = next(self._groups), [left, right]
@@ -125,15 +131,14 @@ class Terms:
         for equality in equalities:
             operands = equality.operands
             for own, term, other in zip(keys, self._pair(*operands), reversed(operands), strict=True):
+                own_id, watches = operands[1 - other.table].id, self.watches[1 - other.table]
                 # No census is taken of typed text, so the scan looks in it for the other key's words.
                 words = tuple(word for member in self._members(other) for word in member.doubtful_words)
                 if term.tidies and words:
-                    reason = f"{operands[1 - other.table].id.label} has such text too"
-                    term = term._replace(
-                        refusal=null_words.refusal(other.id, words, reason), doubtful_words=words
-                    )
-                elif is_shown and other.table != T1 and not term.refusal:
-                    term = term._replace(refusal=_ROUNDED_KEY.format(term.column))
+                    message = null_words.refusal(other.id, words, f"{own_id.label} has such text too")
+                    watches.append(Watch(Hazard.WORDS, term, message, words))
+                if is_shown and own_id.table == T1:
+                    watches.append(Watch(Hazard.ROUNDING, term, _ROUNDED_KEY.format(term.column)))
                 if equality.operator == NULL_SAFE:
                     is_there = Term(term.column, Domain(DomainKind.EXACT), term.group, nulls=Nulls.FLAG)
                     own += [term._replace(nulls=Nulls.ALIKE), is_there]
@@ -153,8 +158,11 @@ class Terms:
         }
 
         def value_of(operand: Operand) -> Value:
-            refusal = _ROUNDED_END.format(operand.id.label) if operand in exact else ""
-            term = self._term(operand, group, domain, operands)._replace(refusal=refusal)
+            term = self._term(operand, group, domain, operands)
+            if operand in exact and domain.kind != DomainKind.EXACT:
+                self.watches[operand.table].append(
+                    Watch(Hazard.ROUNDING, term, _ROUNDED_END.format(operand.id.label))
+                )
             return Value(term, _constant_shift(term, self._members(operand)))
 
         return {one: (value_of(one.left), value_of(one.right)) for one in comparisons}

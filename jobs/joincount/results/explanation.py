@@ -1,6 +1,6 @@
 """`explain`: what a count would do, from the sample alone."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -78,7 +78,7 @@ def describe(query: Query, job: Job, sample: Sample, engine: str, workers: int) 
     strategy = job.strategy
     if job.plan.keeps_keys_whole:
         reason = "distinct counts keep each key on one worker, and slow down on one that outgrows its memory"
-        strategy = strategy._replace(reason=reason)
+        strategy = replace(strategy, reason=reason)
     return Explanation(
         query.condition.text,
         t1,

@@ -37,7 +37,6 @@ class SessionTable(NamedTuple):
 
 class Table:
     is_spark = False  # whether only Spark can read it
-    is_sampled = True  # the driver may spare a Spark DataFrame that
     files: Sequence[FileShard] = ()
 
     def __init__(self, number: int) -> None:

@@ -240,11 +240,12 @@ def test_a_source_that_changes_after_the_sample(spark, tmp_path, monkeypatch, st
             ids = batch["id"].to_pylist()
             yield pa.record_batch({"a": [n % 3 * scale for n in ids], "b": [n * scale for n in ids]})
 
-    def choose_and_change(*arguments, choose=SparkEngine.strategy):
+    def choose_and_change(*arguments, choose=SparkEngine.choose):
+        chosen = choose(*arguments)
         source.write_text(str((2**63 - 1) // 49))
-        return choose(*arguments)
+        return chosen
 
-    monkeypatch.setattr(SparkEngine, "strategy", choose_and_change)
+    monkeypatch.setattr(SparkEngine, "choose", choose_and_change)
     table = spark.range(50).mapInArrow(read, "a long, b long")
     found = joincount.count(table, table, on, strategy=strategy)
     assert found == sql_count(table, table, "t1.a = t2.a and t1.b > t2.b + 1.0")

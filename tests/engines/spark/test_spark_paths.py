@@ -122,11 +122,12 @@ def test_a_path_that_spark_cannot_find(any_spark, t2, path, message):
 
 @pytest.mark.parametrize("strategy", ["rank", "broadcast"])
 def test_a_path_that_executors_cannot_see(spark, t2, monkeypatch, strategy):
-    def choose_and_hide(*arguments, choose=SparkEngine.strategy):
+    def choose_and_hide(*arguments, choose=SparkEngine.choose):
+        chosen = choose(*arguments)
         t2.unlink()
-        return choose(*arguments)
+        return chosen
 
-    monkeypatch.setattr(SparkEngine, "strategy", choose_and_hide)
+    monkeypatch.setattr(SparkEngine, "choose", choose_and_hide)
     with pytest.raises(joincount.InputError, match=r"t2\.csv: a worker cannot see this file"):
         joincount.count(t2, t2, engine=spark, strategy=strategy)
 

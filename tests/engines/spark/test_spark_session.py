@@ -166,11 +166,12 @@ def test_a_timeout_stops_the_job(any_spark, tmp_path):
 def test_cancelling_stops_the_job(any_spark, tmp_path, monkeypatch, writes):
     stall = Stall(any_spark, tmp_path)
 
-    def choose_and_arm(*arguments, choose=SparkEngine.strategy):
+    def choose_and_arm(*arguments, choose=SparkEngine.choose):
+        chosen = choose(*arguments)
         stall.armed.touch()
-        return choose(*arguments)
+        return chosen
 
-    monkeypatch.setattr(SparkEngine, "strategy", choose_and_arm)
+    monkeypatch.setattr(SparkEngine, "choose", choose_and_arm)
     options = {"per": "row", "output": tmp_path / "out.csv"} if writes else {}
     future = joincount.submit(stall.table, stall.table, strategy="rank", **options)
     wait_until(stall.started.exists)

@@ -29,11 +29,11 @@ def read(batches):
         executor.kill()
     yield from batches
 
-def choose_and_arm(*arguments, choose=SparkEngine.strategy):
+def choose_and_arm(*arguments, choose=SparkEngine.choose):
     open(armed, "w").close()
     return choose(*arguments)
 
-SparkEngine.strategy = choose_and_arm
+SparkEngine.choose = choose_and_arm
 t2 = SparkSession.builder.getOrCreate().range(0, 100_000, 1, 6).selectExpr("id % 2 as a", "id as b")
 print(joincount.count(t2.mapInArrow(read, t2.schema), t2, strategy="rank"))
 

@@ -3,9 +3,9 @@
 import numpy as np
 import pyarrow as pa
 
-from joincount_udfs.model.arrays import binary_of, parts_of, pc, text_from
+from joincount_udfs.model.arrays import binary_of, parts_of, pc
 from joincount_udfs.model.datatypes import Term
-from joincount_udfs.read.text import is_utf8, tidied
+from joincount_udfs.read.text import tidied
 
 UUID_PATTERN = r"(?i)^\{?([0-9a-f]{8})-?([0-9a-f]{4})-?([0-9a-f]{4})-?([0-9a-f]{4})-?([0-9a-f]{12})\}?$"
 _UUID_LENGTH = 36
@@ -19,21 +19,6 @@ def encode_bytes(values: pa.Array, term: Term) -> pa.Array:
     if term.domain.spells_uuids:
         values = _with_standard_uuids(values) if is_text else spelled_out(values)
     return values.view(pa.large_binary())
-
-
-def holds_doubtful_word(values: pa.Array, term: Term) -> bool:
-    if not term.doubtful_words or values.type != pa.large_string():
-        return False
-    words = text_from(term.doubtful_words)
-    return bool(pc.any(pc.is_in(tidied(values.drop_null()), words)).as_py())
-
-
-def holds_uuids(values: pa.Array, term: Term) -> bool:
-    """Whether bytes that meet text look like UUIDs that have lost their type: sixteen each, and no text."""
-    if not term.domain.has_bytes_and_text or values.type != pa.large_binary():
-        return False
-    values = values.drop_null()
-    return bool((np.diff(parts_of(values)[0]) == 16).all()) and not is_utf8(values.view(pa.large_string()))
 
 
 def spelled_out(uuids: pa.Array) -> pa.Array:

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from joincount_udfs.encode import times
-from joincount_udfs.encode.text import encode_bytes, holds_doubtful_word, holds_uuids
+from joincount_udfs.encode.text import encode_bytes
 from joincount_udfs.loops import rounding
 from joincount_udfs.model import far_times
 from joincount_udfs.model.arrays import (
@@ -247,14 +247,7 @@ def ordered_bits(doubles: Array) -> Array:
     return ordered
 
 
-def is_refused(values: pa.Array, term: Term) -> bool:
-    """Whether the column has a value for which the count is refused, with `term.refusal` as the reason."""
-    return (
-        holds_doubtful_word(values, term) or holds_uuids(values, term) or _may_merge_as_doubles(values, term)
-    )
-
-
-def _may_merge_as_doubles(values: pa.Array, term: Term) -> bool:
+def may_merge_as_doubles(values: pa.Array, term: Term) -> bool:
     """Whether exact values that differ could be encoded alike."""
     if term.domain.kind not in (DomainKind.DOUBLE, DomainKind.FLOAT) or pa.types.is_floating(values.type):
         return False

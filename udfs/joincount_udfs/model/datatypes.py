@@ -187,16 +187,29 @@ class Term(NamedTuple):
     domain: Domain
     group: int  # terms that are compared with each other share it
     offset: Offset | None = None
-    refusal: str = ""  # why the count must be refused if the column has a value that `is_refused`
     zone: str | None = None  # in which instants take the offset's days and months; None is UTC
-    tidies: bool = False  # the column's text meets CSV text, and is trimmed and normalised as that is
-    doubtful_words: tuple[str, ...] = ()  # such as NA, which the CSV column that it meets has too
+    tidies: bool = False  # its text is trimmed and normalised, since the text that it meets is
     nulls: Nulls = Nulls.UNKNOWN
     end: End | None = None
 
     @property
     def columns(self) -> list[str]:
         return [self.column, self.end.open_when] if self.end and self.end.open_when else [self.column]
+
+
+class Hazard(StrEnum):
+    WORDS = "words"  # that may stand for a missing value, such as NA
+    UUIDS = "uuids"  # held as plain bytes, which never equal their text
+    ROUNDING = "rounding"  # of exact numbers that differ, to the same double
+
+
+class Watch(NamedTuple):
+    """A scan refuses the query, with this message, if it meets the hazard in the term's column."""
+
+    hazard: Hazard
+    term: Term
+    message: str
+    words: tuple[str, ...] = ()
 
 
 class Filter(NamedTuple):

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import pyarrow as pa
 
 from joincount_udfs.model.arrays import Array, Column
-from joincount_udfs.model.datatypes import Filter, Source, Term
+from joincount_udfs.model.datatypes import Filter, Source, Term, Watch
 from joincount_udfs.model.formulas import Step
 
 T1, T2 = 0, 1
@@ -47,6 +47,7 @@ class Side(NamedTuple):
     inputs: tuple[Input, ...] = ()
     steps: tuple[Step, ...] = ()  # which compute columns from those that are read
     unequal: tuple[Term, ...] = ()  # a pair that is equal in these too is taken off again; see encode/rows.py
+    watches: tuple[Watch, ...] = ()
 
     @property
     def terms(self) -> list[Term]:
@@ -272,9 +273,7 @@ class Plan(NamedTuple):
             *zip(t1.keys + t1.unequal, t2.keys + t2.unequal, strict=True),
             *zip(t1.values, t2.values, strict=False),
         ]
-        return len(t2.values) <= len(t1.values) and all(
-            one._replace(refusal="") == other._replace(refusal="") for one, other in pairs
-        )
+        return len(t2.values) <= len(t1.values) and all(one == other for one, other in pairs)
 
     @property
     def may_pack(self) -> bool:

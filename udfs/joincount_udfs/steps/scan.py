@@ -5,9 +5,10 @@ from typing import TypeAlias
 
 import numpy as np
 
+from joincount_udfs.encode import hazards
 from joincount_udfs.encode.computed import with_computed
 from joincount_udfs.encode.rows import encode_rows
-from joincount_udfs.encode.values import TooWideError, is_refused
+from joincount_udfs.encode.values import TooWideError
 from joincount_udfs.model.errors import NoValueError
 from joincount_udfs.model.plan import T1, T2, Operation, Plan
 from joincount_udfs.model.report import Fault, Report
@@ -95,10 +96,9 @@ def encoded_rows(
             except NoValueError as error:  # a misfit, since it may have a value once the types are known
                 report.misfit = report.misfit or Fault(unit, "", 0, 0, str(error))
                 continue
-            side = plan.sides[table]
-            for term in side.terms:
-                if term.refusal and is_refused(computed.columns[term.column], term):
-                    report.fault = Fault(unit, "", 0, 0, term.refusal)
+            for watch in plan.sides[table].watches:
+                if hazards.is_met(watch, computed.columns[watch.term.column]):
+                    report.fault = Fault(unit, "", 0, 0, watch.message)
             for seen in report.tables if role == Role.BOTH else [report.tables[table]]:
                 seen.skipped += skipped
             if rows.length:

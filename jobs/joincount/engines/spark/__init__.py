@@ -10,9 +10,10 @@ from pyspark.errors import AnalysisException
 from pyspark.sql import DataFrame, Row, types
 from pyspark.sql import functions as sf
 
-from joincount.engines import Engine, Job, Reduced, Render, Rendered, Scanned, Strategy, WriteFolder
+from joincount.engines import Engine, Job, Reduced, Remainder, Render, Rendered, Scanned, WriteFolder
 from joincount.engines.spark import carried, choice, inputs, parquet, queries, session, transfer, writing
 from joincount.engines.spark.analysis import quoted_path
+from joincount.engines.spark.choice import Choice
 from joincount.engines.spark.crossing import Crossing
 from joincount.engines.spark.dataframes import SparkTable
 from joincount.engines.spark.delegation import delegated
@@ -20,6 +21,7 @@ from joincount.engines.spark.schemas import arrow_schema, for_spark
 from joincount.options.declared import Options
 from joincount.planning.estimates import Sample
 from joincount.planning.outputs import shown_columns
+from joincount.planning.planner import Planner
 from joincount.query.query import Presentation, Query
 from joincount.running.run import Run
 from joincount.sources import opening
@@ -88,7 +90,7 @@ class SparkEngine(Engine[Partial | None]):
             )
         return frame
 
-    def remainder_of(self, query: Query, tables: Sequence[Table], is_self_join: bool) -> Query:
+    def remainder_of(self, query: Query, tables: Sequence[Table], is_self_join: bool) -> Remainder:
         frames = {table.number: table for table in tables if isinstance(table, SparkTable)}
         if query.keep and T1 in frames:
             frames[T1].show(query.keep)
@@ -96,23 +98,18 @@ class SparkEngine(Engine[Partial | None]):
             for number, frame in frames.items():
                 frame.find(query.columns(T1) + query.columns(T2) if is_self_join else query.columns(number))
             frames = {n: frame for n, frame in frames.items() if not isinstance(frame, parquet.ParquetTable)}
-            return delegated(query, frames, is_self_join) if frames else query
+            query = delegated(query, frames, is_self_join) if frames else query
+        return Remainder(query, choice.is_lazy(query, tables, self.options))
 
-    def is_lazy(self, query: Query, tables: Sequence[Table]) -> bool:
-        return choice.is_lazy(query, tables, self.options)
-
-    def needs_no_sample_of(self, query: Query, tables: Sequence[Table]) -> list[Table]:
-        return choice.needs_no_sample_of(query, tables, self.options, self.workers)
-
-    def strategy(self, sample: Sample, tables: Sequence[Table]) -> Strategy | None:
-        return choice.choose(self.spark, self.options, tables, sample, self.workers)
+    def choose(self, planner: Planner) -> tuple[Sample, Choice]:
+        return choice.choose(self.spark, planner, self.workers)
 
     def scan(self, job: Job) -> Scanned[Partial | None]:
-        plan, strategy = job.plan, job.strategy
+        plan, strategy = job.plan, _choice(job)
         if not (plan.numbers_rows or strategy.is_hash_join or plan.survey):
             with self.run.phase("scan+count"), self._jobs(f"scan and count ({strategy.name})"):
                 return Scanned(*self._reduce_blocks(job, Work(plan), by_groups=strategy.name == "grouped"))
-        if ((strategy.is_plain and strategy.is_hash_join) or job.is_lazy) and not plan.survey:
+        if ((strategy.is_plain and strategy.is_hash_join) or strategy.is_lazy) and not plan.survey:
             return Scanned(None, None)
         # The other queries have no way to report, so the plan is first tried on a scan that only reads.
         plan = plan._replace(survey=True)
@@ -123,7 +120,7 @@ class SparkEngine(Engine[Partial | None]):
     def reduce(self, job: Job, held: Partial | None) -> Reduced[Partial | None]:
         if held or job.plan.numbers_rows:
             return Reduced(held, None)
-        work = Work(job.plan, None, job.strategy.hot_keys)
+        work = Work(job.plan, None, _choice(job).hot_keys)
         with self.run.phase("scan+count"), self._jobs(f"{job.strategy.name} join"):
             partial = Partial(self._join_query(job, work).collect()[0][0])
             if work.hot_keys:
@@ -167,12 +164,12 @@ class SparkEngine(Engine[Partial | None]):
             else:
                 shown, shown_fields = for_spark(output.shown)
                 output = output._replace(shown=shown)
-            work = Work(job.plan, output, job.strategy.hot_keys, is_first_reading=job.is_lazy)
+            work = Work(job.plan, output, _choice(job).hot_keys, is_first_reading=_choice(job).is_lazy)
             fields, frames = shown_fields + measured_fields, []
-            if job.strategy.is_in_place:
+            if _choice(job).is_in_place:
                 crossing = Crossing(cast(Sequence[SparkTable], job.tables_read), job.plan.shows_rows)
                 frames.append(queries.answered_in_place(crossing, work, self.workers, fields))
-            elif job.strategy.is_hash_join:
+            elif _choice(job).is_hash_join:
                 frames.append(self._join_query(job, work, [field.dataType for field in shown_fields]))
             if work.hot_keys or not frames:
                 work, tasks = work._replace(takes_hot_keys=True), self._tasks(job)
@@ -229,12 +226,16 @@ class SparkEngine(Engine[Partial | None]):
     def _join_query(self, job: Job, work: Work, shown: Sequence[types.DataType] = ()) -> DataFrame:
         sides = []
         for table in job.tables:
-            if isinstance(table, SparkTable) and job.strategy.is_plain and not (work.output or work.hot_keys):
+            if isinstance(table, SparkTable) and _choice(job).is_plain and not (work.output or work.hot_keys):
                 sides.append(queries.as_they_are(table, work.plan))
             else:
                 sides.append(queries.encoded(self._feeds(job, table), work, table.number, shown))
         t1, t2 = sides
-        return queries.hash_joined(t1, t2, work.plan, job.strategy.name, job.strategy.built)
+        return queries.hash_joined(t1, t2, work.plan, job.strategy.name, _choice(job).built)
+
+
+def _choice(job: Job) -> Choice:
+    return cast(Choice, job.strategy)
 
 
 def _report_in(messages: list[Row]) -> Report:

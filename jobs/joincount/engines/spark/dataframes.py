@@ -30,6 +30,7 @@ class SparkTable(Table):
     """The columns of `frame` are called c0, c1...: the user's first, and then those that Spark computes."""
 
     is_spark = True
+    is_sampled = True  # a sample costs a pass over the table, so some strategies do without
     cost = 0.0
 
     def __init__(self, number: int, original: DataFrame, run: Run) -> None:
