@@ -1,10 +1,11 @@
 """One run from start to end. Only this module plans again; engines take a job and return what came of it."""
 
-from collections.abc import Mapping
-from contextlib import ExitStack
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from joincount.engines import Engine, Job, open_engine
+from joincount.options import wording
 from joincount.options.declared import Options
 from joincount.planning import self_join, sizing
 from joincount.planning.estimates import Sample
@@ -34,7 +35,7 @@ class Result(NamedTuple):
 def execute(request: Request, options: Options, run: Run) -> Result:
     with run.running(options.timeout), ExitStack() as stack:
         inputs = _Inputs(request, options, run, stack)
-        query = request.query(inputs.has_column)
+        query = stack.enter_context(_asking(request, inputs))
         if query.is_number:
             inputs.may_return_table = False
         destination = _destination(query, options, inputs)
@@ -61,7 +62,7 @@ def explain(request: Request, options: Options, run: Run) -> "Explanation":
 
     with run.running(options.timeout), ExitStack() as stack:
         inputs = _Inputs(request, options, run, stack)
-        driver = _Driver(request.query(inputs.has_column), inputs)
+        driver = _Driver(stack.enter_context(_asking(request, inputs)), inputs)
         engine, planner = driver.engine, driver.planner
         planner.make_thorough()
         sample, job = driver.planned()
@@ -139,6 +140,17 @@ class _Inputs:
             # The planner reads its sample several times.
             self._failed_downloads = self.stack.enter_context(remote.keeping_in(self._download_folder))
         return tables
+
+
+@contextmanager
+def _asking(request: Request, inputs: _Inputs) -> Iterator[Query]:
+    """Within the block, an error calls the tables what the request does."""
+    query = request.query(inputs.has_column)
+    try:
+        yield query
+    except InputError as error:
+        error.args = (wording.in_aliases(str(error), request.aliases, query.columns(T1) + query.columns(T2)),)
+        raise
 
 
 def _is_at_urls(table: Table) -> bool:

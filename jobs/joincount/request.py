@@ -12,7 +12,7 @@ from joincount.query.query import Query
 from joincount.query.quoting import quoted_name, with_standard_constants
 from joincount.sources.frames import library_of
 from joincount.sources.tables import SessionTable
-from joincount_udfs.model.datatypes import fold
+from joincount_udfs.model.datatypes import TABLES, fold
 from joincount_udfs.model.errors import InputError, quoted
 from joincount_udfs.model.plan import T1, T2, Per
 
@@ -24,6 +24,7 @@ class Request(NamedTuple):
     t1: object
     t2: object
     query: Callable[[HasColumn], Query]  # a name without a table needs a look at the tables
+    aliases: tuple[str, ...] = TABLES  # what the caller calls the tables; for rolling's one, nothing
 
 
 def any_request(first: object, second: object, options: Options) -> Request:
@@ -151,7 +152,7 @@ def rolling_request(table: object, options: Options) -> Request:
         asked = rolling_query(options.by, now, then, windows, closed, select, has_column, formulas)
         return asked._replace(keep=_kept(options, has_column))
 
-    return Request(table, table, query)
+    return Request(table, table, query, ("", ""))
 
 
 def sql_request(text: object, tables: Mapping[str, object], options: Options) -> Request:
@@ -171,7 +172,7 @@ def sql_request(text: object, tables: Mapping[str, object], options: Options) ->
     if len(named) < len(tables):
         raise InputError("two tables have one name, but for letter case; rename one")
     t1, t2 = (named.get(fold(".".join(parts)), SessionTable(parts)) for parts in statement.tables)
-    return Request(t1, t2, lambda has_column: statement_query(statement, has_column))
+    return Request(t1, t2, lambda has_column: statement_query(statement, has_column), statement.aliases)
 
 
 def _refuse(options: Options, names: tuple[str, ...], reason: str) -> None:

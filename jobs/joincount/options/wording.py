@@ -1,6 +1,7 @@
-"""Messages are written with the command's flags. This says them again in Python's keywords."""
+"""Messages are written with the command's flags, and with t1 and t2. This puts them in the caller's words."""
 
 import re
+from collections.abc import Collection, Sequence
 
 from joincount.options.declared import ALL
 
@@ -30,3 +31,19 @@ def _as_keyword(flag: re.Match[str]) -> str:
     if text := flag["text"]:
         return f"{name}=" + (repr("\\") if text == "'\\'" else text)
     return f"`{name}`"
+
+
+def in_aliases(message: str, aliases: Sequence[str], columns: Collection[str]) -> str:
+    """As "t2.day" becomes "clicks.day", or "day" if the alias is empty. A file t2.csv keeps its name."""
+    of_a_column = rf"(?P<dot>\.)(?=(?:{'|'.join(map(re.escape, columns))})(?!\w))"
+    of_a_table = r"(?= has no column)|(?<= of t.)(?=[ ,;)]|$)"
+    mention = rf"(?<!\w)(?:{_QUOTED})|(?<![^\s(])t(?P<number>[12])(?:{of_a_column}|{of_a_table})"
+
+    def renamed(found: re.Match[str]) -> str:
+        if not found["number"]:
+            return found[0]
+        if alias := aliases[int(found["number"]) - 1]:
+            return alias + (found["dot"] or "")
+        return "" if found["dot"] else "the table"
+
+    return re.sub(mention, renamed, message)

@@ -1,5 +1,7 @@
 """The errors that users see, shared by the driver and the workers."""
 
+from collections.abc import Sequence
+
 
 class JoinCountError(Exception):
     """The base of every error that joincount raises on purpose."""
@@ -41,6 +43,11 @@ def printable(text: str) -> str:
 def quoted(value: object, limit: int = 80) -> str:
     text = str(value)
     return repr(text if len(text) <= limit else text[:limit] + "...")
+
+
+def unknown_column(table: str, missing: frozenset[str] | set[str], names: Sequence[str]) -> str:
+    shown = ", ".join(map(quoted, names[:60])) + (", ..." if len(names) > 60 else "")
+    return f"{table} has no column {quoted(min(missing))}; its columns are {shown}"
 
 
 def scratch_error(folder: str | None, error: OSError) -> EngineError:

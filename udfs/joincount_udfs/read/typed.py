@@ -8,9 +8,8 @@ import pyarrow as pa
 from joincount_udfs.model import categories
 from joincount_udfs.model.arrays import numbers_of, pc, present, to_arrow, whole, without_nulls
 from joincount_udfs.model.datatypes import TIME_UNITS, TIMES, Family, Kind, fold
-from joincount_udfs.model.errors import quoted
+from joincount_udfs.model.errors import quoted, unknown_column
 from joincount_udfs.model.report import BadDataError
-from joincount_udfs.read.csv.header import unknown_column
 from joincount_udfs.read.sizes import VIEWS, views_of
 
 _FROM_DUCKDB = {b"written by": b"DuckDB"}

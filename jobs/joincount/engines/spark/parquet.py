@@ -15,9 +15,8 @@ from joincount.engines.spark.session import jobs
 from joincount.running.run import Run
 from joincount.sources.tables import Table
 from joincount_udfs.model.datatypes import fold
-from joincount_udfs.model.errors import InputError
+from joincount_udfs.model.errors import InputError, unknown_column
 from joincount_udfs.model.units import FileShard
-from joincount_udfs.read.csv.header import unknown_column
 
 
 class ParquetTable(SparkTable):

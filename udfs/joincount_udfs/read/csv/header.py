@@ -8,7 +8,7 @@ from string import ascii_lowercase
 from typing import NamedTuple
 
 from joincount_udfs.model.datatypes import CsvOptions, Source, fold
-from joincount_udfs.model.errors import quoted
+from joincount_udfs.model.errors import quoted, unknown_column
 from joincount_udfs.model.report import BadDataError
 from joincount_udfs.read.csv import sniffing
 from joincount_udfs.read.csv.records import Record
@@ -156,7 +156,9 @@ def not_the_header(rows: Sequence[Record], needed: frozenset[str], source: Sourc
     message = unknown_column(source.name, needed - set(map(fold, row.cells)) or {""}, row.cells)
     if source.options.header is None and below and could_be_data(row, below):
         message += " if this row is a header; if it is data, say --no-header"
-    return BadDataError(f"{message}. For a count, --on names the columns to join on", row.start)
+    if needed <= {"a", "b"}:  # those of the default condition
+        message += ". For a count, --on names the columns to join on"
+    return BadDataError(message, row.start)
 
 
 def _letters(width: int) -> tuple[str, ...]:
@@ -175,8 +177,3 @@ def bare_names(
         return headers[0]
     letters = _letters(width)
     return letters[: max([min(filled_width, width), *(letters.index(n) + 1 for n in needed if n in letters)])]
-
-
-def unknown_column(table: str, missing: frozenset[str] | set[str], names: Sequence[str]) -> str:
-    shown = ", ".join(map(quoted, names[:60])) + (", ..." if len(names) > 60 else "")
-    return f"{table} has no column {quoted(min(missing))}; its columns are {shown}"

@@ -6,6 +6,7 @@ from functools import lru_cache
 from itertools import islice
 
 from joincount_udfs.model.datatypes import CsvOptions, Family, Source, fold
+from joincount_udfs.model.errors import unknown_column
 from joincount_udfs.model.report import BadDataError
 from joincount_udfs.read.csv import sniffing
 from joincount_udfs.read.csv.escaping import choose_escape
@@ -21,7 +22,6 @@ from joincount_udfs.read.csv.header import (
     find_header,
     headed_layout,
     not_the_header,
-    unknown_column,
 )
 from joincount_udfs.read.csv.records import Record, not_in_encoding, records, unclosed
 from joincount_udfs.read.csv.sniffing import could_be_data, has_figure, is_word
