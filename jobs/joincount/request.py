@@ -12,7 +12,7 @@ from joincount.query.query import Query
 from joincount.query.quoting import quoted_name, with_standard_constants
 from joincount.sources.frames import library_of
 from joincount.sources.tables import SessionTable
-from joincount_udfs.model.datatypes import TABLES, fold
+from joincount_udfs.model.datatypes import TABLES, caseless
 from joincount_udfs.model.errors import InputError, quoted
 from joincount_udfs.model.plan import T1, T2, Per
 
@@ -104,7 +104,7 @@ def _condition(
     from joincount.query.parser import parse  # sqlglot takes longer to import than a small count
 
     def as_sql(text: str) -> str:
-        if not re.search("[=<>(]", text) and all(has_column(table, fold(text)) for table in (T1, T2)):
+        if not re.search("[=<>(]", text) and all(has_column(table, caseless(text)) for table in (T1, T2)):
             return "t1.{0} = t2.{0}".format(quoted_name(text))
         if len(texts) == 1:
             return text
@@ -115,9 +115,9 @@ def _condition(
 
 def _kept(options: Options, has_column: HasColumn) -> tuple[str, ...]:
     for name in options.keep:
-        if not has_column(T1, fold(name)):
+        if not has_column(T1, caseless(name)):
             raise InputError(f"--keep names {quoted(name)}, which is no column of t1")
-    return tuple(dict.fromkeys(map(fold, options.keep)))
+    return tuple(dict.fromkeys(map(caseless, options.keep)))
 
 
 def _label(
@@ -128,7 +128,7 @@ def _label(
     standard: Callable[[str], str],
     table: int,
 ) -> tuple[Operand, str | None]:
-    name = fold(text).removeprefix("t1.")
+    name = caseless(text).removeprefix("t1.")
     looks_computed = re.search(r"[-+*/%(<>=|:]|\s(as|is|in|when|like|div)\s", name)
     if not looks_computed or has_column(table, name):
         return Operand(table, name), None
@@ -168,10 +168,10 @@ def sql_request(text: object, tables: Mapping[str, object], options: Options) ->
             "sql takes a query and its tables by name, as in sql(query, {'flights': 'flights.csv'})"
         )
     statement = parse_statement(_reader_of_constants(*tables.values() or [SessionTable(())])(text))
-    named = {fold(str(name)): table for name, table in tables.items()}
+    named = {caseless(str(name)): table for name, table in tables.items()}
     if len(named) < len(tables):
         raise InputError("two tables have one name, but for letter case; rename one")
-    t1, t2 = (named.get(fold(".".join(parts)), SessionTable(parts)) for parts in statement.tables)
+    t1, t2 = (named.get(caseless(".".join(parts)), SessionTable(parts)) for parts in statement.tables)
     return Request(t1, t2, lambda has_column: statement_query(statement, has_column), statement.aliases)
 
 

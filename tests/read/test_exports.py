@@ -119,7 +119,7 @@ def test_untidy_rows_are_scanned_once_and_not_in_python(name, tmp_path, monkeypa
     for module in ("joincount_udfs.read.csv.chunks", "joincount.sources.tables"):
         monkeypatch.setattr(f"{module}.CHUNK_BYTES", 1 << 12)
     calls = []
-    for owner, function in ((tidying.Rows, "record"), (numbers, "_digit_by_digit"), (Planner, "accept")):
+    for owner, function in ((tidying.Records, "record"), (numbers, "_digit_by_digit"), (Planner, "accept")):
         real = getattr(owner, function)
         monkeypatch.setattr(
             owner, function, lambda *given, real=real: calls.append(real.__name__) or real(*given)

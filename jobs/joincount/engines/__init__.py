@@ -29,7 +29,7 @@ _ENGINE_OF_LIBRARY = {"pyspark": "spark", "distributed": "dask", "celery": "cele
 _CLASSES = {"local": "LocalEngine", "spark": "SparkEngine", "dask": "DaskEngine", "celery": "CeleryEngine"}
 
 Held = TypeVar("Held")  # what an engine keeps on its workers from one step to the next
-Rendered: TypeAlias = pa.Table | pa.Buffer
+Rendered: TypeAlias = pa.Table | pa.Buffer  # rows for Parquet, or bytes of CSV
 Render: TypeAlias = Callable[[pa.Table], Rendered]  # the part of writing an answer that any thread may do
 WriteFolder: TypeAlias = Callable[[object, str | None], None]  # takes an answer and a delimiter
 

@@ -9,7 +9,7 @@ from datetime import timedelta
 from decimal import Decimal
 from typing import Any
 
-from joincount_udfs.model.datatypes import fold
+from joincount_udfs.model.datatypes import caseless
 
 ENGINES = ("local", "spark", "dask", "celery")
 STRATEGIES = ("auto", "rank", "broadcast", "shuffle-hash", "grouped")
@@ -104,7 +104,7 @@ def mark_or_none(allowed: str, wanted: str) -> Callable[[Any], str]:
 
 def to_columns(value: Any) -> tuple[str, ...]:
     names = to_names(value)
-    _expect(len(set(map(fold, names))) == len(names) > 0, "names that differ, as in chrom,start,end")
+    _expect(len(set(map(caseless, names))) == len(names) > 0, "names that differ, as in chrom,start,end")
     return names
 
 

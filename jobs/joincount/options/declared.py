@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from joincount.options import convert
 from joincount.options.convert import ENGINES, STRATEGIES, TYPES
-from joincount_udfs.model.datatypes import TABLES, CsvOptions, fold
+from joincount_udfs.model.datatypes import TABLES, CsvOptions, caseless
 from joincount_udfs.model.errors import InputError, quoted
 
 
@@ -214,7 +214,7 @@ def _types_of(table: str, values: Mapping[str, Any]) -> dict[str, str]:
 def _one_type_each(declared: list[tuple[str, str]]) -> dict[str, str]:
     seen: dict[str, str] = {}
     for column, name in declared:
-        earlier = seen.setdefault(fold(column), name)
+        earlier = seen.setdefault(caseless(column), name)
         if earlier != name:
             raise InputError(f"--type gives {quoted(column)} two types, {earlier} and {name}; keep one")
     return dict(declared)

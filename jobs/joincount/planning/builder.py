@@ -5,7 +5,7 @@ from typing import TypeAlias
 from joincount.planning.binding import Binder
 from joincount.planning.domains import categories_of
 from joincount.planning.terms import Terms
-from joincount.planning.windows import Windows
+from joincount.planning.windows import WindowBuilder
 from joincount.query.condition import Operand, Restriction
 from joincount.query.query import Aggregate, Query
 from joincount_udfs.match.measures import DEFINITIONS
@@ -17,13 +17,15 @@ _Wanted: TypeAlias = tuple[Operand | None, Term | None, tuple[Restriction, ...]]
 
 
 def build_plan(query: Query, sources: list[Source], terms: Terms, binder: Binder) -> Plan:
-    plan = _build(query, sources, terms, binder, Windows(terms, query.condition, shares_values=True))
+    plan = _build(query, sources, terms, binder, WindowBuilder(terms, query.condition, shares_values=True))
     if plan.pairings:  # a hot key then changes some bounds and not others; see shuffle/hot_keys.py
-        return _build(query, sources, terms, binder, Windows(terms, query.condition, shares_values=False))
+        return _build(
+            query, sources, terms, binder, WindowBuilder(terms, query.condition, shares_values=False)
+        )
     return plan
 
 
-def _build(query: Query, sources: list[Source], terms: Terms, binder: Binder, windows: Windows) -> Plan:
+def _build(query: Query, sources: list[Source], terms: Terms, binder: Binder, windows: WindowBuilder) -> Plan:
     condition = query.condition
     counted = query.aggregates[0].range if query.is_rolling else ()
     folds = {Fold(Quantity(Operation.COUNT), windows.select(counted)): 0}
@@ -47,10 +49,10 @@ def _build(query: Query, sources: list[Source], terms: Terms, binder: Binder, wi
     sides[T2] = sides[T2]._replace(
         nonempty=windows.nonempty, inputs=tuple(_input(*wanted, terms) for wanted in inputs)
     )
-    grouped = [*query.by, *(restriction.operand for restriction in query.kept)]
+    grouped = [*query.by, *(restriction.operand for restriction in query.where)]
     grouping = Grouping(
         tuple(terms.shown[operand] for operand in query.by),
-        tuple(terms.filters[one] for one in query.kept),
+        tuple(terms.filters[one] for one in query.where),
         binder.steps(grouped, terms.tests),
         tuple(column.name for column in query.formulas.stored_under(grouped)),
         query.names or (None,) * len(query.by),
@@ -76,7 +78,11 @@ def _input(
 
 
 def _measure(
-    aggregate: Aggregate, terms: Terms, windows: Windows, folds: dict[Fold, int], inputs: dict[_Wanted, int]
+    aggregate: Aggregate,
+    terms: Terms,
+    windows: WindowBuilder,
+    folds: dict[Fold, int],
+    inputs: dict[_Wanted, int],
 ) -> Measure:
     """Adds what it needs to `windows`, `folds` and `inputs`, unless another measure has."""
     definition, argument = DEFINITIONS[aggregate.function], aggregate.argument

@@ -9,7 +9,7 @@ from joincount.planning.builder import build_plan
 from joincount.planning.csv.inference import Inference
 from joincount.planning.domains import Member
 from joincount.planning.plain_ranges import with_plain_ranges
-from joincount.planning.terms import Columns, Terms
+from joincount.planning.terms import KnownColumns, Terms
 from joincount.planning.uses import Uses
 from joincount.query.condition import ColumnId, Operand
 from joincount.query.query import Query
@@ -79,7 +79,7 @@ def plan_from(facts: Facts, sources: list[Source]) -> Plan:
     binder = Binder(facts.query.formulas, stored, facts.semantics)
     query, widths = with_plain_ranges(facts.query, binder), facts.widths
     while True:
-        terms = Terms(query, Columns(binder.members, least_width, widths, facts.semantics))
+        terms = Terms(query, KnownColumns(binder.members, least_width, widths, facts.semantics))
         plan = build_plan(query, sources, terms, binder)
         if not (wider := widths_for_any_values(plan) if facts.for_any_values else {}):
             return plan

@@ -22,12 +22,12 @@ from joincount.query.condition import (
 from joincount.query.differences import Difference, Move, difference_of
 from joincount_udfs.model.datatypes import TIMES, Family
 from joincount_udfs.model.errors import InputError
-from joincount_udfs.model.formulas import Crossing
+from joincount_udfs.model.formulas import Threshold
 from joincount_udfs.model.plan import T1
 from joincount_udfs.read.typed import kind_of
 
 _Test: TypeAlias = tuple[str, Value]  # an operator and a limit
-_Operation: TypeAlias = tuple[str, Value, bool]  # as in Crossing, with its argument
+_Operation: TypeAlias = tuple[str, Value, bool]  # as in Threshold, with its argument
 _OPERATIONS = {"+": "add", "-": "subtract", "*": "multiply", "/": "divide"}
 
 
@@ -182,7 +182,7 @@ class Mover:
             amount
         )
 
-    # Floating-point numbers: each row of the other table searches for its bound; see crossings.py.
+    # Floating-point numbers: each row of the other table searches for its bound; see thresholds.py.
 
     def _by_search(self, difference: Difference) -> tuple[Operand, list[_Test]]:
         tested: Value = difference.tested
@@ -229,12 +229,12 @@ class Mover:
         ):
             raise _NotExactError
         operations, partners, are_single = zip(*chain, strict=True)
-        crossing, tests = Crossing(operations, are_single, difference.operator), []
+        threshold, tests = Threshold(operations, are_single, difference.operator), []
         for is_mirrored in (False, True) if has_abs else (False,):
             name = (
                 f"{'a lower' if is_mirrored else 'the'} bound of {difference.moves[-1].result.column.strip()}"
             )
-            detail = crossing._replace(is_mirrored=is_mirrored)
+            detail = threshold._replace(is_mirrored=is_mirrored)
             bound: Value = self.algebra.add("bound", *partners, difference.limit, detail=detail, text=name)
             tests.append(("<=" if difference.operator[0] == "<" and not is_mirrored else ">=", bound))
         assert isinstance(tested, Operand)

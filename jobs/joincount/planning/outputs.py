@@ -8,7 +8,7 @@ import pyarrow as pa
 from joincount.sources.frames import places_of_columns
 from joincount.sources.tables import FileTable, Table
 from joincount_udfs.match.measures import DEFINITIONS
-from joincount_udfs.model.datatypes import DECIMAL_DIGITS, ZONES_APART, Source, fold
+from joincount_udfs.model.datatypes import DECIMAL_DIGITS, ZONES_APART, Source, caseless
 from joincount_udfs.model.errors import InputError, quoted
 from joincount_udfs.model.plan import T1, T2, Measure, Operation, Output, Per, Plan, Side
 from joincount_udfs.model.report import Report, TableReport
@@ -28,9 +28,9 @@ def shown_columns(plan: Plan) -> list[str] | None:
 
 
 def refuse_taken_names(shown: Iterable[str], plan: Plan) -> None:
-    taken = set(map(fold, shown))
+    taken = set(map(caseless, shown))
     for measure in plan.measures:
-        if fold(measure.name) in taken:
+        if caseless(measure.name) in taken:
             raise InputError(
                 f"t1 already has a column named {measure.name}, which the answer would need; "
                 "rename it, or name the measure with AS"
@@ -112,7 +112,7 @@ def _fields_of_files(
     readings = source.readings
 
     def text_field(name: str) -> pa.Field:
-        reading = readings.get(fold(name))
+        reading = readings.get(caseless(name))
         if reading and not (verbatim or reading.has_far_times):
             return pa.field(name, arrow_type(reading))
         return pa.field(name, pa.large_string())
@@ -127,11 +127,11 @@ def _fields_of_files(
     for shape in shapes:
         times_seen = Counter[str]()
         for field in shape:
-            times_seen[fold(field.name)] += 1
-            place = fold(field.name), times_seen[fold(field.name)]
+            times_seen[caseless(field.name)] += 1
+            place = caseless(field.name), times_seen[caseless(field.name)]
             fields[place] = _unified(fields.get(place, field), field)
     for name in (*(name for file in table.files for name, _ in file.folders), *readings):
-        fields.setdefault((fold(name), 1), text_field(name))
+        fields.setdefault((caseless(name), 1), text_field(name))
     return fields
 
 

@@ -44,7 +44,7 @@ _ROUNDED_END = (
 )
 
 
-class Columns(NamedTuple):
+class KnownColumns(NamedTuple):
     """What is known of the columns, stored or computed."""
 
     members: Callable[[Operand], list[Member]]
@@ -53,19 +53,19 @@ class Columns(NamedTuple):
     semantics: Semantics
 
 
-class Value(NamedTuple):
+class Compared(NamedTuple):
     term: Term
     shift: int | None  # what its offset adds to every encoded value, where that is the same for all
 
 
 class Terms:
-    def __init__(self, query: Query, columns: Columns) -> None:
+    def __init__(self, query: Query, columns: KnownColumns) -> None:
         self._columns, self._groups = columns, count()
         self._members = columns.members
         self.watches: tuple[list[Watch], ...] = ([], [])  # of t1, then t2
         self.keys = self._keys(query.condition.equalities, is_shown=bool(query.shown_keys))  # of t1, then t2
         self.unequal = self._keys([query.condition.unequal] if query.condition.unequal else [])
-        self.values: dict[Comparison, tuple[Value, Value]] = {}  # the two sides of each, in the ranges
+        self.values: dict[Comparison, tuple[Compared, Compared]] = {}  # the two sides of each, in the ranges
         for group in connected({one.left.id, one.right.id} for one in query.ranged):
             linked = [one for one in query.ranged if one.left.id in group]
             # Times without a zone that meet only each other are not read in one, which may skip an hour.
@@ -146,7 +146,7 @@ class Terms:
                     own.append(term)
         return keys
 
-    def _values(self, comparisons: list[Comparison]) -> dict[Comparison, tuple[Value, Value]]:
+    def _values(self, comparisons: list[Comparison]) -> dict[Comparison, tuple[Compared, Compared]]:
         """For comparisons that are linked by their columns, and so get one type."""
         group, pairs = next(self._groups), [comparison.operands for comparison in comparisons]
         operands = [operand for pair in pairs for operand in pair]
@@ -157,13 +157,13 @@ class Terms:
             one for pair in pairs if self._domain(group, [pair]).kind == DomainKind.EXACT for one in pair
         }
 
-        def value_of(operand: Operand) -> Value:
+        def value_of(operand: Operand) -> Compared:
             term = self._term(operand, group, domain, operands)
             if operand in exact and domain.kind != DomainKind.EXACT:
                 self.watches[operand.table].append(
                     Watch(Hazard.ROUNDING, term, _ROUNDED_END.format(operand.id.label))
                 )
-            return Value(term, _constant_shift(term, self._members(operand)))
+            return Compared(term, _constant_shift(term, self._members(operand)))
 
         return {one: (value_of(one.left), value_of(one.right)) for one in comparisons}
 

@@ -127,7 +127,7 @@ class _Caster:
         own, is_paired = self.cells[argument].type, self.formula.function in ("if", "-", "elapsed")
         if not is_paired or place < len(self.types) - 2:
             return own
-        other = self.types[2 * len(self.types) - 3 - place]
+        other = self.types[-2 if place == len(self.types) - 1 else -1]  # the pair is the last two arguments
         if other == pa.null() and own == TEXT and re.match(r"\d{4}-\d\d-\d\d", argument.text):
             return timestamp_type(6)  # beside a column that has no value yet
         if pa.types.is_timestamp(other) and (own == TEXT or getattr(own, "tz", None)):

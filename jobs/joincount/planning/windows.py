@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Hashable
 from typing import NamedTuple, TypeAlias, TypeVar
 
-from joincount.planning.terms import Terms, Value
+from joincount.planning.terms import Compared, Terms
 from joincount.query import ranges
 from joincount.query.condition import Comparison, Condition
 from joincount_udfs.model.arrays import INT64_MAX
@@ -30,7 +30,7 @@ class _Shifted(NamedTuple):
 _Test: TypeAlias = ranges.Test[_Shifted, Term]
 
 
-class Windows:
+class WindowBuilder:
     """Collects the windows of a plan, and the values of each table that they compare."""
 
     def __init__(self, terms: Terms, condition: Condition, shares_values: bool) -> None:
@@ -117,7 +117,7 @@ class Windows:
         return Bound(place, is_inclusive, shift)
 
 
-def _without_shift(value: Value) -> _Shifted:
+def _without_shift(value: Compared) -> _Shifted:
     if value.shift is None or abs(value.shift) > INT64_MAX // 4:
         return _Shifted(value.term)
     return _Shifted(value.term._replace(offset=None, zone=None), value.shift)

@@ -41,7 +41,7 @@ def conjuncts(node: Node, connector: type[Node] = exp.And) -> list[Node]:
     return found
 
 
-class Reader:
+class ExpressionReader:
     def __init__(self, scope: Scope) -> None:
         self.scope, self.algebra = scope, Algebra(scope.formulas)
         self.now: Constant = Constant("timestamp", datetime.now(UTC).isoformat(" "))

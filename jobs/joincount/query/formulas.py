@@ -20,8 +20,8 @@ from joincount.query.condition import (
     Restriction,
     Value,
 )
-from joincount_udfs.model.datatypes import TABLES, Offset, fold
-from joincount_udfs.model.formulas import Crossing
+from joincount_udfs.model.datatypes import TABLES, Offset, caseless
+from joincount_udfs.model.formulas import Threshold
 from joincount_udfs.model.plan import T2
 
 COMPARISONS = (*MIRRORED, "in")
@@ -32,7 +32,7 @@ _LONGEST_NAME = 120
 class Formula(NamedTuple):
     function: str  # a key of joincount_udfs.encode.expressions.functions.FUNCTIONS
     arguments: tuple[Value, ...]  # only those of a comparison have offsets
-    detail: str | Offset | Crossing | None = None
+    detail: str | Offset | Threshold | None = None
     is_try: bool = False
 
     @property
@@ -62,7 +62,7 @@ class Formulas:
         self,
         function: str,
         *arguments: Value,
-        detail: str | Offset | Crossing | None = None,
+        detail: str | Offset | Threshold | None = None,
         is_try: bool = False,
         text: str | None = None,
     ) -> Operand:
@@ -128,8 +128,8 @@ class Formulas:
 
     def _free_name(self, text: str) -> str:
         text = text.strip() if len(text) <= _LONGEST_NAME else text.strip()[:_LONGEST_NAME] + "..."
-        name = text if fold(text) not in self._folded_names else f"{text} ({len(self._names)})"
-        self._folded_names.add(fold(name))
+        name = text if caseless(text) not in self._folded_names else f"{text} ({len(self._names)})"
+        self._folded_names.add(caseless(name))
         return f" {name}"
 
     def _spelled(self, formula: Formula, is_mixed: bool) -> str:

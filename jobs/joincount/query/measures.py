@@ -15,7 +15,7 @@ from joincount.query.query import Aggregate
 from joincount.query.scope import Scope
 from joincount.query.syntax import Node, RefusalError, Refusals, refusing, syntax_tree
 from joincount_udfs.match.measures import DEFINITIONS
-from joincount_udfs.model.datatypes import fold
+from joincount_udfs.model.datatypes import caseless
 from joincount_udfs.model.plan import T2, Operation, Per
 
 MAX_MEASURES = 200
@@ -70,11 +70,11 @@ def read_aggregates(
         with refusals.noting():
             parts = Parts(scope, refusals)
             aggregate = _aggregate(node, parts, scope)
-            if fold(aggregate.name) in aggregates:
+            if caseless(aggregate.name) in aggregates:
                 raise RefusalError(
                     node, f"is a second measure named {aggregate.name}; give each its own with AS"
                 )
-            aggregates[fold(aggregate.name)] = aggregate
+            aggregates[caseless(aggregate.name)] = aggregate
             _require_slices(node, aggregate, condition, parts, per)
     refusals.raise_any()
     return tuple(aggregates.values())

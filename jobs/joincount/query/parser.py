@@ -21,7 +21,7 @@ from joincount.query.condition import (
     Value,
 )
 from joincount.query.differences import difference_of
-from joincount.query.expressions import Reader, conjuncts
+from joincount.query.expressions import ExpressionReader, conjuncts
 from joincount.query.formulas import Formula, Formulas
 from joincount.query.scope import Scope
 from joincount.query.syntax import Node, RefusalError, Refusals, refusing, syntax_tree
@@ -66,7 +66,11 @@ class Parts:
     def __init__(self, scope: Scope, refusals: Refusals | None = None, constants_table: int = T2) -> None:
         """A test of constants alone, such as 1 = 0, is a filter on `constants_table`."""
         self.constants_table = constants_table
-        self.reader, self.formulas, self.algebra = Reader(scope), scope.formulas, Algebra(scope.formulas)
+        self.reader, self.formulas, self.algebra = (
+            ExpressionReader(scope),
+            scope.formulas,
+            Algebra(scope.formulas),
+        )
         self.refusals = refusals or Refusals()
         self.equalities: list[Comparison] = []
         self.unequal: dict[Comparison, Node] = {}  # the equalities that must fail

@@ -61,7 +61,7 @@ class Query(NamedTuple):
     is_number: bool = False  # the answer is the count alone, and not a table
     by: tuple[Operand, ...] = ()  # the columns of t1 that tell groups apart
     names: tuple[str | None, ...] = ()  # that those have in the answer, where they were given one
-    kept: tuple[Restriction, ...] = ()  # the WHERE of a left join: a row of t1 that fails it is in no group
+    where: tuple[Restriction, ...] = ()  # the WHERE of a left join: a row of t1 that fails it is in no group
     drops_unmatched: bool = False  # as in an inner join, a key or group without a match is left out
     is_rolling: bool = False  # every measure has a window, and nothing is wanted of the condition's own
     presentation: Presentation | None = None
@@ -76,7 +76,7 @@ class Query(NamedTuple):
     @property
     def restrictions(self) -> list[Restriction]:
         of_measures = (restriction for aggregate in self.aggregates for restriction in aggregate.restrictions)
-        return list(dict.fromkeys([*self.condition.restrictions, *self.kept, *of_measures]))
+        return list(dict.fromkeys([*self.condition.restrictions, *self.where, *of_measures]))
 
     @property
     def arguments(self) -> list[Operand]:
@@ -150,7 +150,7 @@ class Query(NamedTuple):
         if are_plain and not self.condition.unequal:
             return self._replace(per=Per.KEY)
         strict = [one.left for one in equalities if one.operator != NULL_SAFE]
-        kept = tuple(Restriction(algebra.is_null(key), "=", (FALSE,)) for key in dict.fromkeys(strict))
+        where = tuple(Restriction(algebra.is_null(key), "=", (FALSE,)) for key in dict.fromkeys(strict))
         return self._replace(
-            per=Per.GROUP, by=tuple(dict.fromkeys(one.left for one in equalities)), kept=kept
+            per=Per.GROUP, by=tuple(dict.fromkeys(one.left for one in equalities)), where=where
         )

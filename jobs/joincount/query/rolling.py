@@ -8,7 +8,7 @@ from decimal import Decimal
 from joincount.query.condition import Comparison, Condition, HasColumn, Operand
 from joincount.query.formulas import Formulas
 from joincount.query.query import Aggregate, Query
-from joincount_udfs.model.datatypes import Offset, fold
+from joincount_udfs.model.datatypes import Offset, caseless
 from joincount_udfs.model.errors import InputError, quoted
 from joincount_udfs.model.plan import T1, T2, Per
 
@@ -34,7 +34,7 @@ def rolling_query(
     if len(windows) > MAX_WINDOWS:
         raise InputError(f"--windows has {len(windows)} windows; the limit is {MAX_WINDOWS}")
     keys = tuple(
-        Comparison(Operand(T1, name), "=", Operand(T2, name)) for name in dict.fromkeys(map(fold, by))
+        Comparison(Operand(T1, name), "=", Operand(T2, name)) for name in dict.fromkeys(map(caseless, by))
     )
     until = Comparison(now, ">=" if closed in ("right", "both") else ">", then)
     text = " and ".join(
@@ -52,7 +52,7 @@ def rolling_query(
             now._replace(offset=_back_by(length)), "<=" if closed in ("left", "both") else "<", then
         )
         aggregates += [one._replace(name=f"{one.name}_{name}", range=(*one.range, since)) for one in measures]
-    twice, times = Counter(fold(aggregate.name) for aggregate in aggregates).most_common(1)[0]
+    twice, times = Counter(caseless(aggregate.name) for aggregate in aggregates).most_common(1)[0]
     if times > 1:
         raise InputError(
             f"two columns of the answer would be named {quoted(twice)}; rename a measure or a window"

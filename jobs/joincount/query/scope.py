@@ -7,7 +7,7 @@ from sqlglot import exp
 from joincount.query.condition import HasColumn, Operand
 from joincount.query.formulas import Formulas
 from joincount.query.syntax import RefusalError
-from joincount_udfs.model.datatypes import TABLES, fold
+from joincount_udfs.model.datatypes import TABLES, caseless
 
 
 class Scope(NamedTuple):
@@ -21,7 +21,7 @@ class Scope(NamedTuple):
     def column(self, node: exp.Column) -> Operand:
         """A name with dots is a struct's field, or has the alias that a DataFrame was given."""
         first, second = self.aliases
-        parts, tables = [fold(part.name) for part in node.parts], [0, 1]
+        parts, tables = [caseless(part.name) for part in node.parts], [0, 1]
         if len(parts) > 1 and parts[0] in self.aliases:
             tables = [self.aliases.index(parts.pop(0))]
         elif len(parts) == 1 and (self.default_table is not None or parts[0] in self.shared):

@@ -13,7 +13,7 @@ from joincount.query.formulas import Formulas, spelled
 from joincount.query.query import Aggregate, Ordered, Presentation, Query, Selected
 from joincount.query.scope import Scope
 from joincount.query.syntax import Node, RefusalError, refusing, syntax_tree
-from joincount_udfs.model.datatypes import fold
+from joincount_udfs.model.datatypes import caseless
 from joincount_udfs.model.plan import T1, T2, Per
 
 OPTION = "the query"
@@ -55,8 +55,8 @@ def parse_statement(sql: str) -> Statement:
             kind = " ".join(filter(None, [join.side, join.kind]))
             raise RefusalError(join, f"is a {kind} JOIN, and only an inner or a left join can be answered")
         tables = [_table(node) for node in (source.this, join.this)]
-        aliases = tuple(fold(table.alias_or_name) for table in tables)
-        if fold(tables[T1].alias) in _JOINS_TAKEN_FOR_ALIASES:
+        aliases = tuple(caseless(table.alias_or_name) for table in tables)
+        if caseless(tables[T1].alias) in _JOINS_TAKEN_FOR_ALIASES:
             raise RefusalError(sql, f"has a {tables[T1].alias.upper()} JOIN, which cannot be answered")
         if aliases[T1] == aliases[T2]:
             raise RefusalError(join, "has the same name as the first table; give each an alias")
@@ -83,13 +83,13 @@ def _require_only(node: Node, allowed: set[str]) -> None:
 
 def statement_query(statement: Statement, has_column: HasColumn) -> Query:
     tree, join, formulas = statement.tree, statement.join, Formulas()
-    using = tuple(fold(column.name) for column in join.args.get("using") or [])
+    using = tuple(caseless(column.name) for column in join.args.get("using") or [])
     scope = Scope(has_column, formulas, statement.aliases, shared=using)
     with refusing(OPTION, parser.FORMS):
         parts = parser.Parts(scope)
         parts.read([join.args["on"]] if join.args.get("on") else [])
         parts.equalities.extend(Comparison(Operand(T1, name), "=", Operand(T2, name)) for name in using)
-        kept = _read_where(tree, parts, scope, is_left=join.side == "LEFT")
+        left_where = _read_where(tree, parts, scope, is_left=join.side == "LEFT")
         condition = parts.condition(statement.text)
 
     with refusing(OPTION, measures.FORMS):
@@ -103,21 +103,21 @@ def statement_query(statement: Statement, has_column: HasColumn) -> Query:
         grouped = [item for item in items if not any(item is one for one in measured)]
         labels = [*grouped, *filter(None, [tree.args.get("group")])]
         of_measures, of_labels = measures.tables_of(measured, scope), measures.tables_of(labels, scope)
-        scope = scope._replace(may_swap=kept is None and T2 not in of_measures and T1 not in of_labels)
+        scope = scope._replace(may_swap=left_where is None and T2 not in of_measures and T1 not in of_labels)
         aggregates = measures.read_aggregates(measured, condition, Per.GROUP, scope)
-        if kept is not None:
+        if left_where is not None:
             aggregates = tuple(map(partial(_in_left_join, formulas), measured, aggregates))
 
     with refusing(OPTION, FORMS):
         by = _group_columns(tree, grouped, parts, scope)
         keys = tuple(dict.fromkeys(equality.left for equality in condition.equalities))
-        is_per_key = kept is None and set(by) == set(keys)  # the quicker way to the same
+        is_per_key = left_where is None and set(by) == set(keys)  # the quicker way to the same
         by = keys if is_per_key else by
         presentation = _presentation(tree, by, dict(zip(map(id, measured), aggregates, strict=True)), parts)
 
     query = Query(condition, formulas, Per.GROUP, aggregates, by=by, presentation=presentation)
-    if kept is not None:
-        return query._replace(kept=tuple(kept.restrictions))
+    if left_where is not None:
+        return query._replace(where=tuple(left_where.restrictions))
     if not by:
         return query._replace(per=Per.TOTAL)
     query = query._replace(drops_unmatched=True)
@@ -175,7 +175,9 @@ def _group_columns(
     by = []
     for node in nodes:
         # As in Spark SQL, a name here is a table's column before it is an alias.
-        hides_alias = _is_alias(node, tree) and any(scope.has_column(t, fold(node.name)) for t in (T1, T2))
+        hides_alias = _is_alias(node, tree) and any(
+            scope.has_column(t, caseless(node.name)) for t in (T1, T2)
+        )
         is_selected = any(node is item for item in selected)
         expression = (node if hides_alias or is_selected else _referred_to(node, tree)).unalias()
         if (operand := parts.of_a_table(parts.reader.read(expression), T1)).table != T1:
@@ -188,8 +190,8 @@ def _group_columns(
 
 
 def _is_alias(node: Node, tree: exp.Select) -> bool:
-    aliases = {fold(item.alias) for item in tree.expressions if item.alias}
-    return isinstance(node, exp.Column) and not node.table and fold(node.name) in aliases
+    aliases = {caseless(item.alias) for item in tree.expressions if item.alias}
+    return isinstance(node, exp.Column) and not node.table and caseless(node.name) in aliases
 
 
 def _referred_to(node: Node, tree: exp.Select) -> Node:
@@ -200,7 +202,7 @@ def _referred_to(node: Node, tree: exp.Select) -> Node:
             raise RefusalError(node, f"is not a place in the select list, which has {len(items)}")
         return items[int(node.name) - 1]
     if _is_alias(node, tree):
-        return next(item for item in items if fold(item.alias) == fold(node.name))
+        return next(item for item in items if caseless(item.alias) == caseless(node.name))
     return node
 
 
@@ -229,7 +231,7 @@ def _presentation(
         return item.alias_or_name if is_named else spelled(parts.reader.read(item))
 
     columns = [Selected(source_of(item), name_of(item)) for item in tree.expressions]
-    names = [fold(column.name) for column in columns]
+    names = [caseless(column.name) for column in columns]
     for item, name in zip(tree.expressions, names, strict=True):
         if names.count(name) > 1:
             raise RefusalError(item, f"is one of two columns named {name}; give each its own name with AS")
@@ -239,8 +241,8 @@ def _presentation(
         for item in clause.expressions:
             _require_only(item, {"this", "desc", "nulls_first"})
             node = _referred_to(item.this, tree)
-            is_selected = isinstance(node, exp.Column) and not node.table and fold(node.name) in names
-            source = columns[names.index(fold(node.name))].source if is_selected else source_of(node)
+            is_selected = isinstance(node, exp.Column) and not node.table and caseless(node.name) in names
+            source = columns[names.index(caseless(node.name))].source if is_selected else source_of(node)
             order.append(Ordered(source, bool(item.args.get("desc")), bool(item.args.get("nulls_first"))))
     values = [*by, *(one.argument if one.function in ("min", "max") else None for one in aggregates.values())]
     order = [item._replace(column=values[item.source]) for item in order]

@@ -8,11 +8,12 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from itertools import chain
 from pathlib import Path
-from typing import IO, TypeAlias
+from typing import IO
 
 import pyarrow as pa
 import pyarrow.csv
 
+from joincount.engines import Rendered
 from joincount.running.guard import current_guard, remove
 from joincount.running.streams import require_stdout
 from joincount.sources.listing import is_url, without_secrets
@@ -26,8 +27,6 @@ _SMALLEST_CHUNK_BYTES = 8 << 10  # of one column: the writer keeps a kilobyte ab
 _LARGE_DICTIONARY_BYTES = 1 << 20
 _MAX_LINKS = 40  # as many as Linux follows
 _DELIMITERS = {".csv": ",", ".tsv": "\t", ".parquet": None}
-Rendered: TypeAlias = pa.Table | pa.Buffer  # rows for Parquet, or bytes of CSV
-Render = Callable[[pa.Table], Rendered]  # the part of writing that any thread may do
 
 
 class Destination:

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from joincount_udfs.loops import strings
 from joincount_udfs.model.arrays import INT64_MIN, Array, binary_of, empty, pc, to_arrow
-from joincount_udfs.model.datatypes import TABLES, fold
+from joincount_udfs.model.datatypes import TABLES, caseless
 from joincount_udfs.model.errors import InputError, quoted
 from joincount_udfs.model.report import BadDataError
 from joincount_udfs.read.typed import find_columns, kind_of, looked_up, plain
@@ -56,11 +56,11 @@ def index_names(frame: Frame) -> list[str]:
     if library_of(frame) != "pandas":
         return []
     levels = ["index"] if frame.index.names == [None] else [str(name) for name in frame.index.names]  # type: ignore[union-attr]
-    return [name for name in levels if fold(name) not in map(fold, column_names(frame))]
+    return [name for name in levels if caseless(name) not in map(caseless, column_names(frame))]
 
 
 def _with_index_columns(frame: Frame, needed: Sequence[str]) -> Frame:
-    wanted = [name for name in index_names(frame) if fold(name) in needed]
+    wanted = [name for name in index_names(frame) if caseless(name) in needed]
     if not wanted:
         return frame
     copy: pd.DataFrame = frame.copy(deep=False)  # type: ignore[union-attr]
@@ -312,7 +312,7 @@ def _to_pandas(table: pa.Table) -> "pd.DataFrame":
 
 def kept_columns(frame: Frame, names: Sequence[str]) -> Frame:
     """A pandas index stays, whether or not it is named."""
-    levels = [fold(level) for level in index_names(frame)]
+    levels = [caseless(level) for level in index_names(frame)]
     places = places_of_columns(column_names(frame), 0, [name for name in names if name not in levels])
     if _is_polars(frame):
         return frame[:, places]

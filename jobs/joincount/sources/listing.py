@@ -9,7 +9,7 @@ from typing import NamedTuple
 from urllib.parse import unquote, urlsplit
 
 from joincount.sources import logs, names
-from joincount.sources.names import PARQUET_SUFFIXES, TEXT_SUFFIXES, Role
+from joincount.sources.names import PARQUET_SUFFIXES, TEXT_SUFFIXES, Purpose
 from joincount_udfs.model.errors import InputError
 from joincount_udfs.model.units import COMPRESSIONS, FileShard
 
@@ -57,16 +57,16 @@ def data_among(entries: Sequence[Entry], storage: logs.Storage, globs: Sequence[
     `globs` are the parts of the path from its first wildcard on.
     """
     roles = {entry: names.role_of(entry.below, globs) for entry in entries}
-    visible = [entry for entry, role in roles.items() if role is not Role.OTHER]
+    visible = [entry for entry, role in roles.items() if role is not Purpose.OTHER]
     uncommitted = logs.uncommitted(storage, {entry.path: entry.below for entry in visible})
     data: list[Entry] = []
     manifests: list[Entry] = []
     for entry in visible:
         if entry.path in uncommitted:
             continue
-        if roles[entry] is Role.DATA:
+        if roles[entry] is Purpose.DATA:
             data.append(entry)
-        elif roles[entry] is Role.DATA_UNLESS_MANIFEST:
+        elif roles[entry] is Purpose.DATA_UNLESS_MANIFEST:
             is_manifest = entry.size and names.is_manifest(storage.top(entry.path, names.TOP_BYTES))
             (manifests if is_manifest else data).append(entry)
         elif entry.size and not _is_note(entry, roles[entry], storage):
@@ -82,8 +82,8 @@ def _uncommitted_error(path: str) -> InputError:
     return InputError(f"{path} was never committed, or has been replaced, as the log in its folder shows")
 
 
-def _is_note(entry: Entry, role: Role, storage: logs.Storage) -> bool:
-    return role is Role.NOTE_IF_PROSE and names.is_prose(storage.top(entry.path, names.TOP_BYTES))
+def _is_note(entry: Entry, role: Purpose, storage: logs.Storage) -> bool:
+    return role is Purpose.NOTE_IF_PROSE and names.is_prose(storage.top(entry.path, names.TOP_BYTES))
 
 
 def unclear_error(path: str) -> InputError:
@@ -193,7 +193,7 @@ def _entries(path: str, below: str, globs: list[str]) -> Iterator[Entry]:
     if os.path.isdir(path):
         if not names.is_hidden(os.path.basename(below), globs):
             yield from _under(os.path.realpath(path), os.path.join(below, ""), set())
-    elif names.role_of(below, globs) is not Role.OTHER:
+    elif names.role_of(below, globs) is not Purpose.OTHER:
         folder, name = os.path.split(path)
         yield _entry(os.path.join(os.path.realpath(folder), name), below, os.stat(path))
 
@@ -210,7 +210,7 @@ def _under(folder: str, below: str, ancestors: set[tuple[int, int]]) -> Iterator
             if not names.is_hidden(child.name):
                 inner = os.path.realpath(child.path) if child.is_symlink() else child.path
                 yield from _under(inner, f"{below}{child.name}/", ancestors | {identity})
-        elif names.role_of(child.name) is not Role.OTHER:
+        elif names.role_of(child.name) is not Purpose.OTHER:
             yield _entry(child.path, below + child.name, child.stat())
 
 
@@ -308,7 +308,7 @@ def _names_of_table(table: str, children: list[str], folder: str) -> list[str]:
         start = re.match(rf"{table}([-_]\d+)", name, re.IGNORECASE)
         if not start or name in numbers or None in first_of_number:
             continue
-        if start[1] not in first_of_number and names.role_of(name) is Role.DATA:
+        if start[1] not in first_of_number and names.role_of(name) is Purpose.DATA:
             raise InputError(
                 f"{folder} holds {name}, which may or may not be part of {table}; give the two tables' paths"
             )

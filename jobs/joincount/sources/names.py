@@ -35,7 +35,7 @@ _DOCUMENT_SUFFIXES: tuple[str, ...] = (
 _DOCUMENT_SUFFIXES += (".json", ".xml", ".yaml", ".yml", ".toml", ".ipynb", ".py", ".sql", ".png")
 
 
-class Role(Enum):
+class Purpose(Enum):
     DATA = "data"
     OTHER = "other"  # passed over
     NOTE_IF_PROSE = "note if prose"  # such as LICENSE or changelog.txt
@@ -67,35 +67,35 @@ def _is_asked_for(name: str, mark: str, globs: Sequence[str]) -> bool:
     return any(part.lower().startswith(mark) and fnmatchcase(name, part) for part in globs)
 
 
-def role_of(below: str, globs: Sequence[str] = ()) -> Role:
+def role_of(below: str, globs: Sequence[str] = ()) -> Purpose:
     """`below` is a file's path under the table's folder; `globs` are the parts of the glob that found it."""
     *folders, name = below.split("/")
     if any(is_hidden(folder, globs) for folder in folders):
-        return Role.OTHER
+        return Purpose.OTHER
     if name in globs:
-        return Role.DATA
+        return Purpose.DATA
     if _LITTER.fullmatch(name.lower()):
-        return Role.OTHER
+        return Purpose.OTHER
     if is_hidden(name, globs):
         return _role_of_hidden(name)
     if name.lower().endswith("manifest"):
-        return Role.DATA_UNLESS_MANIFEST
+        return Purpose.DATA_UNLESS_MANIFEST
     note = _NOTE_NAME.fullmatch(name.lower())
     if not note or format_suffix(name) in DATA_SUFFIXES:
-        return Role.DATA
+        return Purpose.DATA
     if format_suffix(name) in _DOCUMENT_SUFFIXES:
-        return Role.OTHER
+        return Purpose.OTHER
     if _is_asked_for(name, note[1], globs):
-        return Role.DATA
-    return Role.NOTE_IF_PROSE
+        return Purpose.DATA
+    return Purpose.NOTE_IF_PROSE
 
 
-def _role_of_hidden(name: str) -> Role:
+def _role_of_hidden(name: str) -> Purpose:
     if name.startswith("_") and format_suffix(name) in DATA_SUFFIXES:
-        return Role.UNCLEAR
+        return Purpose.UNCLEAR
     if name.startswith(".") or _WRITERS_MARK.match(name) or format_suffix(name) in _DOCUMENT_SUFFIXES:
-        return Role.OTHER
-    return Role.NOTE_IF_PROSE
+        return Purpose.OTHER
+    return Purpose.NOTE_IF_PROSE
 
 
 def is_manifest(top: bytes) -> bool:

@@ -13,7 +13,7 @@ from joincount.sources.batches import BatchSource
 from joincount.sources.spool import PIECE_BYTES, Spool, with_used_values
 from joincount.sources.tables import ArrowTable, Shard
 from joincount_udfs.model.arrays import Array
-from joincount_udfs.model.datatypes import CsvOptions, fold
+from joincount_udfs.model.datatypes import CsvOptions, caseless
 from joincount_udfs.model.units import SpooledShard
 
 _SHARD_BYTES = 4 * PIECE_BYTES  # the pieces at a shard's ends are read for its neighbours too
@@ -31,7 +31,7 @@ class SpooledTable(ArrowTable):
         self._costs = [0]  # of the rows before each piece, and then of all
 
     def has_column(self, name: str, options: CsvOptions) -> bool:
-        return name in map(fold, self.source.names())
+        return name in map(caseless, self.source.names())
 
     def select(self, needed: list[str]) -> None:
         self.source.require_comparable(needed)
@@ -59,7 +59,7 @@ class SpooledTable(ArrowTable):
                 self.spool.schema.field(place),
                 0 < self.spool.rows == self.spool.null_counts[place],
             )
-            if fold(field.name) in columns and field.type == pa.float64() and has_no_values:
+            if caseless(field.name) in columns and field.type == pa.float64() and has_no_values:
                 self._untyped.add(index)
 
     def _typed(self, table: pa.Table) -> pa.Table:

@@ -14,7 +14,7 @@ import pyarrow as pa
 
 from joincount.sources import frames
 from joincount_udfs.model.arrays import Array
-from joincount_udfs.model.datatypes import TABLES, CsvOptions, Family, Reading, Source, fold
+from joincount_udfs.model.datatypes import TABLES, CsvOptions, Family, Reading, Source, caseless
 from joincount_udfs.model.plan import T2
 from joincount_udfs.model.report import Fault, Report, TableReport
 from joincount_udfs.model.units import USUAL_COMPRESSION, FileShard, SpooledShard, TableShard, Unit
@@ -116,12 +116,12 @@ class FileTable(Table):
     def has_column(self, name: str, options: CsvOptions) -> bool:
         """By the top of the first file with rows, where the header is the row that has the name."""
         names = self._names_at_top({name: Reading(Family.TEXT, declared=True)}, options)
-        if name in map(fold, names):
+        if name in map(caseless, names):
             # A row of data may have the name too. Then it has figures, below a row of as many words.
             first_words = self._names_at_top({}, options._replace(header=True))
             is_of_figures = any(re.fullmatch(r"[\d.:/ +-]+", other) for other in names)
-            return name in map(fold, first_words) or len(first_words) != len(names) or not is_of_figures
-        return name in (fold(folder) for file in self.files for folder, _ in file.folders)
+            return name in map(caseless, first_words) or len(first_words) != len(names) or not is_of_figures
+        return name in (caseless(folder) for file in self.files for folder, _ in file.folders)
 
     def _names_at_top(self, readings: dict[str, Reading], options: CsvOptions) -> list[str]:
         report, source = Report(), Source(self.name, readings, {}, options)
@@ -221,7 +221,7 @@ class ArrowTable(Table):
         return second
 
     def field(self, column: str) -> pa.Field:
-        return next(field for field in self.rows_at(np.arange(0)).schema if fold(field.name) == column)
+        return next(field for field in self.rows_at(np.arange(0)).schema if caseless(field.name) == column)
 
     def probes(self, count: int) -> list[Shard]:
         if count not in self._samples:
@@ -268,7 +268,7 @@ class MemoryTable(ArrowTable):
         return frames.take_arrow_rows(self.columns, positions)
 
     def has_column(self, name: str, options: CsvOptions) -> bool:
-        return name in map(fold, frames.column_names(self.original) + frames.index_names(self.original))
+        return name in map(caseless, frames.column_names(self.original) + frames.index_names(self.original))
 
     def select(self, needed: list[str]) -> None:
         columns = frames.needed_columns(self.original, self.number, needed)
@@ -284,7 +284,11 @@ class MemoryTable(ArrowTable):
         for place, (name, values) in enumerate(
             zip(self.columns.column_names, self.columns.columns, strict=True)
         ):
-            if fold(name) in columns and values.type == pa.float64() and 0 < len(values) == values.null_count:
+            if (
+                caseless(name) in columns
+                and values.type == pa.float64()
+                and 0 < len(values) == values.null_count
+            ):
                 self.columns = self.columns.set_column(place, name, pa.nulls(len(values)))
 
     @property

@@ -32,7 +32,7 @@ class _Strip(NamedTuple):
     beginnings: tuple[_Beginning, _Beginning] | None  # if it is the one less the other
 
 
-class Box(NamedTuple):
+class _Strips(NamedTuple):
     added: _Strip
     subtracted: _Strip
 
@@ -50,8 +50,8 @@ class TwoOrders:
         folding.reach(self._second_places, self._reaches[0])
         folding.reach(self._first_places, self._reaches[1])
 
-    def box(self, first: Slices, second: Slices) -> Box:
-        return Box(self._strip(first.stops, second), self._strip(first.starts, second))
+    def box(self, first: Slices, second: Slices) -> _Strips:
+        return _Strips(self._strip(first.stops, second), self._strip(first.starts, second))
 
     def _strip(self, before: Array, second: Slices) -> _Strip:
         longer = self._in_common(before, second.stops)
@@ -64,15 +64,15 @@ class TwoOrders:
             return _Beginning(False, p)
         return _Beginning(True, q) if folding.all_within(self._reaches[1], q, p) else None
 
-    def count(self, box: Box) -> State:
+    def count(self, box: _Strips) -> State:
         return {0: self._total(None, box)}
 
-    def add_up(self, state: State, box: Box) -> State:
+    def add_up(self, state: State, box: _Strips) -> State:
         """`state` is of the rows in the first order."""
         parts = sums.with_room(state, len(self._first_places))
         return {name: self._total(part, box) for name, part in parts.items()}
 
-    def _total(self, weights: Array | None, box: Box) -> Array:
+    def _total(self, weights: Array | None, box: _Strips) -> Array:
         added, subtracted = (self._of_strip(weights, strip) for strip in box)
         added -= subtracted
         return added

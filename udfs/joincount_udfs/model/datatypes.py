@@ -229,6 +229,6 @@ class Semantics(NamedTuple):
         return self.is_ansi is not None
 
 
-def fold(name: str) -> str:
+def caseless(name: str) -> str:
     """Column names match in any letter case, padded or not."""
     return unicodedata.normalize("NFC", name).strip("\ufeff").strip().lower()

@@ -7,7 +7,7 @@ import pyarrow as pa
 from joincount_udfs.model.datatypes import Filter, Offset, Semantics, Term
 
 
-class Crossing(NamedTuple):
+class Threshold(NamedTuple):
     """A test of a floating-point value y, such as `(y - x) / k <= c`, that holds on one side of a bound."""
 
     operations: tuple[str, ...]  # applied to y in turn, each with an argument; the last argument is c
@@ -17,7 +17,7 @@ class Crossing(NamedTuple):
 
 
 # What a function needs besides its arguments: a unit, a type or a pattern; an interval; or how to compare.
-Detail: TypeAlias = str | Offset | Crossing | Filter | tuple[Term, Term] | None
+Detail: TypeAlias = str | Offset | Threshold | Filter | tuple[Term, Term] | None
 
 
 class Step(NamedTuple):

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from joincount_udfs.model.arrays import text_from, to_arrow
-from joincount_udfs.model.datatypes import Kind, Reading, Source, fold
+from joincount_udfs.model.datatypes import Kind, Reading, Source, caseless
 from joincount_udfs.model.errors import quoted
 from joincount_udfs.model.plan import Plan
 from joincount_udfs.model.report import BadDataError, Fault, Report
@@ -186,7 +186,9 @@ class Reader:
         assert chunk.layout
         layout, readings = chunk.layout, self.source.readings
         typed_names = () if self.source.verbatim else readings
-        places = {fold(name): place for place, name in enumerate(layout.names) if fold(name) in typed_names}
+        places = {
+            caseless(name): place for place, name in enumerate(layout.names) if caseless(name) in typed_names
+        }
         wanted: dict[int, Reading | None] = {place: readings[name] for name, place in places.items()}
         shown = {place: name for place, name in enumerate(layout.names) if self._shows(name)}
         wanted = dict.fromkeys(shown) | wanted
@@ -215,7 +217,7 @@ class Reader:
         return self._with_folders(Batch(parsed.rows, columns, originals), chunk.shard, layout.names)
 
     def _shows(self, name: str) -> bool:
-        return self.wants_originals and (not self.source.kept or fold(name) in self.source.kept)
+        return self.wants_originals and (not self.source.kept or caseless(name) in self.source.kept)
 
     def _cells(self, chunk: Chunk, name: str, column: pa.Array, place: int | None) -> pa.Array | None:
         delimiter = chunk.layout.delimiter if chunk.layout else b","
@@ -232,27 +234,27 @@ class Reader:
 
     def _with_folders(self, batch: Batch, shard: FileShard, names: Sequence[str]) -> Batch:
         for name, text in shard.folders:
-            if fold(name) not in map(fold, names):
+            if caseless(name) not in map(caseless, names):
                 cell = text_from([text])
                 everywhere = to_arrow(np.zeros(batch.rows, np.int32))
                 if self.wants_originals:
                     batch.originals.append((name, empty_as_null(cell).take(everywhere)))
-                if fold(name) in self.source.readings:
+                if caseless(name) in self.source.readings:
                     if shard.is_parquet and (text == "\\N" or tidied(cell) != cell):
                         raise BadDataError(
                             f"its folder gives {quoted(name)} the value {quoted(text)}, which would "
                             "not be read exactly; pass spark.read.parquet(...) or another frame"
                         )
                     # One cell stands for all, and the census counts each file once.
-                    value = self._cells(Chunk(shard, b""), fold(name), cell, None)
-                    batch.columns[fold(name)] = None if value is None else value.take(everywhere)
+                    value = self._cells(Chunk(shard, b""), caseless(name), cell, None)
+                    batch.columns[caseless(name)] = None if value is None else value.take(everywhere)
         return batch
 
     def _parquet(self, shard: FileShard, file: IO[bytes]) -> Iterator[Batch]:
         parquet = ParquetShard(shard, file)
         schema = parquet.schema
         self.seen.schemas.setdefault(schema.serialize().to_pybytes(), self.unit.number)
-        folders = [name for name, _ in shard.folders if fold(name) not in map(fold, schema.names)]
+        folders = [name for name, _ in shard.folders if caseless(name) not in map(caseless, schema.names)]
         found = typed.find_columns(self.source.name, schema.names + folders, self.source.readings)
         found = {column: name for column, name in found.items() if name not in folders}
         self._check_kinds(schema, found)

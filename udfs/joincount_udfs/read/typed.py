@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from joincount_udfs.model import categories
 from joincount_udfs.model.arrays import numbers_of, pc, present, to_arrow, whole, without_nulls
-from joincount_udfs.model.datatypes import TIME_UNITS, TIMES, Family, Kind, fold
+from joincount_udfs.model.datatypes import TIME_UNITS, TIMES, Family, Kind, caseless
 from joincount_udfs.model.errors import quoted, unknown_column
 from joincount_udfs.model.report import BadDataError
 from joincount_udfs.read.sizes import VIEWS, views_of
@@ -123,7 +123,7 @@ def find_columns(table: str, names: list[str], needed: Iterable[str]) -> dict[st
     """The real name of each needed column."""
     found = {}
     for column in needed:
-        matching = [name for name in names if fold(name) == column]
+        matching = [name for name in names if caseless(name) == column]
         if not matching:
             raise BadDataError(unknown_column(table, {column}, names))
         if len(matching) > 1:

@@ -153,7 +153,9 @@ def _with_bounds_as_cells(
             for bounds, inwards in ((part.lower, 1), (part.upper, -1)):
                 for bound in bounds:
                     cell = as_int64(cells[first][bound])
-                    changed[bound.value] = 2 * cell + inwards * (~cell & 1) - bound.shift
+                    is_visited = cell % 2 == 0
+                    wanted = 2 * cell + inwards * is_visited
+                    changed[bound.value] = wanted - bound.shift  # matching adds the shift again
     return _with_values(rows, changed)
 
 

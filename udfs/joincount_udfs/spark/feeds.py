@@ -20,7 +20,7 @@ from joincount_udfs.model.plan import T1, Output, Plan
 from joincount_udfs.model.report import Report
 from joincount_udfs.model.units import FileShard, TableShard, Unit
 from joincount_udfs.read.reader import Batch, read
-from joincount_udfs.spark.layout import Layout
+from joincount_udfs.spark.layout import Slots
 from joincount_udfs.steps.shown import shows_originals
 
 
@@ -106,7 +106,7 @@ def task_number(feed: Feed) -> int:
     return int(task.partitionId() * feed.feeds + feed.place)
 
 
-def _table_shards(rows: Iterable[pa.RecordBatch], layout: Layout) -> Iterator[TableShard]:
+def _table_shards(rows: Iterable[pa.RecordBatch], layout: Slots) -> Iterator[TableShard]:
     return (TableShard(table) for _, table in layout.tables(rows))
 
 

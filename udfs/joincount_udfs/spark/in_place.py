@@ -17,7 +17,7 @@ from joincount_udfs.model.units import TableShard, Unit
 from joincount_udfs.read.reader import read
 from joincount_udfs.shuffle.store import Store
 from joincount_udfs.spark.feeds import Work
-from joincount_udfs.spark.layout import Layout
+from joincount_udfs.spark.layout import Slots
 from joincount_udfs.spark.rank import TableStore, finish_unit
 from joincount_udfs.steps.partial import merge_as_they_come
 from joincount_udfs.steps.reduce import PARTITION_ROWS, reduce
@@ -28,7 +28,7 @@ _MOST_PARTITIONS = 1024
 
 
 def answer_udf(
-    rows: Iterable[pa.RecordBatch], layout: Layout, work: Work, receivers: int
+    rows: Iterable[pa.RecordBatch], layout: Slots, work: Work, receivers: int
 ) -> Iterator[pa.RecordBatch]:
     """Gives what `rank.finish_udf` does."""
     plan, output = work.plan, work.output

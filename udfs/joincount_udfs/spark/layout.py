@@ -13,7 +13,7 @@ IS_T2 = "is_t2"  # the last column, if there are two tables
 _MOST_BYTES = 32 << 20
 
 
-class Layout(NamedTuple):
+class Slots(NamedTuple):
     widths: list[int]  # of the batch's columns: one that is wider is an array, with so many slots
     slots: dict[int, dict[str, int]]  # of each table's columns
 

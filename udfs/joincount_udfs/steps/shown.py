@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import pyarrow as pa
 
 from joincount_udfs.model.arrays import ArrowColumn
-from joincount_udfs.model.datatypes import fold
+from joincount_udfs.model.datatypes import caseless
 from joincount_udfs.model.errors import InputError, quoted
 from joincount_udfs.model.plan import T1, Output, Plan
 from joincount_udfs.model.report import Report
@@ -55,10 +55,10 @@ def shown(batch: Batch, plan: Plan, output: Output) -> pa.Table:
     """The batch's columns in the output's order and types; those that this shard lacks are null."""
     originals: dict[str, list[ArrowColumn]] = {}
     for name, column in batch.originals:
-        originals.setdefault(fold(name), []).append(column)
+        originals.setdefault(caseless(name), []).append(column)
     columns, times_seen = [], Counter[str]()
     for field in output.shown:
-        name = fold(field.name)
+        name = caseless(field.name)
         found = originals.get(name, [])[times_seen[name] :]
         times_seen[name] += 1
         is_verbatim = found and (output.verbatim or (plan.shows_rows and field.type == found[0].type))

@@ -24,7 +24,7 @@ from joincount_udfs.steps.scan import Check
 _MOST_PIECES, _SAMPLED_FOR_A_PIECE = 256, 16
 
 
-class Part(NamedTuple):
+class Subquery(NamedTuple):
     """A question without repeats, whose answers are some folds of the whole one."""
 
     plan: Plan
@@ -39,14 +39,16 @@ class Part(NamedTuple):
         send(answers._replace(states=states))
 
 
-def parts_of_question(partition: Partition, plan: Plan, some: int, check: Check) -> Iterator[Part]:
+def parts_of_question(partition: Partition, plan: Plan, some: int, check: Check) -> Iterator[Subquery]:
     """With no more than `some` rows in memory. The rows of a part last until the next is taken."""
     t1_role, t2_role = (Role.BOTH, Role.BOTH) if partition.has(Role.BOTH) else (Role.T1, Role.T2)
     disk = _Disk(plan.limits.scratch, some, 2 * some * partition.nbytes / partition.length, check)
     others = [
         number for number, fold in enumerate(plan.folds) if fold.quantity.operation != Operation.REPEATS
     ]
-    yield Part(plan._replace(folds=tuple(plan.folds[number] for number in others)), partition, plan, others)
+    yield Subquery(
+        plan._replace(folds=tuple(plan.folds[number] for number in others)), partition, plan, others
+    )
     for number, (quantity, selection) in enumerate(plan.folds):
         if number in others:
             continue
@@ -58,7 +60,7 @@ def parts_of_question(partition: Partition, plan: Plan, some: int, check: Check)
             _put(store, Role.T2, _neighbours(disk.sorted(t2)))
             _put(store, Role.T1, (_asking(rows, window, place) for rows in disk.read(partition, t1_role)))
             count = Fold(Quantity(Operation.COUNT), Selection((0,)))
-            yield Part(
+            yield Subquery(
                 plan._replace(windows=(_holding_both(window),), folds=(count,)), store[0], plan, [number]
             )
 

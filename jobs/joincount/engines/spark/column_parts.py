@@ -9,7 +9,7 @@ from pyspark.sql import Column
 from joincount_udfs.model.errors import EngineError
 
 
-class Parts(NamedTuple):
+class Dissected(NamedTuple):
     function: str  # in lower case; empty if it is no call, as for a cast or a name
     columns: list[Column]
     sql: str = ""  # if it is from F.expr
@@ -17,7 +17,7 @@ class Parts(NamedTuple):
     is_aliased: bool = False
 
 
-def parts_of(column: Column) -> Parts:
+def parts_of(column: Column) -> Dissected:
     """An alias is looked through."""
     inside = vars(column)  # any other attribute would be taken for a struct's field
     try:
@@ -29,7 +29,7 @@ def parts_of(column: Column) -> Parts:
         raise EngineError(f"this PySpark does not show what a Column holds ({error!r}); pass SQL") from error
 
 
-def _on_connect(expression: Any, make: Any) -> Parts:
+def _on_connect(expression: Any, make: Any) -> Dissected:
     from pyspark.sql.connect.expressions import Expression
 
     def expressions_in(value: object) -> Iterator[object]:
@@ -44,25 +44,27 @@ def _on_connect(expression: Any, make: Any) -> Parts:
     if kind == "ColumnAlias":
         return _on_connect(inner[0], make)._replace(is_aliased=True)
     if kind == "UnresolvedFunction":
-        return Parts(fields["_name"].lower(), list(map(make, inner)), is_distinct=fields["_is_distinct"])
-    return Parts("", list(map(make, inner)), fields["_expr"] if kind == "SQLExpression" else "")
+        return Dissected(fields["_name"].lower(), list(map(make, inner)), is_distinct=fields["_is_distinct"])
+    return Dissected("", list(map(make, inner)), fields["_expr"] if kind == "SQLExpression" else "")
 
 
-def _of_node(node: Any) -> Parts:
+def _of_node(node: Any) -> Dissected:
     """A classic session of Spark 4."""
     kind = node.getClass().getSimpleName()
     if kind == "Alias":
         return _of_node(node.child())._replace(is_aliased=True)
     children = _listed(node.children())
     if kind == "UnresolvedFunction":
-        return Parts(node.functionName().lower(), list(map(_column, children)), is_distinct=node.isDistinct())
+        return Dissected(
+            node.functionName().lower(), list(map(_column, children)), is_distinct=node.isDistinct()
+        )
     columns = [
         _column(child) for child in children if "origin" in dir(child)
     ]  # a window's frame is no Column
-    return Parts("", columns, node.expression() if kind == "SqlExpression" else "")
+    return Dissected("", columns, node.expression() if kind == "SqlExpression" else "")
 
 
-def _of_expression(expression: Any) -> Parts:
+def _of_expression(expression: Any) -> Dissected:
     """A classic session of Spark 3.5, whose Columns hold Catalyst's own expressions."""
     kind, methods = expression.getClass().getSimpleName(), dir(expression)
     if kind == "Alias":
@@ -71,10 +73,10 @@ def _of_expression(expression: Any) -> Parts:
         return _of_expression(expression.aggregateFunction())._replace(is_distinct=expression.isDistinct())
     columns = list(map(_column, _listed(expression.children())))
     if kind == "UnresolvedFunction":
-        return Parts(expression.nameParts().last().lower(), columns, is_distinct=expression.isDistinct())
+        return Dissected(expression.nameParts().last().lower(), columns, is_distinct=expression.isDistinct())
     if not columns or kind in ("Cast", "CaseWhen", "WindowExpression"):
-        return Parts("", columns)
-    return Parts(
+        return Dissected("", columns)
+    return Dissected(
         (expression.sqlOperator() if "sqlOperator" in methods else expression.prettyName()).lower(), columns
     )
 

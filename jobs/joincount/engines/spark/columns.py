@@ -15,12 +15,12 @@ from pyspark.sql import Column, DataFrame, types
 from pyspark.sql import functions as sf
 
 from joincount.engines.spark import analysis
-from joincount.engines.spark.column_parts import Parts, parts_of
+from joincount.engines.spark.column_parts import Dissected, parts_of
 from joincount.engines.spark.dataframes import HIDDEN
 from joincount.query.measures import is_measure
 from joincount.query.quoting import quoted_name
 from joincount.sources.frames import library_of
-from joincount_udfs.model.datatypes import TABLES, fold
+from joincount_udfs.model.datatypes import TABLES, caseless
 from joincount_udfs.model.errors import InputError, quoted
 from joincount_udfs.model.plan import T1, T2
 
@@ -45,7 +45,7 @@ def as_text(t1: object, t2: object, keyword: str, items: Sequence[Any]) -> tuple
 
 class _Tree(NamedTuple):
     column: Column
-    parts: Parts
+    parts: Dissected
     branches: list["_Tree"]
     tables: set[int]  # whose columns it names
 
@@ -120,7 +120,7 @@ class _Speller:
         tables = {table for branch in branches for table in branch.tables}
         return _Tree(column, parts, branches, tables if branches else self._owners(column, parts))
 
-    def _owners(self, column: Column, parts: Parts) -> set[int]:
+    def _owners(self, column: Column, parts: Dissected) -> set[int]:
         owners = {table for table in (T1, T2) if analysis.resolves(self.given[table], column)}
         if len(owners) < 2:
             return owners or ({T1, T2} if parts.sql else set())
@@ -149,12 +149,12 @@ class _Speller:
         for its_table, other, name in self._hidden:
             if its_table == table and alone.sameSemantics(given.select(other)):
                 return name
-        taken = list(map(fold, self.frames[table].columns))
-        has_namesake = taken.count(fold(shown_as)) == 1 and shown_as in given.columns
+        taken = list(map(caseless, self.frames[table].columns))
+        has_namesake = taken.count(caseless(shown_as)) == 1 and shown_as in given.columns
         if has_namesake and alone.sameSemantics(given.select(analysis.quoted_path([shown_as]))):
             return shown_as
         name = " ".join(shown_as.split())[:_LONGEST_NAME].strip() or "column"
-        while fold(name) in taken:
+        while caseless(name) in taken:
             name += "'"
         is_an_order = re.search(r"(ASC|DESC) NULLS (FIRST|LAST)$", _text_of(column))
         if is_an_order or not analysis.resolves(given, sf.struct("*", column)):  # as for F.sum or F.explode

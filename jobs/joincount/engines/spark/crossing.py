@@ -16,7 +16,7 @@ from pyspark.sql import functions as sf
 from joincount.engines.spark.dataframes import SparkTable
 from joincount_udfs.model.datatypes import DomainKind, Nulls, Term
 from joincount_udfs.model.plan import T1, T2, Plan
-from joincount_udfs.spark.layout import IS_T2, Layout
+from joincount_udfs.spark.layout import IS_T2, Slots
 
 _FEWEST_IN_AN_ARRAY = 3
 _PLAIN = (types.NumericType, types.BooleanType, types.DateType, types.TimestampType, types.TimestampNTZType)
@@ -36,10 +36,10 @@ class Crossing:
             for sent, own in zip(self._sent, wanted, strict=True)
         ]
 
-    def as_they_lie(self) -> tuple[DataFrame, Layout]:
+    def as_they_lie(self) -> tuple[DataFrame, Slots]:
         return self._in_arrays(self._union())
 
-    def by_key(self, plan: Plan, is_sorted: bool) -> tuple[DataFrame, Layout]:
+    def by_key(self, plan: Plan, is_sorted: bool) -> tuple[DataFrame, Slots]:
         """No number is given, so Spark sizes the tasks by what the shuffle turns out to hold."""
         keys, nulls = [], []
         for pair, kind in hashed_keys(plan, self.tables):
@@ -74,7 +74,7 @@ class Crossing:
             parts.append(table.frame.select(*columns))
         return reduce(lambda first, second: first.union(second), parts)
 
-    def _in_arrays(self, rows: DataFrame, is_sorted: bool = False) -> tuple[DataFrame, Layout]:
+    def _in_arrays(self, rows: DataFrame, is_sorted: bool = False) -> tuple[DataFrame, Slots]:
         names, widths = rows.columns, []
         columns: list[Column] = []
         if is_sorted:
@@ -88,7 +88,7 @@ class Crossing:
                 columns += slots
                 widths += [1] * len(slots)
         numbers = (table.number for table in self.tables)
-        layout = Layout(widths, dict(zip(numbers, self._slots, strict=True)))
+        layout = Slots(widths, dict(zip(numbers, self._slots, strict=True)))
         return rows.select(*columns, *names[len(self._kinds) :]), layout
 
 

@@ -15,7 +15,7 @@ from joincount.engines.spark.transfer import by_position, collected
 from joincount.running.run import Run
 from joincount.sources.frames import places_of_columns
 from joincount.sources.tables import Shard, Table
-from joincount_udfs.model.datatypes import CsvOptions, fold
+from joincount_udfs.model.datatypes import CsvOptions, caseless
 from joincount_udfs.model.errors import InputError
 from joincount_udfs.model.report import TableReport
 from joincount_udfs.model.units import TableShard
@@ -48,11 +48,11 @@ class SparkTable(Table):
         self._first: SparkTable | None = None  # if this is its second side
 
     def has_column(self, name: str, options: CsvOptions) -> bool:
-        return name in map(fold, self._stored_names) or self._is_path(name)
+        return name in map(caseless, self._stored_names) or self._is_path(name)
 
     def _is_path(self, name: str) -> bool:
         """Whether it leads to a struct's field, or to a column by way of the DataFrame's alias."""
-        is_dotted = "." in name and name not in map(fold, self._stored_names)
+        is_dotted = "." in name and name not in map(caseless, self._stored_names)
         return is_dotted and analysis.resolves(self.original, _path(name))
 
     def show(self, names: Sequence[str]) -> None:

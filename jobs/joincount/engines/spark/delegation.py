@@ -18,7 +18,7 @@ from joincount.engines.spark.expressions import Translator
 from joincount.query.algebra import Algebra
 from joincount.query.condition import BOTH, NULL, TRUE, Operand, Restriction, Value
 from joincount.query.query import Aggregate, Query
-from joincount_udfs.model.datatypes import fold
+from joincount_udfs.model.datatypes import caseless
 from joincount_udfs.model.plan import T1, T2
 
 T = TypeVar("T")
@@ -55,12 +55,12 @@ class _Delegator:
             restrictions=(), filled=tuple(one._replace(offset=None) for one in ends)
         )
 
-        grouped = self.counting.get(T1, []) if query.drops_unmatched else self._tests(query.kept)
+        grouped = self.counting.get(T1, []) if query.drops_unmatched else self._tests(query.where)
         return query._replace(
             condition=_changed(condition, self._compared)._replace(restrictions=tuple(restrictions)),
             aggregates=tuple(map(self._aggregate, query.aggregates)),
             by=tuple(self._stored(label, grouped) for label in query.by),
-            kept=self._as_one(query.kept, []),
+            where=self._as_one(query.where, []),
             presentation=_changed(query.presentation, lambda one: None if one.table in self.frames else one),
         )
 
@@ -70,7 +70,7 @@ class _Delegator:
         own = [one for one in condition.restrictions if one.operand.table == table]
         stored = (Operand(*one) for one in condition.required if one.table == table and not one.is_computed)
         counting = [self.algebra.negation(self.algebra.is_null(column)) for column in stored]
-        counting += self._tests(self.asked.kept) if table == T1 else []
+        counting += self._tests(self.asked.where) if table == T1 else []
         if own and table in self.filtered:
             test = self._guarded(self._all_of(own), counting, table)
             self.frames[table].keep_rows(self.translators[table].column(test))
@@ -124,7 +124,7 @@ class _Delegator:
         if operand.table not in self.frames or not operand.id.is_computed:
             return operand
         value = self._guarded(Operand(*operand.id), guards, operand.table)
-        frame, name = self.frames[operand.table], fold(value.column)
+        frame, name = self.frames[operand.table], caseless(value.column)
         while name in self.taken:
             name += "'"
         if name not in frame.places:

@@ -14,7 +14,7 @@ from joincount.engines.spark.dataframes import SparkTable
 from joincount.engines.spark.session import jobs
 from joincount.running.run import Run
 from joincount.sources.tables import Table
-from joincount_udfs.model.datatypes import fold
+from joincount_udfs.model.datatypes import caseless
 from joincount_udfs.model.errors import InputError, unknown_column
 from joincount_udfs.model.units import FileShard
 
@@ -29,7 +29,9 @@ class ParquetTable(SparkTable):
     def find(self, needed: list[str]) -> None:
         """To Spark, a column that a file lacks is null there. On a disk that is an error, and so here."""
         super().find(needed)
-        needed = [name for name in needed if name in map(fold, self.original.columns)]  # no struct's field
+        needed = [
+            name for name in needed if name in map(caseless, self.original.columns)
+        ]  # no struct's field
         if len(self._files) > 1:
             with jobs(self.frame.sparkSession, self.run, f"check the columns of {self.name}"):
                 for part in self._parts:
@@ -44,12 +46,12 @@ class ParquetTable(SparkTable):
         file = self._files[uri]
         names = hadoop.reader(self.frame.sparkSession).parquet(*hadoop.literals([file])).columns
         names += [name for name, _ in file.folders]
-        if missing := set(needed) - set(map(fold, names)):
+        if missing := set(needed) - set(map(caseless, names)):
             raise InputError(f"{file.label}: {unknown_column(self.name, missing, names)}")
 
 
 def _files_with_an_empty_column(part: DataFrame, needed: list[str]) -> list[str]:
-    by_name = {fold(name): sf.col(quoted_path([name])) for name in part.columns}
+    by_name = {caseless(name): sf.col(quoted_path([name])) for name in part.columns}
     columns = [by_name.get(name, sf.lit(None)) for name in needed]
     # Row groups without nulls are skipped by their statistics, so this first question is cheap.
     if (

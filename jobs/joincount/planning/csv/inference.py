@@ -17,7 +17,7 @@ from joincount.planning.domains import Member, class_of
 from joincount.planning.uses import Uses
 from joincount.query.condition import ColumnId, Operand
 from joincount.query.query import Query
-from joincount_udfs.model.datatypes import Family, Kind, Reading, Sign, fold
+from joincount_udfs.model.datatypes import Family, Kind, Reading, Sign, caseless
 from joincount_udfs.model.errors import InputError, quoted
 from joincount_udfs.model.report import Census, Report
 from joincount_udfs.read.spelling import spellings
@@ -38,7 +38,7 @@ class Inference:
         self.query, self.uses, self.typed, self.has_session = query, uses, typed, has_session
         self.columns = [ColumnId(table, column) for table in (0, 1) for column in query.columns(table)]
         self.declared = {
-            ColumnId(table, fold(column)): Family(name)
+            ColumnId(table, caseless(column)): Family(name)
             for table in (0, 1)
             for column, name in options.types[table].items()
         }
@@ -61,7 +61,7 @@ class Inference:
         for table, seen in enumerate(report.tables):
             distinct: dict[tuple[str, ...], tuple[str, ...]] = {}
             for header in (*self.headers[table], *sorted(seen.headers, key=seen.headers.__getitem__)):
-                distinct.setdefault(tuple(map(fold, header)), header)
+                distinct.setdefault(tuple(map(caseless, header)), header)
             headers = tuple(distinct.values())[:2]  # two are enough to disagree
             matters |= headers != self.headers[table] and bool(seen.bare or report.fault)
             self.headers[table] = headers

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from joincount_udfs.encode import text
-from joincount_udfs.encode.expressions import casts, clocks, crossings, numbers, signatures, strings
+from joincount_udfs.encode.expressions import casts, clocks, numbers, signatures, strings, thresholds
 from joincount_udfs.encode.expressions.calls import Call
 from joincount_udfs.encode.expressions.coercion import TEXT
 from joincount_udfs.encode.expressions.signatures import Signature, Typing, taking
@@ -88,7 +88,7 @@ FUNCTIONS = {
     "floor": Function(signatures.whole, numbers.floor),
     "ceil": Function(signatures.whole, numbers.ceiling),
     "bound": Function(
-        lambda typing: Signature([pa.float64()] * len(typing.types), pa.float64()), crossings.bound
+        lambda typing: Signature([pa.float64()] * len(typing.types), pa.float64()), thresholds.bound
     ),
     "lower": Function(taking(TEXT, gives=TEXT), strings.lower),
     "upper": Function(taking(TEXT, gives=TEXT), strings.upper),

@@ -10,10 +10,10 @@ from typing import IO, NamedTuple, cast
 
 import pyarrow as pa
 
-from joincount_udfs.model.datatypes import Sign, Source, fold
+from joincount_udfs.model.datatypes import Sign, Source, caseless
 from joincount_udfs.model.report import BadDataError
 from joincount_udfs.model.units import FileShard, Readable
-from joincount_udfs.read.csv.escaping import BACKSLASH, Choice, choose_escape, dialect_of
+from joincount_udfs.read.csv.escaping import BACKSLASH, Verdict, choose_escape, dialect_of
 from joincount_udfs.read.csv.header import Layout, Top
 from joincount_udfs.read.csv.layout import find_layout
 from joincount_udfs.read.csv.quotes import first_record_start
@@ -155,7 +155,7 @@ codecs.register_error("joincount-mark", lambda error: ("\udfff", getattr(error, 
 def _top(shard: FileShard, file: Readable, source: Source, size: int) -> tuple[bytes, bool, Top | None]:
     """The first bytes of a file, whether they are all of it, and what they show unless it is blank."""
     data, at_end, length = b"", False, HEAD_BYTES
-    given = frozenset(fold(name) for name, _ in shard.folders)
+    given = frozenset(caseless(name) for name, _ in shard.folders)
     while True:
         while not at_end and len(data) <= length:
             more = file.read(max(size, length + 1) - len(data))
@@ -191,7 +191,7 @@ def _rows_at_top(head: bytes) -> int:
     return 8 * count_lines(head[: 1 << 20]) or 8 * bool(head)
 
 
-def _chunk(shard: FileShard, choice: Choice, top: Top, start: int, lines: int) -> Chunk:
+def _chunk(shard: FileShard, choice: Verdict, top: Top, start: int, lines: int) -> Chunk:
     rival = _without_footer(choice.rival.standard()) if choice.rival else None
     signs = frozenset(filter(None, (choice.sign, Sign.COMMENTS if top.has_comments else None)))
     return Chunk(shard, _without_footer(choice.best.standard()), top.layout, start, lines, rival, signs)

@@ -12,7 +12,7 @@ from joincount_udfs.model.report import BadDataError, Doubt, Findings
 from joincount_udfs.read.csv import text_arrays, tidying
 from joincount_udfs.read.csv.chunks import Chunk
 from joincount_udfs.read.csv.escaping import dialect_of
-from joincount_udfs.read.csv.parsing import TEXT, Columns, Parser
+from joincount_udfs.read.csv.parsing import TEXT, Fields, Parser
 from joincount_udfs.read.csv.quotes import Dialect, Quoted
 from joincount_udfs.read.csv.records import not_in_encoding
 from joincount_udfs.read.csv.text_arrays import bytes_of
@@ -30,7 +30,7 @@ _TWO_QUOTINGS = (
 
 
 class Parsed(NamedTuple):
-    columns: Columns
+    columns: Fields
     data: bytes  # their rows, and nothing else
     findings: Findings
 
@@ -69,12 +69,12 @@ class ChunkParser:
             findings.doubts[Doubt.ESCAPE] = BadDataError(_TWO_ESCAPES, first_difference)
         return found[0]
 
-    def as_text(self, parsed: Parsed) -> Columns:
+    def as_text(self, parsed: Parsed) -> Fields:
         typed = [place for place, column in parsed.columns.items() if column.type != TEXT]
         return parsed.columns | ((self.parser.as_text(parsed.data, typed) or {}) if typed else {})
 
     def locate(self, place: int, cell: str) -> int | None:
-        return tidying.Rows(self.chunk.data, self.dialect).locate(place, cell, self.layout.names)
+        return tidying.Records(self.chunk.data, self.dialect).locate(place, cell, self.layout.names)
 
     def _parse(self, data: bytes, readings: dict[int, Reading | None], small: Collection[int]) -> Parsed:
         findings = Findings()

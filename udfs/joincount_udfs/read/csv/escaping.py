@@ -11,7 +11,7 @@ from joincount_udfs.read.csv.text_arrays import bytes_of
 BACKSLASH = b"\\"
 
 
-class Choice(NamedTuple):
+class Verdict(NamedTuple):
     best: Quoted
     rival: Quoted | None = None  # as well formed as the best
     sign: Sign | None = None  # what the text proves
@@ -24,13 +24,13 @@ def dialect_of(delimiter: bytes, source: Source) -> Dialect:
     return Dialect(delimiter, quote, b"" if escape == quote else escape, comment)
 
 
-def choose_escape(data: bytes, delimiter: bytes, source: Source) -> Choice:
+def choose_escape(data: bytes, delimiter: bytes, source: Source) -> Verdict:
     dialect = dialect_of(delimiter, source)
     doubled = Quoted(data, dialect)
     if source.options.escape is not None or not len(doubled.spans.opens):
-        return Choice(doubled)
+        return Verdict(doubled)
     if BACKSLASH not in data:
-        return Choice(doubled, None, Sign.DOUBLED_QUOTES if doubled.spans.has_doubled else None)
+        return Verdict(doubled, None, Sign.DOUBLED_QUOTES if doubled.spans.has_doubled else None)
     escaped = Quoted(data, dialect._replace(escape=BACKSLASH))
     backslashes = np.flatnonzero(bytes_of(data) == ord(BACKSLASH))
     quoted_backslashes = np.count_nonzero(escaped.are_inside(backslashes))
@@ -38,16 +38,16 @@ def choose_escape(data: bytes, delimiter: bytes, source: Source) -> Choice:
     escapes_a_quote = bool((bytes_of(data)[escapes + 1] != ord(BACKSLASH)).any())
     has_lone_backslashes = quoted_backslashes > 2 * len(escapes)  # as in "C:\dir"; Spark would double it
     if has_lone_backslashes and not escapes_a_quote:
-        return Choice(doubled, None, Sign.DOUBLED_QUOTES)
+        return Verdict(doubled, None, Sign.DOUBLED_QUOTES)
     if not len(escapes):
-        return Choice(doubled, None, Sign.DOUBLED_QUOTES if doubled.spans.has_doubled else None)
+        return Verdict(doubled, None, Sign.DOUBLED_QUOTES if doubled.spans.has_doubled else None)
     best, other = sorted((doubled, escaped), key=_merit, reverse=True)
     if not _is_as_a_tool_writes(best):
-        return Choice(best)
+        return Verdict(best)
     if _merit(best) > _merit(other):
-        return Choice(best, None, Sign.BACKSLASHES if best is escaped else Sign.DOUBLED_QUOTES)
+        return Verdict(best, None, Sign.BACKSLASHES if best is escaped else Sign.DOUBLED_QUOTES)
     prefers_escaped = source.escaping == Sign.BACKSLASHES if source.escaping else doubled.spans.has_strays
-    return Choice(escaped, doubled) if prefers_escaped else Choice(doubled, escaped)
+    return Verdict(escaped, doubled) if prefers_escaped else Verdict(doubled, escaped)
 
 
 def _merit(quoted: Quoted) -> tuple[bool, int]:

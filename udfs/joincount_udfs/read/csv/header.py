@@ -7,14 +7,14 @@ from itertools import islice, product
 from string import ascii_lowercase
 from typing import NamedTuple
 
-from joincount_udfs.model.datatypes import CsvOptions, Source, fold
+from joincount_udfs.model.datatypes import CsvOptions, Source, caseless
 from joincount_udfs.model.errors import quoted, unknown_column
 from joincount_udfs.model.report import BadDataError
 from joincount_udfs.read.csv import sniffing
 from joincount_udfs.read.csv.records import Record
 from joincount_udfs.read.csv.sniffing import DELIMITERS, could_be_data, fits_column, has_figure, is_word
 
-Readings = dict[bytes, list[Record]]  # the first rows, under each delimiter
+TopRows = dict[bytes, list[Record]]  # the first rows, under each delimiter
 PLACEHOLDERS = {"-", "None"}  # which label no column
 _GRADE = re.compile("[A-Z][+-]?|AB[+-]?")  # or a blood group
 
@@ -35,13 +35,13 @@ class Top(NamedTuple):
     has_comments: bool = False  # above that
 
 
-def find_header(readings: Readings, needed: frozenset[str], options: CsvOptions) -> Top | None:
+def find_header(readings: TopRows, needed: frozenset[str], options: CsvOptions) -> Top | None:
     if options.header is False or options.columns:
         return None
     found: list[tuple[int, bool, int, bytes, int]] = []
     for delimiter, rows in readings.items():
         for index, row in enumerate(rows):
-            holds = needed <= set(map(fold, row.cells)) if needed else all(map(is_word, row.cells))
+            holds = needed <= set(map(caseless, row.cells)) if needed else all(map(is_word, row.cells))
             # Any title has spaces in it, so one that mentions the names must also line up with the data.
             below = rows[index + 1 :]
             lines_up = all(len(other.cells) == row.width for other in (row, *below[:1]))
@@ -56,7 +56,7 @@ def find_header(readings: Readings, needed: frozenset[str], options: CsvOptions)
     rows = readings[delimiter]
     header, below = rows[index], rows[index + 1 :]
     layout = headed_layout(delimiter, header, below, needed)
-    places = [place for place, name in enumerate(layout.names) if fold(name) in needed]
+    places = [place for place, name in enumerate(layout.names) if caseless(name) in needed]
     for title in rows[:index]:
         has_shape = title.width <= len(layout.names) <= len(title.cells)
         if has_shape and all(title.cells[place] for place in places) and could_be_data(title, below):
@@ -77,7 +77,7 @@ def are_letters(needed: frozenset[str], width: int) -> bool:
 
 def are_in_place(names: Sequence[str]) -> bool:
     """Whether they are a, b and so on, which is no accident; unless it is the one grade A."""
-    return tuple(map(fold, names)) == _letters(len(names)) and list(names) != ["A"]
+    return tuple(map(caseless, names)) == _letters(len(names)) and list(names) != ["A"]
 
 
 def _is_data(row: Record, rows: Sequence[Record], needed: frozenset[str]) -> bool:
@@ -95,7 +95,9 @@ def _may_be_data(row: Record, below: Sequence[Record], needed: frozenset[str]) -
     others = [other for other in below if other.cells != row.cells]
     labels = _labels(row, others)
     if has_figure(row):
-        is_one_stray = len(labels) == 1 and fold(row.cells[0]) not in needed and fold(labels[0]) in needed
+        is_one_stray = (
+            len(labels) == 1 and caseless(row.cells[0]) not in needed and caseless(labels[0]) in needed
+        )
         return not labels or is_one_stray or _names_are_values(row, others, needed)
     return not (labels or are_in_place(row.cells[: row.width])) and _names_are_values(row, others, needed)
 
@@ -113,7 +115,7 @@ def _names_are_values(row: Record, others: Sequence[Record], needed: frozenset[s
         column = {other.cells[place] for other in others if place < len(other.cells)} - {""}
         return cell in column or bool(column and all(map(_GRADE.fullmatch, {cell, *column})))
 
-    named = [(place, cell) for place, cell in enumerate(row.cells) if fold(cell) in needed]
+    named = [(place, cell) for place, cell in enumerate(row.cells) if caseless(cell) in needed]
     return bool(named) and all(is_value(place, cell) for place, cell in named)
 
 
@@ -124,7 +126,7 @@ def headed_layout(
     if sniffing.has_row_names(header, below, delimiter):
         cells = ["", *header.cells]
     names = tuple(cell or f"column{place}" for place, cell in enumerate(cells, 1))
-    for name, times in Counter(map(fold, names)).items():
+    for name, times in Counter(map(caseless, names)).items():
         if times > 1 and name in needed:
             raise BadDataError(f"{times} columns are named {quoted(name)}; rename all but one", header.start)
     return Layout(delimiter, names, True)
@@ -138,7 +140,9 @@ def could_be_header(rows: Sequence[Record], source: Source) -> bool:
     if has_figure(first):
         return False  # the word is then reported as a bad value, with its column
     if source.headers and could_be_data(first, rows[1:]):
-        return bool(set(map(fold, words)) & {fold(name) for header in source.headers for name in header})
+        return bool(
+            set(map(caseless, words)) & {caseless(name) for header in source.headers for name in header}
+        )
     return not (any(map(has_figure, rows[1:])) and could_be_data(first, rows[1:]))
 
 
@@ -148,12 +152,12 @@ def not_the_header(rows: Sequence[Record], needed: frozenset[str], source: Sourc
     below = rows[rows.index(row) + 1 :]
     if row is not rows[0] and not any(map(is_word, row.cells)):
         message = f"this row ({rows[0]}) is neither data nor a header; --skip-rows N skips lines at the top"
-        if rows[0].width + 1 == usual_width and needed <= set(map(fold, rows[0].cells)):
+        if rows[0].width + 1 == usual_width and needed <= set(map(caseless, rows[0].cells)):
             message = (
                 f"this header ({rows[0]}) lacks a name; say --header, and name every column with --columns"
             )
         return BadDataError(message, rows[0].start)
-    message = unknown_column(source.name, needed - set(map(fold, row.cells)) or {""}, row.cells)
+    message = unknown_column(source.name, needed - set(map(caseless, row.cells)) or {""}, row.cells)
     if source.options.header is None and below and could_be_data(row, below):
         message += " if this row is a header; if it is data, say --no-header"
     if needed <= {"a", "b"}:  # those of the default condition
@@ -170,7 +174,7 @@ def bare_names(
     width: int, filled_width: int, needed: frozenset[str], headers: tuple[tuple[str, ...], ...]
 ) -> tuple[str, ...]:
     """Columns past `filled_width` are empty: trailing separators, unless the condition uses them."""
-    if len({tuple(map(fold, header)) for header in headers}) > 1:
+    if len({tuple(map(caseless, header)) for header in headers}) > 1:
         first, second, *_ = (quoted(", ".join(header)) for header in headers)
         raise BadDataError(f"it has no header, and those of the other shards differ ({first}; {second})")
     if headers:

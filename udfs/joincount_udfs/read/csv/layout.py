@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 from itertools import islice
 
-from joincount_udfs.model.datatypes import CsvOptions, Family, Source, fold
+from joincount_udfs.model.datatypes import CsvOptions, Family, Source, caseless
 from joincount_udfs.model.errors import unknown_column
 from joincount_udfs.model.report import BadDataError
 from joincount_udfs.read.csv import sniffing
@@ -13,8 +13,8 @@ from joincount_udfs.read.csv.escaping import choose_escape
 from joincount_udfs.read.csv.header import (
     PLACEHOLDERS,
     Layout,
-    Readings,
     Top,
+    TopRows,
     are_in_place,
     are_letters,
     bare_names,
@@ -99,7 +99,7 @@ def _layout_with_comments(head: bytes, start: int, needed: frozenset[str], sourc
     return top._replace(has_comments=True) if top else None
 
 
-def _could_be_rows(marked: list[tuple[bytes, int]], readings: Readings) -> bool:
+def _could_be_rows(marked: list[tuple[bytes, int]], readings: TopRows) -> bool:
     """As in a file of colours or hashtags."""
     if not readings:
         return any(not line.startswith((b"# ", b"##")) for line, _ in marked)
@@ -147,7 +147,7 @@ def _layout(head: bytes, start: int, needed: frozenset[str], source: Source) -> 
         _refuse_spaces_in_one_column(delimiter, rows[0], options)
     if not source.headers:
         _refuse_escaped_delimiters(rows, options)
-    if missing := needed - set(map(fold, names)):
+    if missing := needed - set(map(caseless, names)):
         message = unknown_column(source.name, missing, names)
         reason = f"since the first row ({rows[0]}) is data, not a header; --columns names them"
         raise BadDataError(f"{message}, {reason}", rows[0].start)
@@ -155,14 +155,14 @@ def _layout(head: bytes, start: int, needed: frozenset[str], source: Source) -> 
 
 
 def _named_by_option(
-    head: bytes, start: int, readings: Readings, needed: frozenset[str], source: Source
+    head: bytes, start: int, readings: TopRows, needed: frozenset[str], source: Source
 ) -> Top:
     """The names are those of the first columns. Any others are named by their place."""
     options, delimiter = source.options, sniffing.likely_delimiter(readings)
     first, *below = readings[delimiter]
     is_header = options.header
     if is_header is None:
-        stated, cells = list(map(fold, options.columns)), list(map(fold, first.cells))
+        stated, cells = list(map(caseless, options.columns)), list(map(caseless, first.cells))
         is_header = cells[: len(stated)] == stated
         looks_like_one = all(map(is_word, first.cells[: first.width])) and not could_be_data(first, below)
         if not is_header and (looks_like_one or len(set(stated) & set(cells)) > 1):
@@ -175,13 +175,13 @@ def _named_by_option(
     if len(options.columns) > len(rows[0].cells):
         message = f"--columns gives {len(options.columns)} names, and this row ({rows[0]}) has fewer fields"
         raise BadDataError(f"{message}; --t1-columns and --t2-columns each apply to one table", rows[0].start)
-    if len(options.columns) == 1 and needed <= {fold(options.columns[0])}:
+    if len(options.columns) == 1 and needed <= {caseless(options.columns[0])}:
         _refuse_spaces_in_one_column(delimiter, rows[0], options)
     if not is_header:
         _refuse_escaped_delimiters(rows, options)
     width = min(len(rows[0].cells), max(row.width for row in rows))
     names = options.columns + tuple(f"column{place + 1}" for place in range(len(options.columns), width))
-    if missing := needed - set(map(fold, names)):
+    if missing := needed - set(map(caseless, names)):
         raise BadDataError(f"{unknown_column(source.name, missing, names)}, as --columns names them")
     top = Top(Layout(delimiter, names, is_header), first.end if is_header else start)
     return _below_ruler(head, top, source) if is_header else top
@@ -254,7 +254,7 @@ def _bare_layout(
     delimiter: bytes, width: int, needed: frozenset[str], headers: tuple[tuple[str, ...], ...]
 ) -> Layout | None:
     names = bare_names(width, width, needed, headers)
-    return Layout(delimiter, names, False) if needed <= set(map(fold, names)) else None
+    return Layout(delimiter, names, False) if needed <= set(map(caseless, names)) else None
 
 
 @lru_cache(maxsize=64)
@@ -271,7 +271,7 @@ def _headers_in(line: bytes, needed: frozenset[str], options: CsvOptions) -> Ite
     delimiters = sorted(_delimiters(line, options), key=lambda delimiter: delimiter not in line)
     for delimiter in delimiters if options.header is not False and (needed or options.header) else ():
         for row in _rows(line, delimiter, 0, source):
-            if needed <= set(map(fold, row.cells)):
+            if needed <= set(map(caseless, row.cells)):
                 yield delimiter, row
 
 
@@ -279,9 +279,9 @@ def _delimiters(head: bytes, options: CsvOptions) -> list[bytes]:
     return [options.delimiter.encode()] if options.delimiter else sniffing.possible_delimiters(head)
 
 
-def _readings(head: bytes, start: int, source: Source) -> Readings:
+def _readings(head: bytes, start: int, source: Source) -> TopRows:
     """Under a wrong delimiter quotes may seem unclosed, or a row too wide. The rows end there."""
-    found: Readings = {delimiter: [] for delimiter in _delimiters(head, source.options)}
+    found: TopRows = {delimiter: [] for delimiter in _delimiters(head, source.options)}
     too_wide = None
     for delimiter, rows in found.items():
         try:

@@ -16,7 +16,7 @@ from joincount_udfs.read.csv.zeros import may_hide_zeros
 from joincount_udfs.read.spelling.spellings import LONG_NUMBER, USUAL_NULLS, arrow_type
 
 TEXT = pa.large_string()
-Columns: TypeAlias = dict[int, pa.Array]  # by their place in a row
+Fields: TypeAlias = dict[int, pa.Array]  # by their place in a row
 _MOST_SPARE_FIELDS = 256
 
 
@@ -26,12 +26,12 @@ class Parser:
     def __init__(self, dialect: Dialect, width: int, options: CsvOptions) -> None:
         self.dialect, self.width, self.options = dialect, width, options
 
-    def as_text(self, data: bytes, places: Iterable[int]) -> Columns | None:
+    def as_text(self, data: bytes, places: Iterable[int]) -> Fields | None:
         return self._parse(data, dict.fromkeys(places, TEXT))
 
     def typed(
         self, data: bytes, readings: dict[int, Reading | None], small: Collection[int]
-    ) -> Columns | None:
+    ) -> Fields | None:
         """`small` are the places of integers that are likely to fit uint32, which is quicker to parse."""
         types = {
             place: trusted_type(reading, self.dialect.delimiter, self.options)
@@ -64,7 +64,7 @@ class Parser:
         trailing = len(first) - len(first.rstrip(delimiter))
         return self.width + max(0, min(trailing, first.count(delimiter) + 1 - self.width, _MOST_SPARE_FIELDS))
 
-    def _parse(self, data: bytes, types: dict[int, pa.DataType]) -> Columns | None:
+    def _parse(self, data: bytes, types: dict[int, pa.DataType]) -> Fields | None:
         fields, dialect = self.fields(data), self.dialect
         wanted = (*types.items(), *((place, TEXT) for place in range(self.width, fields)))
         if dialect.quote not in data:

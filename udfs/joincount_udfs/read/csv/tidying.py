@@ -17,13 +17,13 @@ from joincount_udfs.model.arrays import (
     text_from,
     to_arrow,
 )
-from joincount_udfs.model.datatypes import Family, Sign, Source, fold
+from joincount_udfs.model.datatypes import Family, Sign, Source, caseless
 from joincount_udfs.model.errors import quoted
 from joincount_udfs.model.report import BadDataError, Doubt, Findings
 from joincount_udfs.read.csv import text_arrays
 from joincount_udfs.read.csv.header import Layout
 from joincount_udfs.read.csv.layout import COMMENT
-from joincount_udfs.read.csv.parsing import TEXT, Columns, Parser
+from joincount_udfs.read.csv.parsing import TEXT, Fields, Parser
 from joincount_udfs.read.csv.quotes import MASK, SPACES, Dialect, Quoted
 from joincount_udfs.read.csv.records import Record, records
 from joincount_udfs.read.csv.text_arrays import bytes_of, joined, lengths_of
@@ -39,7 +39,7 @@ _COMMENT_OR_RAGGED = (
 )
 
 
-class Rows:
+class Records:
     """The records of a chunk in the standard form, each with its line end."""
 
     def __init__(self, data: bytes, dialect: Dialect) -> None:
@@ -63,7 +63,7 @@ class Rows:
         piece = max(wanted.replace("\ufffd", '"').replace("\\", '"').replace("'", '"').split('"'), key=len)
         for row in np.flatnonzero(flags_of(pc.match_substring(self.text, piece))).tolist():
             cells = self.record(row).cells
-            is_header = list(map(fold, cells[: len(names)])) == list(map(fold, names))
+            is_header = list(map(caseless, cells[: len(names)])) == list(map(caseless, names))
             if len(cells) > place and cells[place] == wanted and not is_header:
                 return int(self.offsets[row])
         return None
@@ -76,13 +76,13 @@ def may_have_comments(data: bytes, source: Source) -> bool:
     return data.startswith(mark) or b"\n" + mark in data or (b"\r" in data and b"\r" + mark in data)
 
 
-def may_hide_other_rows(columns: Columns, layout: Layout) -> bool:
+def may_hide_other_rows(columns: Fields, layout: Layout) -> bool:
     """Whether a row could be blank or a header: one with no typed value, and no text but column names."""
     typed = [column for column in columns.values() if column.type != TEXT]
     if any(not column.null_count for column in typed):
         return False
     suspects = np.flatnonzero(~np.any([present(column) for column in typed], axis=0)) if typed else None
-    names = ["", *map(fold, layout.names)]
+    names = ["", *map(caseless, layout.names)]
     for column in columns.values():
         if column.type == TEXT:
             cells = column if suspects is None else column.take(to_arrow(suspects))
@@ -96,7 +96,7 @@ class Tidier:
         self, data: bytes, layout: Layout, parser: Parser, source: Source, findings: Findings
     ) -> None:
         self.layout, self.parser, self.source, self.findings = layout, parser, source, findings
-        self.rows, self.delimiter = Rows(data, parser.dialect), parser.dialect.delimiter
+        self.rows, self.delimiter = Records(data, parser.dialect), parser.dialect.delimiter
         self.text = self.rows.text
         self.keep = np.ones(len(self.text), bool)
         self.firsts, self.seconds = (
@@ -211,12 +211,12 @@ class Tidier:
             self.keep[row] = False
 
     def _repeats_header(self, row: int) -> bool:
-        names = [fold(name.lstrip("#")) for name in self.layout.names]
-        cells = [fold(cell.lstrip("#")) for cell in self.rows.record(row).cells[: len(names)]]
+        names = [caseless(name.lstrip("#")) for name in self.layout.names]
+        cells = [caseless(cell.lstrip("#")) for cell in self.rows.record(row).cells[: len(names)]]
         return self.layout.headed and len(names) > 1 and cells == names
 
     def _drop_blanks_and_headers(self) -> None:
-        names = [fold(name) for name in self.layout.names]
+        names = [caseless(name) for name in self.layout.names]
         is_padded = text_arrays.is_among(self.firsts, b" " + self.parser.dialect.quote)
         could_open = _could_open(names)
         could_open[list(self.delimiter + self.parser.dialect.quote)] = True
@@ -257,7 +257,7 @@ class Tidier:
     def _refuse_reordered_headers(self, rows: Array, names: list[str]) -> None:
         for row in rows:
             record = self.rows.record(row)
-            if sorted(map(fold, record.cells[: len(names)])) == sorted(names):
+            if sorted(map(caseless, record.cells[: len(names)])) == sorted(names):
                 message = f"this row ({record}) looks like a header with the columns in another order"
                 raise BadDataError(f"{message}; give each part a file", record.start)
 

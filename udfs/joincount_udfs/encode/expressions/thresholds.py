@@ -11,7 +11,7 @@ from joincount_udfs.encode.decoding import to_doubles
 from joincount_udfs.encode.expressions.calls import Call
 from joincount_udfs.encode.values import ordered_bits
 from joincount_udfs.model.arrays import Array, numbers_of, to_arrow
-from joincount_udfs.model.formulas import Crossing
+from joincount_udfs.model.formulas import Threshold
 
 _INVERSES = {"add": "subtract", "subtract": "add", "multiply": "divide", "divide": "multiply"}
 _MINUS_INFINITY, _INFINITY = ordered_bits(np.array([-np.inf, np.inf])).tolist()
@@ -21,7 +21,7 @@ _NAN = _INFINITY + 1  # these bits are a NaN too, and the next in order
 def bound(call: Call, *arguments: pa.Array) -> pa.Array:
     """The greatest y that passes, or the least; null if none does."""
     test = call.detail
-    assert isinstance(test, Crossing)
+    assert isinstance(test, Threshold)
     columns = [numbers_of(argument).astype(np.float64, copy=False) for argument in arguments]
     with np.errstate(all="ignore"):
         _require_one_turn(call, test, columns)
@@ -40,11 +40,11 @@ def bound(call: Call, *arguments: pa.Array) -> pa.Array:
     return to_arrow(to_doubles(found), (found >= _MINUS_INFINITY) & (found <= _NAN))
 
 
-def _is_upper(test: Crossing) -> bool:
+def _is_upper(test: Threshold) -> bool:
     return test.operator[0] == "<" and not test.is_mirrored
 
 
-def _is_past(test: Crossing, places: Array, columns: list[Array]) -> Array:
+def _is_past(test: Threshold, places: Array, columns: list[Array]) -> Array:
     """Whether the test has turned by the doubles at these places. NaN is above all, as in Spark SQL."""
     values, limits = to_doubles(places), columns[-1]
     for operation, is_single, column in zip(test.operations, test.are_single, columns, strict=False):
@@ -59,7 +59,7 @@ def _is_past(test: Crossing, places: Array, columns: list[Array]) -> Array:
     return is_past
 
 
-def _bracket(test: Crossing, columns: list[Array]) -> tuple[Array, Array]:
+def _bracket(test: Threshold, columns: list[Array]) -> tuple[Array, Array]:
     """A place before the turn and one after it: near the bound that algebra gives, or else beyond all."""
     guess = -columns[-1] if test.is_mirrored else columns[-1]
     precision = float(np.finfo(np.float32 if any(test.are_single) else np.float64).eps)
@@ -76,7 +76,7 @@ def _bracket(test: Crossing, columns: list[Array]) -> tuple[Array, Array]:
     return below, above
 
 
-def _require_one_turn(call: Call, test: Crossing, columns: list[Array]) -> None:
+def _require_one_turn(call: Call, test: Threshold, columns: list[Array]) -> None:
     for operation, column in zip(test.operations, columns, strict=False):
         if operation in ("multiply", "divide"):
             problem = "has a factor or divisor that is not a finite number above zero"
