@@ -18,7 +18,7 @@ override export T2 := $(value T2)
 export SPARK_LOCAL_IP ?= 127.0.0.1
 export PATH := $(BIN):$(PATH)
 
-.PHONY: run test test-checked test-oldest lint benchmark study
+.PHONY: run test test-quick test-checked test-oldest lint benchmark study
 
 run: $(VENV)/.run $(if $(filter data/t1-*.csv,$(T1)),data/t1-0.csv)
 	@printf 'Counting the pairs of rows of %s and %s where %s.\n' "$$T1" "$$T2" "$$ON"
@@ -34,6 +34,9 @@ run: $(VENV)/.run $(if $(filter data/t1-*.csv,$(T1)),data/t1-0.csv)
 # Three at a time even on two cores, since many tests wait for a server.
 test: $(VENV)/.test
 	"$(BIN)/pytest" -q -n 3 --dist loadgroup --no-loadscope-reorder
+
+test-quick: $(VENV)/.test
+	"$(BIN)/pytest" -q -n 2 --seeds 5 tests/match tests/query tests/read tests/results tests/test_wording.py
 
 # The loops check no index, so the property tests also run on a build of them that does.
 test-checked: $(VENV)/.test

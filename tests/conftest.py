@@ -19,23 +19,27 @@ pytest_plugins = ["sessions", "schedulers"]
 _FIRST = ["test_stopping.py", "test_celery.py", "test_engines.py", "test_urls.py"]
 
 
+def pytest_addoption(parser):
+    parser.addoption("--seeds", type=int, help="run only this many seeds of each property test")
+
+
+def _parameters(item):
+    return getattr(getattr(item, "callspec", None), "params", {})
+
+
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(config, items):
     """Tests that share a costly session go to one worker, and so do those of any one file."""
 
     def group_of(item):
-        parameters = getattr(getattr(item, "callspec", None), "params", {})
+        parameters = _parameters(item)
         names = {*item.fixturenames, *(value for value in parameters.values() if isinstance(value, str))}
         if names & {"connect_spark", "connect_address"}:
             return "connect"
         return "spark" if names & {"spark", "any_spark"} else item.path.name
 
-    if config.getoption("markexpr") == "oldest":  # the other run has every seed
-        items[:] = [
-            item
-            for item in items
-            if getattr(getattr(item, "callspec", None), "params", {}).get("seed", 0) % 3 == 0
-        ]
+    if seeds := config.getoption("seeds"):
+        items[:] = [item for item in items if _parameters(item).get("seed", 0) < seeds]
     groups = {item: group_of(item) for item in items}
     for item, group in groups.items():
         item.add_marker(pytest.mark.xdist_group(group))

@@ -25,7 +25,7 @@ from joincount_udfs.shuffle.store import Store
 
 ROWS = 200_000
 # The command, but with a least memory limit that small tables exceed.
-SMALL = "from joincount import cli, convert; convert.MIN_MEMORY = 1; cli.run()"
+SMALL = "from joincount import cli; from joincount.options import convert; convert.MIN_MEMORY = 1; cli.run()"
 
 
 @pytest.fixture
@@ -245,7 +245,7 @@ def finish(rows, unit, plan, output, answers, check):
     while not check():
         time.sleep(0.01)
 
-local.finish = finish
+local.parts_of_unit = finish
 cli.run()
 """
 

@@ -17,7 +17,6 @@ from joincount_udfs.model.errors import InputError, quoted
 from joincount_udfs.model.plan import T1, T2, Per
 
 _MAX_GROUP_COLUMNS = 60
-_ROLLING_FORM = "joincount rolling TABLE --by card --time ts --windows 1h,30d --select 'sum(amount) as spent'"
 
 
 class Request(NamedTuple):
@@ -56,7 +55,7 @@ def is_select(text: str) -> bool:
 
 
 def join_request(t1: object, t2: object, options: Options) -> Request:
-    _refuse(options, ("time", "windows", "closed"), f"goes with rolling, as in {_ROLLING_FORM}")
+    _refuse(options, ("time", "windows", "closed"), f"goes with rolling, as in {_rolling_form(options)}")
     if options.per and options.by:
         raise InputError("--per and --by both say what a row of the answer is; give one of them")
     if len(options.by) > _MAX_GROUP_COLUMNS:
@@ -143,7 +142,7 @@ def rolling_request(table: object, options: Options) -> Request:
     _refuse(options, ("on", "per"), "does not go with rolling, which answers for each row of one table")
     time, windows, standard = options.time, options.windows, _reader_of_constants(table)
     if not (time and windows):
-        raise InputError(f"rolling needs --time and --windows, as in {_ROLLING_FORM}")
+        raise InputError(f"rolling needs --time and --windows, as in {_rolling_form(options)}")
 
     def query(has_column: HasColumn) -> Query:
         formulas, select = Formulas(), options.select and standard(options.select)
@@ -153,6 +152,12 @@ def rolling_request(table: object, options: Options) -> Request:
         return asked._replace(keep=_kept(options, has_column))
 
     return Request(table, table, query, ("", ""))
+
+
+def _rolling_form(options: Options) -> str:
+    if options.is_command:
+        return "joincount rolling TABLE --by card --time ts --windows 1h,30d --select 'sum(amount) as spent'"
+    return "rolling(table, by='card', time='ts', windows=['1h', '30d'], select='sum(amount) as spent')"
 
 
 def sql_request(text: object, tables: Mapping[str, object], options: Options) -> Request:

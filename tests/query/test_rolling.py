@@ -132,10 +132,10 @@ def test_the_table_is_read_once(tmp_path, monkeypatch):
         ({"windows": 5}, "a time takes an interval"),
         ({"windows": "1h", "time": "x"}, "cannot take that offset"),
         ({"windows": "1h,1h"}, "a name of their own"),
-        ({"windows": None}, "needs --time and --windows"),
+        ({"windows": None}, "needs `time` and `windows`, as in rolling\\(table, by="),
         ({"time": "nope"}, "no column 'nope'"),
         ({"closed": "open"}, "right, left, both, none"),
-        ({"on": "t1.x = t2.x"}, "--on does not go with rolling"),
+        ({"on": "t1.x = t2.x"}, "`on` does not go with rolling"),
     ],
 )
 def test_refusals_show_the_right_form(keywords, message):

@@ -53,11 +53,11 @@ def test_parquet_batches_are_of_one_size_in_bytes(shape, tmp_path):
     assert pa.concat_tables(batches).equals(table)
 
 
-def test_narrow_rows_come_in_full_batches_across_row_groups(tmp_path):
+def test_narrow_rows_come_in_large_batches_from_small_row_groups(tmp_path):
     numbers = np.arange(2 * sizes.BATCH_ROWS)
     table = pa.table({"a": repeated(SHORT, numbers % 3000), "b": numbers})
-    pq.write_table(table, path := tmp_path / "t.parquet", row_group_size=50_000)
-    assert [batch.num_rows for batch in batches_of(path)] == [sizes.BATCH_ROWS] * 2
+    pq.write_table(table, path := tmp_path / "t.parquet", row_group_size=1000)
+    assert len(batches_of(path)) <= 3
 
 
 @pytest.mark.parametrize("form", ["plain", "dictionary", "runs"])

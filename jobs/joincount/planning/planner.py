@@ -192,7 +192,7 @@ def _readings(plan: Plan) -> list[object]:
 def _types(plan: Plan) -> list[object]:
     return [
         *_readings(plan),
-        *((side.terms, side.steps) for side in plan.sides),
+        *((side.terms, side.steps, side.watches) for side in plan.sides),
         plan.grouping.terms,
         plan.windows,
         plan.sorted_categories,

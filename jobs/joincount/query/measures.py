@@ -144,6 +144,4 @@ def _require_slices(node: Node, aggregate: Aggregate, condition: Condition, part
     if definition.needs_one_slice and (condition.unequal or not ranges.is_one_slice(boxes)):
         raise RefusalError(node, NEEDS_ONE_SLICE)
     if Operation.REPEATS in definition.operations and per != Per.ROW:
-        raise RefusalError(
-            node, "can be answered only for each row: by count --per row, aggregate(per='row') or rolling"
-        )
+        raise RefusalError(node, "can be answered only for each row: with --per row, or by rolling")

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 _BUFFER_BYTES = 1 << 20  # for each column, unless there are many
 _ALL_BUFFERS_BYTES = 16 << 20
 _DICTIONARY_BYTES = 1 << 19  # half of that at which writers give a dictionary up
+_FEW_GROUPS = 16
 _FIRST_ROWS = 64  # of a batch that shows how long the rows are
 _TEXT = (pa.string(), pa.large_string(), pa.binary(), pa.large_binary())
 _DAY_SECONDS = 86400
@@ -148,13 +149,14 @@ class ParquetShard:
     def _small_dictionaries(self, leaves: list[int], group: int) -> list[int]:
         """These are read as they are stored, and measured before they are spelled out.
 
-        A larger chunk may go on without its dictionary, and Arrow would be slow to make one.
+        A larger chunk may go on without its dictionary, and Arrow would be slow to make one. Such a batch
+        also ends with its row group, which is slow if those are many and small.
         """
+        if len(self.group_rows) > _FEW_GROUPS and self.group_rows[group] < BATCH_ROWS // 4:
+            return []
 
         def is_small(leaf: int) -> bool:
-            place = self.schema.get_field_index(
-                self._leaf_name(leaf)
-            )  # -1 if it is nested, or has a namesake
+            place = self.schema.get_field_index(self._leaf_name(leaf))  # -1 if nested, or if it has a twin
             if place < 0 or self.schema.types[place] not in _TEXT or not self._has_entries(group, leaf):
                 return False
             chunk = self._chunk(group, leaf)
