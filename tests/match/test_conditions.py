@@ -9,7 +9,7 @@ from drawing import draw, matches_by_key, matches_by_row
 
 import joincount
 
-SEEDS = 360
+SEEDS = 480
 
 
 def check(case, tables, expected):

@@ -65,7 +65,7 @@ def nested_loop(t1, t2, keys, test):
     return [sum(matches(x, y) for y in t2) for x in t1]
 
 
-@pytest.mark.parametrize("seed", range(240))
+@pytest.mark.parametrize("seed", range(400))
 def test_total_per_key_and_per_row_agree_with_a_nested_loop(seed, tiny_cuts, monkeypatch):
     chance = random.Random(seed)
     tiny_cuts(chance)

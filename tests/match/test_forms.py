@@ -7,7 +7,7 @@ from expressing import Writer, for_duckdb, for_spark, table
 
 import joincount
 
-SEEDS = 180
+SEEDS = 300
 
 
 def load(database, chance):

@@ -23,7 +23,7 @@ pytestmark = pytest.mark.oldest
 BEFORE = "t1.a = t2.a and t2.b < t1.b"
 
 
-@pytest.mark.parametrize("seed", range(200))
+@pytest.mark.parametrize("seed", range(300))
 def test_drawn_measures_agree_with_a_nested_loop(seed, tiny_cuts):
     if seed % 4:  # the others keep the sizes that the engine chooses
         tiny_cuts(random.Random(seed))

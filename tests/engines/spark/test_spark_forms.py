@@ -14,7 +14,7 @@ from spark_sql import assert_counts_as_sql, settings
 import joincount
 from joincount.engines.spark import transfer
 
-SEEDS = 2
+SEEDS = 8
 KINDS = ["int", "decimal", "double", "text", "date", "time", "bool"]
 SESSIONS = {
     "default": {},
