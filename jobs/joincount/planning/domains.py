@@ -16,6 +16,7 @@ from joincount_udfs.model.datatypes import (
     Width,
 )
 from joincount_udfs.model.errors import InputError, quoted
+from joincount_udfs.model.promotion import common_family
 
 _CLASSES = dict.fromkeys((Family.INTEGER, Family.DECIMAL, Family.DOUBLE, Family.FLOAT), "number")
 _CLASSES |= dict.fromkeys(TIMES, "time") | {Family.BINARY: "text", Family.UUID: "text"}
@@ -36,22 +37,23 @@ def class_of(kind: Kind) -> str:
 def choose_domain(members: Sequence[Member], width: Width, semantics: Semantics) -> Domain:
     members = [member for member in members if member.kind.family != Family.NULL]
     for member in members:
-        _check(member, members[0])
+        _check(member, members[0], semantics)
     families = {member.kind.family for member in members}
     offsets = [member.offset for member in members if member.offset]
     if families >= {Family.TEXT, Family.BINARY, Family.UUID}:
         names = " and ".join(dict.fromkeys(member.name for member in members))
         raise InputError(f"{names} hold UUIDs, text and bytes, which have no common type; cast the bytes")
-    if families & {Family.TEXT, Family.BINARY, Family.UUID}:
+    common = common_family(families, semantics)
+    if common in (Family.TEXT, Family.BINARY, Family.UUID):
         return Domain(
             DomainKind.BYTES,
             spells_uuids=families == {Family.TEXT, Family.UUID},
             has_bytes_and_text=families == {Family.TEXT, Family.BINARY},
         )
-    if families & {Family.DOUBLE, Family.FLOAT} or any(offset.double for offset in offsets):
-        are_whole = not any(offset.double or places_of(offset.amount) for offset in offsets)
-        is_single = semantics.is_ansi is False and families <= {Family.FLOAT, Family.INTEGER} and are_whole
-        return Domain(DomainKind.FLOAT if is_single else DomainKind.DOUBLE)
+    if common in (Family.INTEGER, Family.DECIMAL, Family.FLOAT, Family.DOUBLE):
+        common = common_family([common, *(_family_of(member.offset) for member in members)], semantics)
+    if common in (Family.FLOAT, Family.DOUBLE):
+        return Domain(DomainKind(common))
     has_far_times = any(member.kind.has_far_times for member in members)
     # The year 9999 fits a word in tenths of a microsecond, and does not in nanoseconds.
     scales = [(has_far_times and member.kind.digits) or member.kind.scale for member in members]
@@ -63,6 +65,13 @@ def choose_domain(members: Sequence[Member], width: Width, semantics: Semantics)
         hours_make_days=semantics.has_session,
         has_far_times=has_far_times,
     )
+
+
+def _family_of(offset: Offset | None) -> Family:
+    """Of the number that is added. No offset counts as the integer 0."""
+    if offset and offset.double:
+        return Family.DOUBLE
+    return Family.DECIMAL if offset and places_of(offset.amount) else Family.INTEGER
 
 
 def categories_of(members: Sequence[Member]) -> bytes:
@@ -85,11 +94,11 @@ def is_instant(member: Member) -> bool:
     return member.kind.family == Family.INSTANT or (member.kind.family == Family.DATE and has_hours)
 
 
-def _check(member: Member, first: Member) -> None:
+def _check(member: Member, first: Member, semantics: Semantics) -> None:
     name, kind, offset, csv_column = member.name, member.kind, member.offset, member.csv_column
     if kind.family == Family.OTHER:
         raise InputError(f"{name} is {kind.label}, which cannot be compared; convert it in the table first")
-    if class_of(kind) != class_of(first.kind):
+    if not common_family([first.kind.family, kind.family], semantics):
         message = f"{first.name} ({first.kind.label}) and {name} ({kind.label}) have no common type"
         raise InputError(f"{message}; {_way_to_a_common_type(first, member)}")
     if offset and offset.interval:

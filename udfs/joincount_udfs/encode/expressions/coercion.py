@@ -5,12 +5,12 @@ import pyarrow as pa
 from joincount_udfs.model.datatypes import (
     DECIMAL_DIGITS,
     TIME_UNITS,
-    TIMES,
     ZONES_APART,
     Family,
     Kind,
     Semantics,
 )
+from joincount_udfs.model.promotion import common_family
 from joincount_udfs.read.typed import INTEGERS, kind_of
 
 TEXT = pa.large_string()
@@ -87,22 +87,23 @@ def decimal_type(precision: int, scale: int) -> pa.DataType:
 
 
 def common_type(first: pa.DataType, second: pa.DataType, semantics: Semantics) -> pa.DataType:
-    both, families = (first, second), {family_of(first), family_of(second)}
-    if first == second or Family.NULL in families:
+    """model/promotion.py gives its family, and this its size."""
+    both = first, second
+    if first == second or pa.null() in both:
         return second if pa.types.is_null(first) else first
-    if families == {Family.INTEGER}:
-        return max(both, key=lambda kind: kind.bit_width)
-    if families <= set(EXACT):
-        whole = max(precision - scale for precision, scale in map(digits_of, both))
-        scale = min(max(map(scale_of, both)), DECIMAL_DIGITS - whole)
-        return pa.decimal128(whole + scale, scale)
-    if families <= set(NUMBERS):
-        is_single = semantics.is_ansi is False and families == {Family.FLOAT, Family.INTEGER}
-        return pa.float32() if is_single else pa.float64()
     places = max(map(scale_of, both))
-    if families <= set(TIMES):
-        zones = {zone for kind in both for zone in kind_of(kind).zone.split(ZONES_APART) if zone}
-        return timestamp_type(places, ZONES_APART.join(sorted(zones)) or None)
-    if families == {Family.DURATION}:
-        return pa.duration(unit_for(places))
+    match family := common_family(map(family_of, both), semantics):
+        case Family.INTEGER:
+            return max(both, key=lambda kind: kind.bit_width)
+        case Family.DECIMAL:
+            whole = max(precision - scale for precision, scale in map(digits_of, both))
+            scale = min(places, DECIMAL_DIGITS - whole)
+            return pa.decimal128(whole + scale, scale)
+        case Family.FLOAT | Family.DOUBLE:
+            return _SIMPLE[family]
+        case Family.TIMESTAMP | Family.INSTANT:
+            zones = {zone for kind in both for zone in kind_of(kind).zone.split(ZONES_APART) if zone}
+            return timestamp_type(places, ZONES_APART.join(sorted(zones)) or None)
+        case Family.DURATION:
+            return pa.duration(unit_for(places))
     raise WrongTypesError("values of one type; cast one of them")
