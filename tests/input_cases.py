@@ -353,7 +353,10 @@ def check_case(case, folder, **keywords):
         assert count == case.expected, f"counted {count}, not {case.expected}"
         return
     # The cases are in the command's words, so the message is left in them.
-    with pytest.raises(InputError) as refusal, mock.patch.object(wording, "in_keywords", str):
+    with (
+        pytest.raises(InputError) as refusal,
+        mock.patch.object(wording, "in_keywords", lambda said, _: said),
+    ):
         joincount.count(*tables, **keywords)
     message = str(refusal.value).replace(str(folder), "")
     assert all(word in message for word in case.expected), f"{message!r} lacks one of {case.expected}"

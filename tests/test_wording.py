@@ -1,3 +1,7 @@
+import re
+from pathlib import Path
+
+import pyarrow as pa
 import pytest
 
 import joincount
@@ -16,6 +20,10 @@ from joincount.options.wording import in_keywords
         ("say --comment='#', or --type 'b=text'", "say comment='#', or type='b=text'"),
         ("--delimiter names another (--escape too)", "`delimiter` names another (`escape` too)"),
         ("'a --header b' is not a number", "'a --header b' is not a number"),
+        ("--null N/A --null '<NA>' --null null reads it", "null=['N/A', '<NA>', 'null'] reads it"),
+        ("--type 'a=text' --type 'b=text' compares", "type=['a=text', 'b=text'] compares"),
+        ("say --quote none --comment '#'", "say quote='none', comment='#'"),
+        ("name it with --null", "name it with `null`"),
         ("a--header.csv: spark-submit --master", "a--header.csv: spark-submit --master"),
     ],
 )
@@ -59,3 +67,33 @@ def test_an_error_of_rolling_names_no_second_table(tmp_path, monkeypatch):
         joincount.rolling("t1.csv", by="k", time="v", windows=1, select="sum(s)")
     with pytest.raises(joincount.InputError, match=r"^t1.csv, line 1: the table has no column 'key'"):
         joincount.rolling("t1.csv", by="key", time="v", windows=1)
+
+
+@pytest.mark.parametrize(
+    "name", ["copy of t1 (old).csv", "t1.v.csv", "my --header file.csv", "in t2/a t1 b.csv"]
+)
+@pytest.mark.parametrize("in_full", [False, True])
+def test_a_path_is_told_as_it_was_given(name, in_full, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (path := (tmp_path if in_full else Path()) / name).parent.mkdir(exist_ok=True)
+    path.write_text("k,v\n1,2\n")
+    table = path.parent / "*.csv" if "/" in name else path
+    with pytest.raises(joincount.InputError, match=f"^{re.escape(str(path))}, line 1: o has no column 'x'"):
+        joincount.sql("select count(*) from t o join t c on o.x = c.v and o.v = c.v", {"t": table})
+
+
+@pytest.mark.parametrize("path", ["Results/x.csv", "row data/x.csv", "2024-out.txt", "My file.txt", "7"])
+@pytest.mark.parametrize("keyword", ["output", "config"])
+def test_the_path_of_an_option_is_told_as_it_was_given(keyword, path, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    table = pa.table({"a": [1], "b": [1]})
+    with pytest.raises(joincount.InputError, match=f"^`{keyword}` {path}[ :]"):
+        joincount.count_per_row(table, table, **{keyword: path})
+
+
+def test_a_frame_against_itself_is_blamed_on_the_right_side():
+    table = pa.table({"k": [1]})
+    with pytest.raises(joincount.InputError, match=r"^c has no column 'zz'"):
+        joincount.sql("select count(*) from t o join t c on o.k = c.zz", {"t": table})
+    with pytest.raises(joincount.InputError, match=r"^c must be a path"):
+        joincount.sql("select count(*) from t o join u c on o.k = c.k", {"t": table, "u": 5})

@@ -293,6 +293,7 @@ def _answer(
     """`fixed` are options that the function's name settles, whatever a config file says."""
     from joincount import driver, request
     from joincount.options import declared, wording
+    from joincount.sources import opening
 
     try:
         if form != "sql":
@@ -307,5 +308,7 @@ def _answer(
             asked = make(first, second, options)
         return driver.explain(asked, options, run) if explains else driver.execute(asked, options, run).answer
     except JoinCountError as error:
-        error.args = (wording.in_keywords(str(error)),)
+        tables = second.values() if isinstance(second, Mapping) else [first, second]
+        paths = opening.paths_among(*tables, *map(keywords.get, ("output", "config", "scratch", "address")))
+        error.args = (wording.in_keywords(str(error), paths),)
         raise

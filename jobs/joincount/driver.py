@@ -145,11 +145,13 @@ class _Inputs:
 @contextmanager
 def _asking(request: Request, inputs: _Inputs) -> Iterator[Query]:
     """Within the block, an error calls the tables what the request does."""
-    query = request.query(inputs.has_column)
+    query = None
     try:
-        yield query
+        yield (query := request.query(inputs.has_column))
     except InputError as error:
-        error.args = (wording.in_aliases(str(error), request.aliases, query.columns(T1) + query.columns(T2)),)
+        columns = query.columns(T1) + query.columns(T2) if query else []
+        paths = opening.paths_among(*inputs.values, inputs.options.output)
+        error.args = (wording.in_aliases(str(error), request.aliases, columns, paths),)
         raise
 
 
@@ -167,7 +169,7 @@ def _destination(query: Query, options: Options, inputs: _Inputs) -> Destination
         )
     if not (options.output or options.is_command):
         return None
-    paths = [path for value in inputs.values for path in opening.paths_of(value) or ()]
+    paths = opening.paths_among(*inputs.values)
     if options.output and (write := inputs.engine().folder_writer(options.output, inputs.tables())):
         return Folder(options.output, write, paths)
     return Destination(options.output, inputs.tables(), paths)

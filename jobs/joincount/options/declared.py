@@ -228,7 +228,8 @@ def _converted(given: Mapping[str, Any], known: Mapping[str, Option]) -> dict[st
         try:
             values[name] = known[name].convert(value)
         except ValueError as wanted:
-            raise InputError(f"{flag(name)} takes {wanted}, not {quoted(value)}") from None
+            shown = value[0] if isinstance(value, list) and len(value) == 1 and known[name].repeats else value
+            raise InputError(f"{flag(name)} takes {wanted}, not {quoted(shown)}") from None
     return values
 
 

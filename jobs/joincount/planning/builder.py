@@ -92,7 +92,7 @@ def _measure(
     quantities, place = [Quantity(Operation.COUNT)], None
     if argument or aggregate.restrictions:
         term = terms.shown.get(argument) if argument else None
-        if aggregate.function in ("min", "max") and argument in terms.ranked:
+        if definition.picks_a_value and argument in terms.ranked:
             term = terms.ranked[argument]
         place = inputs.setdefault((argument, term, aggregate.restrictions), len(inputs))
         quantities.append(Quantity(Operation.EXCLUDED, place))

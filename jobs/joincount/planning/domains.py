@@ -55,8 +55,10 @@ def choose_domain(members: Sequence[Member], width: Width, semantics: Semantics)
     if common in (Family.FLOAT, Family.DOUBLE):
         return Domain(DomainKind(common))
     has_far_times = any(member.kind.has_far_times for member in members)
-    # The year 9999 fits a word in tenths of a microsecond, and does not in nanoseconds.
-    scales = [(has_far_times and member.kind.digits) or member.kind.scale for member in members]
+    scales = [member.kind.scale for member in members]
+    if has_far_times:
+        # The year 9999 does not fit a word in nanoseconds, so keep only the places that CSV cells use.
+        scales = [member.kind.digits or member.kind.scale for member in members]
     return Domain(
         DomainKind.EXACT,
         max([0, *scales, *(places_of(offset.amount) for offset in offsets)]),

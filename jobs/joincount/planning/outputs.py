@@ -33,7 +33,7 @@ def refuse_taken_names(shown: Iterable[str], plan: Plan) -> None:
         if caseless(measure.name) in taken:
             raise InputError(
                 f"t1 already has a column named {measure.name}, which the answer would need; "
-                "rename it, or name the measure with AS"
+                "rename it, or give the measure another name with AS, in --select or in aggregate"
             )
 
 

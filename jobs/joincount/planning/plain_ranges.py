@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from itertools import permutations
 
 from joincount.planning.binding import Binder
-from joincount.planning.moving import Mover
+from joincount.planning.solving import Mover
 from joincount.query.algebra import Algebra
 from joincount.query.condition import ColumnId, Comparison, Condition, Constant, Operand
 from joincount.query.differences import difference_of

@@ -215,7 +215,7 @@ def _require_numbers(query: Query, members: Callable[[Operand], list[Member]]) -
         for name, kind, _, csv_column, _ in members(aggregate.argument):
             if class_of(kind) not in ("number", Family.NULL):
                 hint = (
-                    f"--type {quoted(csv_column + '=decimal')} shows its first cell that is none"
+                    f"--type {quoted(csv_column + '=decimal')} shows its first cell that is no number"
                     if csv_column
                     else "cast it, as in cast(... as double)"
                 )

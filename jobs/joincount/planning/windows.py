@@ -72,7 +72,10 @@ class WindowBuilder:
         return tuple(found)
 
     def _terms_whose_offsets_move(self) -> set[Term]:
-        """Of t2. Moving them to t1's side makes one range of several, but would part an interval's ends."""
+        """The columns of t2 whose offsets go to t1's side, as `a > b + 1` becomes `a - 1 > b`.
+
+        Then b + 1 and b + 2 need one sort. An interval's two ends keep theirs, which tell if it is empty.
+        """
         values = {right for _, right in self._terms.values.values()}
         uses = Counter(_without_shift(value).term for value in values)
         return {term for term, offsets in uses.items() if offsets > 1 or len(uses) == 1}
@@ -110,7 +113,8 @@ class WindowBuilder:
         place = place_in(self._t1_places, term if self._shares_values else test)
         if place == len(self.values[T1]):
             self.values[T1].append(term)
-        # A shifted value stops at the end of int64, where the bound has to take in all values or none.
+        # A shifted value stops at the end of int64, and must then let every value pass, or none.
+        # So `x < a + 5` is made `x <= a + 4`, and `x >= a + 5` is made `x > a + 4`.
         takes_all = (shift > 0) != is_lower
         if shift and is_inclusive != takes_all:
             shift, is_inclusive = shift + (-1 if shift > 0 else 1), takes_all

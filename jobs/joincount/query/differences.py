@@ -59,8 +59,8 @@ def difference_of(comparison: Comparison, formulas: Formulas) -> Difference | No
     value = comparison.left
     while (formula := formulas.of(value)) and value.table == BOTH:
         mixed = [operand for operand in formula.operands if operand.table == BOTH]
-        is_single = formula.function in ("abs", "negative") or formula.is_call("extract", "epoch")
-        if len(mixed) > 1 or formula.is_try or not (is_single or formula.function in _WITH_A_PARTNER):
+        is_unary = formula.function in ("abs", "negative") or formula.is_call("extract", "epoch")
+        if len(mixed) > 1 or formula.is_try or not (is_unary or formula.function in _WITH_A_PARTNER):
             return None
         if mixed:
             inner = mixed[0]
@@ -77,7 +77,7 @@ def difference_of(comparison: Comparison, formulas: Formulas) -> Difference | No
         if place and formula.function in ("/", "div"):
             return None
         outer.append(
-            Move(formula.function, None if is_single else formula.arguments[1 - place], bool(place), value)
+            Move(formula.function, None if is_unary else formula.arguments[1 - place], bool(place), value)
         )
         value = inner
     if sum(move.function == "abs" for move in outer) > 1:

@@ -36,7 +36,7 @@ def parse_select(
         tree = syntax_tree(re.sub(r"(?i)^\s*select\b", "", sql), "--select", prefix="select ")
         clauses = [name for name, value in tree.args.items() if value and name != "expressions"]
         if not isinstance(tree, exp.Select) or clauses or not tree.expressions:
-            raise RefusalError(sql, "is not a list of measures; a whole SELECT goes to joincount sql")
+            raise RefusalError(sql, "is not a list of measures; a whole SELECT goes to sql")
         scope = Scope(has_column, formulas, default_table=T2)
         may_swap = per == Per.TOTAL and T2 not in tables_of(tree.expressions, scope)
         return read_aggregates(tree.expressions, condition, per, scope._replace(may_swap=may_swap))
@@ -144,4 +144,6 @@ def _require_slices(node: Node, aggregate: Aggregate, condition: Condition, part
     if definition.needs_one_slice and (condition.unequal or not ranges.is_one_slice(boxes)):
         raise RefusalError(node, NEEDS_ONE_SLICE)
     if Operation.REPEATS in definition.operations and per != Per.ROW:
-        raise RefusalError(node, "can be answered only for each row: with --per row, or by rolling")
+        raise RefusalError(
+            node, "can be answered only for each row: by rolling, or with --per row in place of --by or sql"
+        )

@@ -13,6 +13,7 @@ from joincount.query.formulas import Formulas, spelled
 from joincount.query.query import Aggregate, Ordered, Presentation, Query, Selected
 from joincount.query.scope import Scope
 from joincount.query.syntax import Node, RefusalError, refusing, syntax_tree
+from joincount_udfs.match.measures import DEFINITIONS
 from joincount_udfs.model.datatypes import caseless
 from joincount_udfs.model.plan import T1, T2, Per
 
@@ -244,7 +245,10 @@ def _presentation(
             is_selected = isinstance(node, exp.Column) and not node.table and caseless(node.name) in names
             source = columns[names.index(caseless(node.name))].source if is_selected else source_of(node)
             order.append(Ordered(source, bool(item.args.get("desc")), bool(item.args.get("nulls_first"))))
-    values = [*by, *(one.argument if one.function in ("min", "max") else None for one in aggregates.values())]
+    values = [
+        *by,
+        *(one.argument if DEFINITIONS[one.function].picks_a_value else None for one in aggregates.values()),
+    ]
     order = [item._replace(column=values[item.source]) for item in order]
     return Presentation(tuple(columns), tuple(order), _limit(tree.args.get("limit")))
 

@@ -19,6 +19,10 @@ def paths_of(value: object) -> list[str] | None:
     return paths if len(paths) == len(items) else None
 
 
+def paths_among(*values: object) -> list[str]:
+    return [path for value in values for path in paths_of(value) or ()]
+
+
 def are_one(first: object, second: object) -> bool:
     return first is second or (paths_of(first) is not None and paths_of(first) == paths_of(second))
 

@@ -276,6 +276,8 @@ class MemoryTable(ArrowTable):
         self._cost = float(stored_bytes(self.columns) + self.columns.num_rows)
 
     def select_for_both(self, second: Self, needed: list[str], needed_of_second: list[str]) -> None:
+        if not all(self.has_column(name, CsvOptions()) for name in needed_of_second):
+            second.select(needed_of_second)  # so that the error names t2
         self.select(list(dict.fromkeys(needed + needed_of_second)))
         second.columns, second._cost = self.columns, self._cost
 

@@ -49,6 +49,7 @@ class Definition(NamedTuple):
     result_type: Callable[[pa.DataType], pa.DataType]  # from the type of its column
     compute: Callable[[Folded, pa.DataType], pa.Array]
     needs_numbers: bool = False
+    picks_a_value: bool = False  # of its column, and so follows the order of its categories
 
     @property
     def needs_one_slice(self) -> bool:
@@ -116,7 +117,7 @@ def _extreme(operation: Operation) -> Definition:
             decode(folds.extreme_values(state, filled), folded.scale, as_type), filled, folded.length
         )
 
-    return Definition((operation,), lambda column: column, compute)
+    return Definition((operation,), lambda column: column, compute, picks_a_value=True)
 
 
 DEFINITIONS = {

@@ -277,7 +277,7 @@ class Plan(NamedTuple):
 
     @property
     def may_pack(self) -> bool:
-        """Whether this is the task's own question: a total, on one integer key and one comparison at most."""
+        """Whether this is a total, on one integer key and one comparison at most."""
         t1 = self.sides[T1]
         if self.numbers_rows or len(self.folds) != 1 or len(self.windows) != 1:
             return False

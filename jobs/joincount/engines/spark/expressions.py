@@ -42,7 +42,7 @@ class Translator:
 
     def has_type(self, value: Value, kind: type[types.DataType]) -> bool:
         if isinstance(value, Constant) and value.form in ("decimal", "double"):
-            return False  # which is never asked for, and each question is a call to Spark
+            return False  # `kind` is never one of these, so spare the call to Spark
         if isinstance(value, Operand) and not (value.id.is_computed or value.offset):
             return isinstance(self.table.spark_field(value.column).dataType, kind)
         return isinstance(self.table.type_of(self.column(value)), kind)
