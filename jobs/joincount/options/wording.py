@@ -12,7 +12,7 @@ from joincount.options.declared import ALL
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
 # What our messages put after a flag as its value, unlike the next word of the sentence.
-_WORD = r"(?:none|tab|space|spark|rank|row|[A-Z][A-Z_]*(?:[=.]\w+)?|\d+|%[\w%/]+)(?=[ ,;)]|$)"
+_WORD = r"(?:none|tab|space|spark|rank|row|[A-Z][A-Z_]*(?:[=.]\w+)?|\d+|%[\w%/]+)(?=\.? |[,;)]|$)"
 _VALUE = rf"(?<=--null )(?:'[^']*'|\w[\w/.]*)|'\\'|{_QUOTED}|{_WORD}"
 
 
