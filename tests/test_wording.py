@@ -97,3 +97,11 @@ def test_a_frame_against_itself_is_blamed_on_the_right_side():
         joincount.sql("select count(*) from t o join t c on o.k = c.zz", {"t": table})
     with pytest.raises(joincount.InputError, match=r"^c must be a path"):
         joincount.sql("select count(*) from t o join u c on o.k = c.k", {"t": table, "u": 5})
+
+
+def test_a_type_may_name_its_table_by_the_alias(tmp_path):
+    (first := tmp_path / "a.csv").write_text("k,v\n1,10\n1,9\n")
+    (second := tmp_path / "b.csv").write_text("k,v\n1,10\n1,9\n")
+    query = "select max(c.v) as top, count(*) as n from a o join b c on o.k = c.k where o.v > 9"
+    answer = joincount.sql(query, {"a": first, "b": second}, type={"C.v": "text"})
+    assert answer.to_pylist() == [{"top": "9", "n": 2}]

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from joincount.engines import Engine, Job, open_engine
 from joincount.options import wording
-from joincount.options.declared import Options
+from joincount.options.declared import Options, with_aliases
 from joincount.planning import self_join, sizing
 from joincount.planning.estimates import Sample
 from joincount.planning.facts import Facts
@@ -79,7 +79,8 @@ class _Inputs:
     """Starts the engine and opens the tables on first use, so that a faulty query is told at once."""
 
     def __init__(self, request: Request, options: Options, run: Run, stack: ExitStack) -> None:
-        self.values, self.options, self.run, self.stack = (request.t1, request.t2), options, run, stack
+        self.values, self.run, self.stack = (request.t1, request.t2), run, stack
+        self.options = with_aliases(options, request.aliases)
         self.is_self_join = opening.are_one(*self.values) and options.csv[T1] == options.csv[T2]
         # Not cached_property: in Python 3.11 all runs share its lock, and would wait for one another.
         self._engine: Engine[Any] | None = None

@@ -1,7 +1,7 @@
 """The options, declared once for the command, the keywords of the API and the config file."""
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from joincount.options import convert
@@ -209,6 +209,19 @@ def _types_of(table: str, values: Mapping[str, Any]) -> dict[str, str]:
             else:
                 own.append((column, name))
     return _one_type_each(shared) | _one_type_each(own)
+
+
+def with_aliases(options: Options, aliases: Sequence[str]) -> Options:
+    """In a query of `orders o`, a type for o.day is one for t1.day."""
+    types: list[dict[str, str]] = [{}, {}]
+    for table, declared in enumerate(options.types):
+        for column, name in declared.items():
+            prefix, dot, rest = caseless(column).partition(".")
+            if not (prefix and dot and prefix in aliases):
+                types[table].setdefault(column, name)
+            elif prefix == aliases[table]:
+                types[table][rest] = name
+    return options._replace(types=tuple(types))
 
 
 def _one_type_each(declared: list[tuple[str, str]]) -> dict[str, str]:

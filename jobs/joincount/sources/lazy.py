@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, cast
 
 import pyarrow as pa
 
-from joincount.sources import frames
+from joincount.sources import conversion, frames
 from joincount.sources.batches import Batches, BatchSource, Needed, holding, tables_of
 from joincount.sources.frames import Frame
 from joincount.sources.host import Host
@@ -70,7 +70,7 @@ class _LazyFrame(BatchSource):
         return frames.of_same_kind(self.empty, table)
 
     def with_own_types(self, columns: pa.Table, spool: Spool) -> Frame:
-        return frames.with_polars_types(columns, self.empty)
+        return conversion.with_polars_types(columns, self.empty)
 
 
 class _Relation(BatchSource):
@@ -98,7 +98,7 @@ class _Relation(BatchSource):
             with query.to_arrow_reader(_BATCH_ROWS) as reader:
                 for table in tables_of(reader):
                     columns = [
-                        frames.as_ordered(c) if enum else c
+                        conversion.as_ordered(c) if enum else c
                         for c, enum in zip(table.columns, enums, strict=True)
                     ]
                     table = pa.table(columns, [names[place] for place in places])  # DuckDB renames repeats
