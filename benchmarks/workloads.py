@@ -57,7 +57,7 @@ class Table:
         if self.amounts:
             types["x"] = "float"
         for number in range(self.unused_columns):
-            types[f"x{number}"] = "int32" if number % 2 else "text"
+            types[f"x{number}"] = self._narrowest(100_000) if number % 2 else "text"
         return types
 
     def _narrowest(self, largest: int) -> ColumnType:
