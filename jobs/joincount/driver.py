@@ -115,7 +115,7 @@ class _Inputs:
     def _downloads_for_workers(self) -> bool:
         """The copies end with the run, so an answer that reads its input later cannot use them."""
         engine = self.engine()
-        return engine.is_on_this_machine and not (engine.has_lazy_answers and self.may_return_table)
+        return engine.is_on_this_machine and not (engine.lazy_tables and self.may_return_table)
 
     def show_rows(self, query: Query, is_streamed: bool) -> None:
         tables = self.tables()
@@ -171,9 +171,10 @@ def _destination(query: Query, options: Options, inputs: _Inputs) -> Destination
     if not (options.output or options.is_command):
         return None
     paths = opening.paths_among(*inputs.values)
-    if options.output and (write := inputs.engine().folder_writer(options.output, inputs.tables())):
+    lazy, tables = inputs.engine().lazy_tables, inputs.tables()
+    if lazy and options.output and (write := lazy.folder_writer(options.output, options.overwrite, tables)):
         return Folder(options.output, write, paths)
-    return Destination(options.output, inputs.tables(), paths)
+    return Destination(options.output, tables, paths)
 
 
 class _Driver:

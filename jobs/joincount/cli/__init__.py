@@ -280,12 +280,14 @@ class _WithoutPandas:
 def run(arguments: Sequence[str] | None = None, engine: str | None = None) -> NoReturn:
     """The console script. It owns its process, so it may tune it."""
     import gc
+    import warnings
 
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # no matrix is multiplied, and the threads cost time
     sys.meta_path.insert(0, _WithoutPandas())
     guard = Guard()
     streams.prepare(guard)
     logging.disable()  # the engines' clients log a traceback for each failure that we tell in one line
+    warnings.filterwarnings("ignore", "PySpark does not yet fully support pandas")  # what we use is tested
     gc.set_threshold(200_000)  # the imports make many objects and no garbage
     try:
         status = main(arguments, engine, guard)

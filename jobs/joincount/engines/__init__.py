@@ -6,7 +6,7 @@ import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
-from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar
+from typing import Any, Generic, NamedTuple, Protocol, TypeAlias, TypeVar
 
 import pyarrow as pa
 
@@ -76,6 +76,21 @@ class Reduced(NamedTuple, Generic[Held]):
     spilled_bytes: int = 0
 
 
+class LazyTables(Protocol):
+    """For an engine with its own kind of table, which may read its input after the run has ended."""
+
+    def answer(self, job: Job, output: Output, presentation: Presentation | None) -> object:
+        """In place of `Engine.finish`."""
+
+    def schema_of_parts(self, job: Job, output: Output) -> pa.Schema:
+        """That of the tables that `Engine.finish` gives."""
+
+    def from_arrow(self, table: pa.Table) -> object: ...
+
+    def folder_writer(self, path: str, overwrite: bool, tables: Sequence[Table]) -> WriteFolder | None:
+        """If the engine's workers are to write this output, and not the driver."""
+
+
 class Engine(Generic[Held]):
     """A new engine sets `workers`, and writes `scan`, `reduce` and `finish`."""
 
@@ -85,7 +100,7 @@ class Engine(Generic[Held]):
     keeps_order = True  # whether `finish` gives its parts in the order of t1's rows
     shares_memory = False  # whether the workers read a frame where it lies
     is_on_this_machine = True  # whether the workers are, so that they can read what the driver downloads
-    has_lazy_answers = False  # whether a table that is returned may read its input after the run
+    lazy_tables: LazyTables | None = None
 
     def __init__(self, options: Options, run: Run, stack: ExitStack, values: Sequence[object]) -> None:
         """`stack` is unwound when the run ends, however it ends. `values` are the tables as given."""
@@ -120,24 +135,6 @@ class Engine(Generic[Held]):
     def finish(self, job: Job, reduced: Reduced[Held], output: Output, render: Render) -> Iterator[Rendered]:
         """An answer per key, row or group, in parts."""
         raise NotImplementedError
-
-    def schema_of_parts(self, job: Job, reduced: Reduced[Held], output: Output) -> pa.Schema:
-        """That of the tables that `finish` gives."""
-        return output.schema
-
-    def lazy_answer(
-        self, job: Job, reduced: Reduced[Held], output: Output, presentation: Presentation | None
-    ) -> object | None:
-        """In place of `finish`, if the engine has a lazy kind of table."""
-        return None
-
-    def own_kind(self, table: pa.Table) -> object:
-        """An answer in memory as the engine's kind of table."""
-        return table
-
-    def folder_writer(self, path: str, tables: Sequence[Table]) -> WriteFolder | None:
-        """If the engine's workers are to write this --output, and not the driver."""
-        return None
 
     def download_folder(self) -> str:
         """Where the driver keeps what it downloads, until the run ends."""

@@ -63,7 +63,7 @@ class _Delivery:
         answer = self._answer(measured, report)
         if not self.folder:
             return answer
-        self.folder.write(self.engine.own_kind(frames.all_columns(answer)) if self.is_frame else answer)
+        self.folder.write(self._engines_kind(frames.all_columns(answer)) if self.is_frame else answer)
         return None
 
     def _answer(self, measured: pa.Schema, report: Report) -> object:
@@ -81,11 +81,10 @@ class _Delivery:
         output = outputs.output_of(t1, report.tables[T1], plan, measured, is_text)
         # A lazy answer that is returned would be read after the copy of a pipe has gone.
         outlives_input = not self.folder and any(isinstance(table, PipedTable) for table in self.job.tables)
-        if not (self.destination or self.is_frame or outlives_input):
-            lazy = self.engine.lazy_answer(self.job, self.reduced, output, self.presentation)
-            if lazy is not None:
-                return lazy
-        schema = self.engine.schema_of_parts(self.job, self.reduced, output)
+        lazy = self.engine.lazy_tables
+        if lazy and not (self.destination or self.is_frame or outlives_input):
+            return lazy.answer(self.job, output, self.presentation)
+        schema = lazy.schema_of_parts(self.job, output) if lazy else output.schema
         if self.destination and not self.presentation:
             self.destination.write(schema, self._parts(output, self.destination.render))
             return None
@@ -108,7 +107,10 @@ class _Delivery:
             return frames.of_same_kind(self.t1.original, table)
         if isinstance(self.t1, SpooledTable):
             return self.t1.source.own_kind(table)
-        return self.engine.own_kind(table)
+        return self._engines_kind(table)
+
+    def _engines_kind(self, table: pa.Table) -> object:
+        return self.engine.lazy_tables.from_arrow(table) if self.engine.lazy_tables else table
 
     def _beside_frame(self, t1: MemoryTable, measured: pa.Schema) -> object:
         """At most positions travel, so the frame's columns, types and index come back as they were."""

@@ -127,7 +127,7 @@ def test_the_command_starts_a_quiet_session(run):
     facts = json.loads(done.stdout)
     assert (done.returncode, facts["count"], facts["engine"]) == (0, 3, "spark")
     assert done.stderr.splitlines()[-1] == "joincount: skipped 1 row of t1 with a null, which matches nothing"
-    assert "WARN " not in done.stderr and "Traceback" not in done.stderr
+    assert not any(noise in done.stderr for noise in ("WARN ", "FutureWarning", "Traceback"))
 
 
 def test_the_command_reaches_a_connect_server(run, connect_address):
