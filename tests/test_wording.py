@@ -105,3 +105,8 @@ def test_a_type_may_name_its_table_by_the_alias(tmp_path):
     query = "select max(c.v) as top, count(*) as n from a o join b c on o.k = c.k where o.v > 9"
     answer = joincount.sql(query, {"a": first, "b": second}, type={"C.v": "text"})
     assert answer.to_pylist() == [{"top": "9", "n": 2}]
+
+
+def test_the_advice_after_a_folder_is_reworded():
+    said = "--output out/ exists already; add --overwrite, or name another"
+    assert in_keywords(said, ["out/"]) == "`output` out/ exists already; add overwrite=True, or name another"

@@ -2,7 +2,7 @@
 
 from joincount_udfs.model.errors import EngineError
 
-__version__ = "0.2.0"
+__version__ = "0.3.0.dev0"
 
 
 def require_version(drivers: str) -> None:

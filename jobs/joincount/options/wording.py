@@ -65,7 +65,7 @@ def _own_text(message: str, paths: Collection[str]) -> str:
     """A pattern. The path of a folder or a glob also stands for the files in it."""
     starts = {re.split(r"(?<=/)[^/]*[*?[{]", path)[0].rstrip("/") for path in paths}
     shown = _any_of([start for start in starts if start and start in message])
-    return rf"(?:(?<!\w)(?:{_QUOTED})|(?<!\S)(?:{shown})(?:/[^:,]*)?(?![\w.]))"
+    return rf"(?:(?<!\w)(?:{_QUOTED})|(?<!\S)(?:{shown})(?:/[^:,;]*(?=: |, line )|/\S*)?(?![\w.]))"
 
 
 def _any_of(texts: Collection[str]) -> str:
