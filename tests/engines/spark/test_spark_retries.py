@@ -6,7 +6,8 @@ import pytest
 from spark_sql import settings, sql_count
 
 import joincount
-from joincount.engines.spark import SparkEngine, queries
+from joincount.engines.spark import queries
+from joincount.engines.spark.stages import Stages
 
 ON = "t1.a = t2.a and t1.b > t2.b"
 MANY_TASKS = {"spark.sql.shuffle.partitions": "6", "spark.sql.adaptive.coalescePartitions.enabled": "false"}
@@ -59,7 +60,7 @@ def test_a_lost_shuffle_is_computed_again(spark, tmp_path, monkeypatch, stack, p
         return losing(udf, folder, marker) if function.__name__ == stage else udf
 
     monkeypatch.setattr(queries, "shipped", shipped_to_lose)
-    monkeypatch.setattr(SparkEngine, "_tasks", lambda *_: 6)  # more than the cores, so that some come later
+    monkeypatch.setattr(Stages, "_tasks", lambda *_: 6)  # more than the cores, so that some come later
     monkeypatch.setattr("joincount.planning.sizing._FEWEST_ROWS", 10)
     stack.enter_context(settings(spark, MANY_TASKS))
     table = spark.range(0, 3000, 1, 4).selectExpr("id % 30 as a", "id as b", "id % 17 as g")
