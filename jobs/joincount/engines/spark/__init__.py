@@ -8,13 +8,13 @@ from pyspark.errors import AnalysisException
 from pyspark.sql import DataFrame
 
 from joincount.engines import Engine, Job, Reduced, Remainder, Render, Rendered, Scanned
-from joincount.engines.spark import carried, choice, inputs, parquet, queries, session, transfer
+from joincount.engines.spark import carried, choice, inputs, parquet, session, transfer
 from joincount.engines.spark.analysis import quoted_path
 from joincount.engines.spark.answers import SparkAnswers
 from joincount.engines.spark.choice import Choice
 from joincount.engines.spark.dataframes import SparkTable
 from joincount.engines.spark.delegation import delegated
-from joincount.engines.spark.stages import Stages, report_in
+from joincount.engines.spark.stages import Stages
 from joincount.options.declared import Options
 from joincount.planning.estimates import Sample
 from joincount.planning.planner import Planner
@@ -108,11 +108,8 @@ class SparkEngine(Engine[Partial | None]):
         if ((strategy.is_plain and strategy.is_hash_join) or strategy.is_lazy) and not plan.survey:
             return Scanned(None, None)
         # The other queries have no way to report, so the plan is first tried on a scan that only reads.
-        plan = plan._replace(survey=True)
         with self.run.phase("scan"), self._jobs("check the input"):
-            feeds = Stages(self.spark, self.workers, job._replace(plan=plan)).feeds()
-            messages = queries.scanned(feeds, Work(plan), 1).collect()
-        return Scanned(report_in(messages), None)
+            return Scanned(stages.survey(), None)
 
     def reduce(self, job: Job, held: Partial | None) -> Reduced[Partial | None]:
         if held or job.plan.numbers_rows:

@@ -28,9 +28,8 @@ class SparkAnswers:
     def schema_of_parts(self, job: Job, output: Output) -> pa.Schema:
         if not isinstance(job.tables[T1], SparkTable):
             return output.schema
-        frame = self.answer(job, output)
         with session.jobs(self.spark, self.run, "plan the answer"):
-            return arrow_schema(frame.schema)
+            return arrow_schema(Stages(self.spark, self.workers, job).answer(output).schema)
 
     def from_arrow(self, table: pa.Table) -> DataFrame:
         with session.jobs(self.spark, self.run, "return the answer"):

@@ -31,14 +31,18 @@ class Stages:
     def _tasks(self) -> int:
         return min(self.plan.cuts.partitions, inputs.tasks_for(self.job.shuffled_bytes, self.workers))
 
-    def feeds(self, only: Table | None = None) -> queries.Feeds:
+    def _feeds(self, shows_rows: bool, only: Table | None = None) -> queries.Feeds:
         tables = [only] if only else self.job.tables_read
         units = [unit for unit in self.job.units if not only or unit.table == only.number]
-        shows_rows = self.plan.shows_rows and not self.plan.survey
         return inputs.feeds_of(self.spark, tables, units, self.workers, shows_rows)
 
+    def survey(self) -> Report:
+        """A scan that only reads."""
+        work = Work(self.plan._replace(survey=True))
+        return _report_in(queries.scanned(self._feeds(shows_rows=False), work, 1).collect())
+
     def reduce_blocks(self, work: Work, by_groups: bool) -> tuple[Report, Partial]:
-        feeds = self.feeds()
+        feeds = self._feeds(shows_rows=False)
         terms = [term for side in work.plan.sides for term in side.terms]
         has_small_rows = all(feed.form == "rows" for _, feed in feeds) and all(
             t.domain.is_word for t in terms
@@ -52,7 +56,7 @@ class Stages:
             work = work._replace(fragment_bytes=size)
             messages = queries.reduced(feeds, work, self._tasks(), by_groups).collect()
         partials = (pickle.loads(row.body) for row in messages if row.content == Content.PARTIAL)
-        return report_in(messages), merge(partials)
+        return _report_in(messages), merge(partials)
 
     def join_query(self, work: Work, shown: Sequence[types.DataType] = ()) -> DataFrame:
         sides = []
@@ -60,7 +64,8 @@ class Stages:
             if isinstance(table, SparkTable) and self.choice.is_plain and not (work.output or work.hot_keys):
                 sides.append(queries.as_they_are(table, work.plan))
             else:
-                sides.append(queries.encoded(self.feeds(table), work, table.number, shown))
+                feeds = self._feeds(self.plan.shows_rows, table)
+                sides.append(queries.encoded(feeds, work, table.number, shown))
         t1, t2 = sides
         return queries.hash_joined(t1, t2, work.plan, self.choice.name, self.choice.built)
 
@@ -89,7 +94,8 @@ class Stages:
             frames.append(self.join_query(work, [field.dataType for field in shown_fields]))
         if work.hot_keys or not frames:
             work, tasks = work._replace(takes_hot_keys=True), self._tasks()
-            messages = queries.reduced(self.feeds(), work, tasks, self.choice.name != "rank")
+            feeds = self._feeds(self.plan.shows_rows)
+            messages = queries.reduced(feeds, work, tasks, self.choice.name != "rank")
             frames.append(queries.finished(messages, work, tasks, fields))
         frame = queries.union(frames).toDF(*(f"c{place}" for place in range(len(fields))))
         return frame.select(
@@ -97,7 +103,7 @@ class Stages:
         )
 
 
-def report_in(messages: list[Row]) -> Report:
+def _report_in(messages: list[Row]) -> Report:
     report = Report()
     for row in messages:
         if row.content == Content.REPORT:
