@@ -3,7 +3,8 @@
 import gzip
 
 import pyarrow as pa
-from input_cases import CLEAN, MANY, NOTED, ON_KEY, SPRING, Case, filtered, joined, late, parquet, words
+from input_cases import CLEAN, NOTED, SPRING
+from input_files import MANY, ON_KEY, Case, filtered, joined, late, parquet, words
 
 FILLER = "x,1\n" * 600_000  # more than a chunk, so that what is above it says nothing of what is below
 PLAIN_QUOTES = 'a\tnote\tb\n3\t"Untitled\t25\n4\tvinyl 12"\t12\n'

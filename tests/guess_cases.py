@@ -2,7 +2,7 @@
 
 import uuid
 
-from input_cases import MANY, Case, filtered, joined, late, parquet
+from input_files import MANY, Case, filtered, joined, late, parquet
 
 IN_ORDER = "t1.b > t2.b"
 MAY_BE_A_HEADER = ("may or may not be a header", "--no-header")

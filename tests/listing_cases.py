@@ -5,7 +5,7 @@ import json
 from typing import NamedTuple
 
 import pytest
-from input_cases import parquet
+from input_files import parquet
 
 import joincount
 

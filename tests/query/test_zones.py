@@ -7,7 +7,7 @@ import duckdb
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from input_cases import MANY
+from input_files import MANY
 
 import joincount
 

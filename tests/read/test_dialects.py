@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import pyarrow as pa
 import pytest
-from input_cases import parquet, write_table, zipped
+from input_files import parquet, write_table, zipped
 
 import joincount
 from joincount_udfs.model.errors import InputError

@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta, timezone
 import pyarrow as pa
 import pytest
 from export_cases import ENDLESS, IN_PERIOD, LAST_DAY, NOON
-from input_cases import write_table
+from input_files import write_table
 
 import joincount
 from joincount.planning.planner import Planner

@@ -9,7 +9,8 @@ import tracemalloc
 import pytest
 from export_cases import EXPORTS
 from guess_cases import GUESSES
-from input_cases import CASES, CLEAN, T2, Case, check_case, write_table
+from input_cases import CASES, CLEAN
+from input_files import T2, Case, check_case, write_table
 
 import joincount
 from joincount.planning.planner import Planner

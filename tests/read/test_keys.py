@@ -7,7 +7,8 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
-from input_cases import COUNTRIES, ID, IDS, write_table
+from input_cases import COUNTRIES, ID, IDS
+from input_files import write_table
 
 import joincount
 

@@ -5,7 +5,8 @@ from datetime import UTC, time
 
 import pandas as pd
 import pytest
-from input_cases import ID, write_table
+from input_cases import ID
+from input_files import write_table
 
 import joincount
 

@@ -6,7 +6,7 @@ from zoneinfo import ZoneInfo
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from input_cases import parquet
+from input_files import parquet
 
 import joincount
 

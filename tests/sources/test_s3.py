@@ -6,7 +6,7 @@ import subprocess
 import threading
 
 import pytest
-from input_cases import as_parquet
+from input_files import as_parquet
 from listing_cases import LISTINGS, ROW, Listing, check_listing
 from schedulers import JOINCOUNT, PATIENCE, staircase
 from werkzeug import Request, Response

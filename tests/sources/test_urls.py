@@ -10,7 +10,7 @@ import zlib
 
 import pytest
 from aiohttp import web
-from input_cases import as_parquet
+from input_files import as_parquet
 from schedulers import JOINCOUNT, PATIENCE, free_port, staircase, wait_until
 
 import joincount

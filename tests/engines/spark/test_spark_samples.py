@@ -7,7 +7,8 @@ import pyarrow as pa
 import pytest
 from drawing import draw, matches_by_row
 from export_cases import EXPORTS
-from input_cases import CASES, check_case
+from input_cases import CASES
+from input_files import check_case
 from pyspark.sql.pandas.types import from_arrow_schema
 from spark_sql import STRATEGIES, sql_count
 
